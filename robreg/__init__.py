@@ -1,0 +1,1 @@
+"""Dimension reduction and regression that outliers cannot mislead."""

@@ -1,0 +1,1 @@
+"""Estimators: functions on float64 arrays that return frozen records."""

@@ -1,0 +1,48 @@
+"""What the records of all estimators share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robreg.kernels.jit import Flags, Floats
+
+
+def per_row() -> Any:
+    """Declare a field that describes the training rows, and so goes with ``remove_data``."""
+    return field(repr=False, metadata={"per_row": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screening:
+    """A fit's verdict on its rows, and the rule by which it judges new ones.
+
+    Attributes
+    ----------
+    cutoffs : dict of float
+        The limit of each diagnostic, fixed at fit time.
+    decisive : tuple of str
+        The diagnostics that make a row an outlier when it passes their limit.
+    diagnostics : dict of ndarray, each (n,)
+        The training rows' distances, with the keys of `cutoffs`.
+    weights : ndarray, (n,)
+        Each training row's weight in the fit, from 0 to 1.
+    """
+
+    cutoffs: dict[str, float]
+    decisive: tuple[str, ...]
+    diagnostics: dict[str, Floats] = per_row()
+    weights: Floats = per_row()
+
+    @property
+    def outliers(self) -> Flags:
+        """Which training rows are outliers, (n,)."""
+        return self.flag(self.diagnostics)
+
+    def flag(self, diagnostics: Mapping[str, Floats]) -> Flags:
+        """Return which rows are outliers: by the decisive diagnostics given, or else by all."""
+        names = [name for name in self.decisive if name in diagnostics] or list(diagnostics)
+        return np.logical_or.reduce([diagnostics[name] > self.cutoffs[name] for name in names])

@@ -1,0 +1,61 @@
+"""The errors and warnings that robreg raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+_MOST_NAMES_SHOWN = 8
+
+
+class DataError(ValueError):
+    """The data cannot support the fit or the request."""
+
+
+class ColumnError(DataError):
+    """A `DataError` about particular columns.
+
+    Parameters
+    ----------
+    template : str
+        The message, with ``{columns}`` where the columns are to be named.
+    columns : iterable of int
+        Their positions.
+    role : {"exog", "endog"}
+        Whether they are predictors (or a model's only table) or responses.
+    """
+
+    def __init__(self, template: str, columns: Iterable[int], role: str = "exog") -> None:
+        self.template = template
+        self.columns = tuple(int(column) for column in columns)
+        self.role = role
+        super().__init__(template, self.columns, role)
+
+    def __str__(self) -> str:
+        return self.named(range(max(self.columns, default=0) + 1))
+
+    def named(self, names: Sequence[object]) -> str:
+        """Return the message, given the names of all columns of this role."""
+        shown = ", ".join(repr(names[column]) for column in self.columns[:_MOST_NAMES_SHOWN])
+        hidden = len(self.columns) - _MOST_NAMES_SHOWN
+        more = f" and {hidden} more" if hidden > 0 else ""
+        return self.template.replace("{columns}", shown + more)
+
+
+class SizeLimitError(ValueError):
+    """The request is past a documented size limit."""
+
+
+class ResamplingError(RuntimeError):
+    """Too many replicates failed for the rest to be trusted."""
+
+
+class RobregWarning(UserWarning):
+    """The base of robreg's warnings."""
+
+
+class ConvergenceWarning(RobregWarning):
+    """An iteration stopped at its limit before it had converged."""
+
+
+class ExactFitWarning(RobregWarning):
+    """Most rows lie exactly on a hyperplane, so the robust scatter is singular."""

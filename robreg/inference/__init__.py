@@ -1,0 +1,1 @@
+"""Resampling, intervals, tests for the number of components and cross-validation."""

@@ -1,0 +1,1 @@
+"""Models and results: formulas, checks, labels and summaries."""
