@@ -1,0 +1,103 @@
+"""Running many seeded replicates, with the same outcome on any number of workers."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from robreg.kernels.jit import Floats
+
+Batch = Callable[[np.random.Generator, range], Floats]
+
+# Ctrl-C is seen only between batches, so large data gets small ones.
+_CELLS_PER_BATCH = 1_000_000
+_LARGEST_BATCH = 32
+_SECONDS_BEFORE_BAR = 2.0
+
+
+def replicate(
+    batch: Batch,
+    total: int,
+    *,
+    cells: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    label: str = "bootstrap",
+) -> Floats:
+    """Compute `total` replicates in batches, each batch with a random stream of its own.
+
+    Parameters
+    ----------
+    batch : callable
+        Takes a generator and a range of replicate numbers; returns a row for each.
+    total : int
+        The number of replicates.
+    cells : int
+        The size of the data that one replicate works on. It sets the size of a batch.
+    rng : Generator
+        The source of the batches' seeds.
+    n_jobs : int, optional
+        As in joblib. Workers are threads unless a joblib backend has been chosen.
+    label : str
+        The title of the progress bar.
+
+    Returns
+    -------
+    ndarray, (total, ...)
+    """
+    from joblib import Parallel, delayed
+
+    size = min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
+    entropy = int(rng.integers(2**63))
+    tasks = (
+        delayed(_run)(batch, entropy, range(start, min(start + size, total)))
+        for start in range(0, total, size)
+    )
+    parts = []
+    with _single_threaded_blas(), _progress_bar(total, label) as bar:
+        for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
+            parts.append(part)
+            bar.update(len(part))
+    return np.concatenate(parts)
+
+
+def _run(batch: Batch, entropy: int, numbers: range) -> Floats:
+    return batch(np.random.default_rng([entropy, numbers.start]), numbers)
+
+
+def _progress_bar(total: int, label: str) -> Any:
+    from tqdm import tqdm
+
+    # A notebook's stream is no terminal, but draws the bar. None means "on a terminal only".
+    disable = False if "ipykernel" in sys.modules else None
+    return tqdm(total=total, desc=label, delay=_SECONDS_BEFORE_BAR, leave=False, disable=disable)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_limits_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    # The limit is process-wide. Undoing limits newest first restores the caller's setting
+    # in whatever order overlapping runs finish.
+    with _limits_lock:
+        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            _limits.pop().restore_original_limits()
