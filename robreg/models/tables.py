@@ -85,7 +85,8 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
 
 def _html_cell(text: str, tag: str, align: str, span: int = 1) -> str:
     colspan = f' colspan="{span}"' if span > 1 else ""
-    return f'<{tag}{colspan} style="text-align: {align}">{html.escape(text)}</{tag}>'
+    style = f"text-align: {align}; padding: 0.1em 0.6em"
+    return f'<{tag}{colspan} style="{style}">{html.escape(text)}</{tag}>'
 
 
 def _latex_bold(text: str) -> str:
