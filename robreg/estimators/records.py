@@ -46,3 +46,21 @@ class Screening:
         """Return which rows are outliers: by the decisive diagnostics given, or else by all."""
         names = [name for name in self.decisive if name in diagnostics] or list(diagnostics)
         return np.logical_or.reduce([diagnostics[name] > self.cutoffs[name] for name in names])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExactFit:
+    """The hyperplanes on which most rows lie exactly: ``normals @ row == offsets``.
+
+    Attributes
+    ----------
+    normals : ndarray, (r, p)
+        Of unit length. In a regression the predictors come first, then the responses.
+    offsets : ndarray, (r,)
+    rows : ndarray of bool, (n,)
+        Which rows lie on all of them.
+    """
+
+    normals: Floats
+    offsets: Floats
+    rows: Flags = per_row()

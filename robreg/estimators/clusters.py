@@ -1,0 +1,122 @@
+"""Projections that show a separate cluster of observations.
+
+A tight cluster of outliers wins any contest of determinants, and a near one hides among the
+distances. Either makes one projection skewed or flat (Peña and Prieto, 2001), and leaves a
+gap in it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from robreg.estimators import geometry
+from robreg.kernels.jit import Flags, Floats
+
+_POWER_STEPS = 5
+_SPLIT_STEPS = 2
+_LEAST_SEPARATION = 4.0
+_LEAST_GAP_SCORE = 3.0
+_NEAREST_CUT = 2.5
+
+
+def telling_directions(white: Floats, hints: Floats | None = None) -> Floats:
+    """Return unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
+
+    `hints`, (k, n), are weightings of the observations whose means are tried as well.
+    """
+    p, n = white.shape
+    length = np.einsum("ji,ji->i", white, white)
+    order = np.argsort(length)
+    axes = np.linalg.eigh((white * length) @ white.T)[1]
+    starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
+    starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
+    first = _unit(np.array(starts if hints is None else [*starts, *(hints @ white.T)]))
+    # Half follow skewness and half kurtosis: each vanishes at some share of outliers.
+    half = len(first)
+    directions = np.concatenate([first, first])
+    for _ in range(_POWER_STEPS):
+        projected = directions @ white
+        pull = projected * projected
+        pull[half:] -= 3.0
+        pull[half:] *= projected[half:]
+        directions = _unit(pull @ white.T)
+    return np.concatenate([directions, first[6:]])
+
+
+def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats | None:
+    """Look for a minority of the observations that a clear gap parts from the rest.
+
+    Parameters
+    ----------
+    z : ndarray, (p, n)
+    basis : ndarray of bool, (n,)
+        The observations to search among.
+    hints : ndarray, (k, n), optional
+        Weightings of the observations that may favour such a cluster.
+
+    Returns
+    -------
+    ndarray, (p + 1,), or None
+        A boundary: `boundary @ (1, z)` is positive on the cluster's side.
+    """
+    transform = geometry.whitening(z, basis)
+    white = geometry.apply(transform, z.compress(basis, axis=1))
+    p, n = white.shape
+    if n < 2 * (p + 5):
+        return None
+    directions = telling_directions(white, None if hints is None else hints[:, basis])
+    # In whitened data a group's mean is the direction that tells it best from the rest.
+    for _ in range(_SPLIT_STEPS):
+        projected = directions @ white
+        directions = _unit((projected > _best_splits(projected)[0][:, None]) @ white.T)
+    projected = directions @ white
+    splits, explained = _best_splits(projected)
+    for best in np.argsort(-explained)[:3]:
+        sign = 1.0 if 2 * np.count_nonzero(projected[best] > splits[best]) <= n else -1.0
+        cut = _cut_at_gap(sign * projected[best], sign * splits[best], explained[best], p)
+        if cut is not None:
+            boundary = sign * directions[best] @ transform
+            boundary[0] -= cut
+            return boundary
+    return None
+
+
+def _unit(directions: Floats) -> Floats:
+    return directions / (np.sqrt((directions * directions).sum(axis=1, keepdims=True)) + 1e-300)
+
+
+def _best_splits(projected: Floats) -> tuple[Floats, Floats]:
+    """Return where to split each standardised projection in two, and the variance explained."""
+    s, n = projected.shape
+    ordered = np.sort(projected, axis=1)
+    below = np.arange(1.0, n)
+    explained = np.cumsum(ordered[:, :-1], axis=1) ** 2 / (below * (n - below))
+    each, at = np.arange(s), explained.argmax(axis=1)
+    return (ordered[each, at] + ordered[each, at + 1]) / 2, explained[each, at]
+
+
+def _cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> float | None:
+    """Return where to cut off the values above `split`, if they are a cluster of their own."""
+    n = len(projected)
+    upper = projected > split
+    m = int(np.count_nonzero(upper))
+    if m < _LEAST_GAP_SCORE**2:
+        return None
+    # Among so many ways to pick m rows, some part well by chance alone.
+    log_ways = -special.betaln(m + 1, n - m + 1) - np.log(n + 1)
+    chance = special.betainc((n - p - 1) / 2, p / 2, max(1 - explained, 0.0))
+    if chance > 0 and np.log(chance) + log_ways > 0:
+        return None
+    main = projected[~upper]
+    center, spread, peak = main.mean(), main.std(), float(np.median(projected[upper]))
+    distance = peak - center
+    if distance < _LEAST_SEPARATION * spread:
+        return None
+    # A long tail is as far away, but thins out steadily.
+    cut = center + max(_NEAREST_CUT * spread, distance / 2)
+    in_gap = np.count_nonzero(np.abs(projected - cut) < distance / 6)
+    in_peak = np.count_nonzero(np.abs(projected - peak) < distance / 6)
+    if in_peak - in_gap < _LEAST_GAP_SCORE * np.sqrt(in_peak + in_gap) or in_peak < 2 * in_gap:
+        return None
+    return float(cut)

@@ -1,0 +1,65 @@
+"""Consistency factors and cutoffs for squared distances, at the normal."""
+
+from __future__ import annotations
+
+from math import exp, log
+
+from scipy import special
+
+LEVEL = 0.975
+
+# Fitted to simulations at the normal by tests/benchmarks/mcd_constants.py.
+_VOLUME_TERMS = (0.727, -0.847, 0.575, 0.734, 0.282, 1.567)
+_CUTOFF_TERMS = (3.095, -0.591, -0.28, 2.307, -3.114, 3.623)
+
+
+def chi2_quantile(level: float, p: float) -> float:
+    """Return the `level` quantile of χ² on `p` degrees of freedom; 0 if there are none."""
+    return float(special.chdtri(p, 1 - level)) if p > 0 else 0.0
+
+
+def consistency(share: float, p: int) -> float:
+    """Return what makes the covariance of the central `share` of normal rows consistent."""
+    if share >= 1 or p == 0:
+        return 1.0
+    return share / float(special.chdtr(p + 2, chi2_quantile(share, p)))
+
+
+def predictive_quantile(level: float, p: int, df: float) -> float:
+    """Return the quantile of a squared distance from a covariance on `df` degrees of freedom.
+
+    This is Hotelling's T², which tends to χ² as `df` grows.
+    """
+    if p == 0:
+        return 0.0
+    spare = max(df - p + 1, 1.0)
+    return float(p * (spare + p - 1) / spare * special.fdtri(p, spare, level))
+
+
+def reweighting_limit(n: int, p: int, h: int, small_sample: bool = True) -> float:
+    """Return the `LEVEL` quantile of clean rows' squared distances from the MCD's h-subset."""
+    if small_sample:
+        quantile = predictive_quantile(LEVEL, p, h - 1) * _small_sample_factor(
+            _CUTOFF_TERMS, n, p, h
+        )
+    else:
+        quantile = chi2_quantile(LEVEL, p)
+    return quantile * consistency(h / n, p) * h / (h - 1)
+
+
+def raw_volume_factor(n: int, p: int, h: int) -> float:
+    """Return what gives the consistent raw MCD scatter the right volume in a small sample."""
+    return _small_sample_factor(_VOLUME_TERMS, n, p, h)
+
+
+def small_sample_terms(n: int, p: int, h: int) -> list[float]:
+    """Return the terms in which the log of the log of a small-sample factor is linear."""
+    return [1.0, log(n), log(p), log(2 * (n - h) / n), 1 / p, p / n]
+
+
+def _small_sample_factor(coefficients: tuple[float, ...], n: int, p: int, h: int) -> float:
+    """Return a factor, 1 or more, that allows for the h-subset being the flattest of many."""
+    if h >= n or p == 0:
+        return 1.0
+    terms = small_sample_terms(n, p, h)
+    return exp(min(exp(sum(c * term for c, term in zip(coefficients, terms, strict=True))), 3.0))

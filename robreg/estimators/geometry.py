@@ -1,0 +1,152 @@
+"""Moments, distances and hyperplanes of standardised data `z`, (p, n), a variable in each row.
+
+As in the kernels, moments and transforms have a constant as their variable 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.kernels import linalg
+from robreg.kernels.jit import Flags, Floats, Ints
+
+# Past this many robust scales a value would swamp the others' digits in a covariance.
+GROSS = 1e3
+
+
+def moments_of(z: Floats, weights: Floats | Flags) -> Floats:
+    """Return the weighted means of the squares and products of (1, z), (p + 1, p + 1)."""
+    moments = np.zeros((len(z) + 1, len(z) + 1))
+    linalg.add_moments(z, weights.astype(np.float64, copy=False), moments)
+    return moments / moments[0, 0]
+
+
+def moments_of_each(z: Floats, weights: Floats) -> Floats:
+    """Return `moments_of` for each row of `weights`, (b, n), as (b, p + 1, p + 1)."""
+    moments = np.zeros((len(weights), len(z) + 1, len(z) + 1))
+    linalg.add_moments_each(z, weights, moments)
+    return moments / moments[:, :1, :1]
+
+
+def covariance_of(moments: Floats) -> Floats:
+    """Return the covariance, (..., p, p), that `moments` hold."""
+    return moments[..., 1:, 1:] - moments[..., 1:, :1] * moments[..., :1, 1:]
+
+
+def factorise(moments: Floats) -> tuple[Floats, Floats]:
+    """Return the Cholesky factor of `moments` and its inverse; see `kernels.linalg.whiten`."""
+    factor, transform = np.zeros_like(moments), np.empty_like(moments)
+    linalg.whiten(moments, factor, transform)
+    return factor, transform
+
+
+def whitening(z: Floats, weights: Floats | Flags) -> Floats:
+    """Return the transform, (p, p + 1), that gives weighted `z` zero mean and unit covariance."""
+    return factorise(moments_of(z, weights))[1][1:]
+
+
+def apply(transform: Floats, z: Floats) -> Floats:
+    """Return `transform @ (1, z)`."""
+    result = transform[..., 1:] @ z
+    result += transform[..., :1]
+    return result
+
+
+def squared_distances(z: Floats, transform: Floats) -> Floats:
+    """Return each observation's squared length under the last rows of a triangular transform."""
+    out = np.empty(z.shape[1])
+    linalg.squared_distances(z, transform, out)
+    return out
+
+
+def relations(moments: Floats) -> tuple[Ints, Floats]:
+    """Return the variables that earlier ones determine, and those equations, (r, p + 1)."""
+    factor, transform = factorise(moments)
+    dependent = np.flatnonzero(factor.diagonal() == 0)
+    equations = -factor[dependent] @ transform
+    equations[np.arange(len(dependent)), dependent] = 1.0
+    return dependent - 1, equations
+
+
+def least_squares(moments: Floats, n_regressors: int) -> Floats:
+    """Return the coefficients of the later variables on the constant and the first ones."""
+    factor, transform = factorise(moments)
+    k = n_regressors + 1
+    return factor[k:, :k] @ transform[:k, :k]
+
+
+def not_gross(z: Floats, at_least: int) -> Flags:
+    """Return which observations have no value so large that it would swamp the rest."""
+    size = np.maximum(z.max(axis=0), -z.min(axis=0))
+    if size.max() <= GROSS:
+        return np.ones(len(size), dtype=bool)
+    rank = min(at_least, len(size)) - 1
+    return size <= GROSS * max(np.partition(size, rank)[rank], 1.0)
+
+
+def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
+    """Return the positions of the usable observations, or of about `size` if there are many.
+
+    Neither the choice nor its order depends on the order of the rows or on the coordinates,
+    so random starts drawn from it leave a fit affine equivariant.
+    """
+    key = squared_distances(z, whitening(z, usable))
+    key += np.sin(np.arange(1.0, len(z) + 1)) * 1e-9 @ z  # parts the ties of symmetric designs
+    positions = np.flatnonzero(usable)
+    order = positions[np.argsort(key[positions])]
+    if len(order) <= 1.5 * size:
+        return order
+    return order[((np.arange(size) + 0.5) * (len(order) / size)).astype(int)]
+
+
+def restore_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:
+    """Give weight back to the fewest observations that make `z` of full rank, least bad first.
+
+    This keeps a rare factor level in a fit that rejected all its rows. Observations of
+    infinite badness stay out.
+    """
+    for _ in z:
+        _, equations = relations(moments_of(z, weights))
+        if not len(equations):
+            break
+        helps = (np.abs(apply(equations, z)) > 1e-4).any(axis=0) & np.isfinite(badness)
+        if not helps.any():
+            break
+        weights = np.where(helps & (badness == badness[helps].min()), 1.0, weights)
+    return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hyperplanes:
+    """Linear equations that a set of observations satisfies exactly.
+
+    Attributes
+    ----------
+    variables : ndarray of int, (r,)
+        The variable that each equation determines.
+    equations : ndarray, (r, p + 1)
+    tolerance : ndarray, (r,)
+        How far rounding error may take an observation from each.
+    """
+
+    variables: Ints
+    equations: Floats
+    tolerance: Floats
+
+    @classmethod
+    def through(cls, z: Floats, weights: Floats | Flags, start: int = 0) -> Hyperplanes | None:
+        """Find the equations that hold, where weights are positive, for variables from `start`."""
+        variables, equations = relations(moments_of(z, weights))
+        wanted = variables >= start
+        if not wanted.any():
+            return None
+        residuals = np.abs(apply(equations[wanted], z.compress(weights > 0, axis=1)))
+        tolerance = np.clip(4 * residuals.max(axis=1), 1e-9, 1e-4)
+        return cls(variables=variables[wanted], equations=equations[wanted], tolerance=tolerance)
+
+    def hold(self, z: Floats) -> Flags:
+        """Return which observations satisfy every equation."""
+        rounding = 1e-12 * np.maximum(z.max(axis=0), -z.min(axis=0)).clip(max=1e8)
+        return (np.abs(apply(self.equations, z)) <= self.tolerance[:, None] + rounding).all(axis=0)

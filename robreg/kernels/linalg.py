@@ -1,0 +1,197 @@
+"""Weighted moments, their Cholesky factor and distances.
+
+Data hold a variable in each row, (p, n), so that inner loops run over observations. Moments
+and transforms count a constant as variable 0, which makes them one wider than the data:
+centring, regression and whitening are then all one triangular matrix.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robreg.kernels.jit import Floats, Ints, inner, kernel
+
+BLOCK = 256
+# A variable is a combination of earlier ones if less than this share of its variance is left.
+SINGULAR = 1e-12
+
+
+@kernel
+def add_moments(z: Floats, weights: Floats, moments: Floats) -> None:
+    """Add the weighted sums of squares and products of (1, z) to `moments`, (p + 1, p + 1)."""
+    p, n = z.shape
+    tile = np.empty((4, 2))
+    for start in range(0, n, BLOCK):
+        # Unsigned indices need no wraparound check, which would stop vectorisation.
+        rows = range(np.uint64(start), np.uint64(min(start + BLOCK, n)))
+        total = 0.0
+        for i in rows:
+            total += weights[i]
+        moments[0, 0] += total
+        for j in range(p):
+            total = 0.0
+            for i in rows:
+                total += weights[i] * z[j, i]
+            moments[j + 1, 0] += total
+        for j in range(0, p, 4):
+            j1, j2, j3 = min(j + 1, p - 1), min(j + 2, p - 1), min(j + 3, p - 1)
+            for k in range(0, j3 + 1, 2):
+                k1 = min(k + 1, p - 1)
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+                for i in rows:
+                    a, b = weights[i] * z[k, i], weights[i] * z[k1, i]
+                    z0, z1, z2, z3 = z[j, i], z[j1, i], z[j2, i], z[j3, i]
+                    a0, a1, a2, a3 = a0 + a * z0, a1 + a * z1, a2 + a * z2, a3 + a * z3
+                    b0, b1, b2, b3 = b0 + b * z0, b1 + b * z1, b2 + b * z2, b3 + b * z3
+                tile[0, 0], tile[1, 0], tile[2, 0], tile[3, 0] = a0, a1, a2, a3
+                tile[0, 1], tile[1, 1], tile[2, 1], tile[3, 1] = b0, b1, b2, b3
+                for row in range(j, j3 + 1):
+                    for column in range(k, k1 + 1):
+                        moments[row + 1, column + 1] += tile[row - j, column - k]
+    for j in range(p + 1):
+        for k in range(j):
+            moments[k, j] = moments[j, k]
+
+
+@kernel
+def add_moments_each(z: Floats, weights: Floats, moments: Floats) -> None:
+    """Run `add_moments` for each row of `weights`, (b, n), into `moments`, (b, p + 1, p + 1)."""
+    for b in range(len(weights)):
+        add_moments(z, weights[b], moments[b])
+
+
+@kernel
+def add_grouped_moments(
+    x: Floats, center: Floats, groups: Ints, sums: Floats, moments: Floats
+) -> None:
+    """Add the rows of `x - center`, (n, p), to their group's `sums` and to `moments`."""
+    n, p = x.shape
+    size = BLOCK - 16  # a power of two would put all the block's rows in one cache set
+    block, weights = np.zeros((p, size)), np.zeros(size)
+    for start in range(0, n, size):
+        for i in range(size):
+            weights[i] = start + i < n
+        for i in range(min(size, n - start)):
+            group = groups[start + i]
+            for j in range(p):
+                value = x[start + i, j] - center[j]
+                block[j, i] = value
+                sums[group, j] += value
+        add_moments(block, weights, moments)
+
+
+@kernel
+def whiten(moments: Floats, factor: Floats, transform: Floats) -> int:
+    """Fill `factor` with the Cholesky factor of `moments`, and `transform` with its inverse.
+
+    Row j of `transform` gives the standardised residual of variable j on the earlier ones. A
+    variable that they determine gets a zero column in `factor` and a zero row in `transform`.
+    Variables are taken to be on a scale near 1. Returns how many were so determined.
+    """
+    size = len(moments)
+    dependent = 0
+    for j in range(size):
+        for k in range(j + 1):
+            total = moments[j, k]
+            for m in range(k):
+                total -= factor[j, m] * factor[k, m]
+            if k < j:
+                factor[j, k] = total * transform[k, k]
+            elif total > SINGULAR * max(moments[j, j], moments[0, 0]):
+                factor[j, j] = np.sqrt(total)
+            else:
+                factor[j, j] = 0.0
+                dependent += 1
+        inverse = 1.0 / factor[j, j] if factor[j, j] > 0 else 0.0
+        for k in range(size):
+            transform[j, k] = 0.0
+        for m in range(j):
+            multiple = factor[j, m] * inverse
+            for k in range(m + 1):
+                transform[j, k] -= multiple * transform[m, k]
+        transform[j, j] = inverse
+    return dependent
+
+
+@kernel
+def squared_distances(z: Floats, transform: Floats, out: Floats) -> None:
+    """Fill `out` with the squared length of `transform @ (1, z)` for each observation.
+
+    `transform`, (r, p + 1), must be the last r rows of a lower triangular matrix.
+    """
+    p, n = z.shape
+    r = len(transform)
+    first, second = np.empty(BLOCK), np.empty(BLOCK)
+    for start in range(0, n, BLOCK):
+        size, offset = np.uint64(min(BLOCK, n - start)), np.uint64(start)
+        for i in range(size):
+            out[offset + i] = 0.0
+        for row in range(0, r, 2):
+            other = min(row + 1, r - 1)
+            width = p - (r - 1 - other)
+            a, b = transform[row, 0], transform[other, 0]
+            for i in range(size):
+                first[i], second[i] = a, b
+            for k in range(0, width, 4):
+                k1, k2, k3 = min(k + 1, p - 1), min(k + 2, p - 1), min(k + 3, p - 1)
+                a0, a1, a2, a3 = _four_coefficients(transform, row, k)
+                b0, b1, b2, b3 = _four_coefficients(transform, other, k)
+                for i in range(size):
+                    at = offset + i
+                    z0, z1, z2, z3 = z[k, at], z[k1, at], z[k2, at], z[k3, at]
+                    first[i] += a0 * z0 + a1 * z1 + a2 * z2 + a3 * z3
+                    second[i] += b0 * z0 + b1 * z1 + b2 * z2 + b3 * z3
+            paired = 1.0 if other > row else 0.0
+            for i in range(size):
+                out[offset + i] += first[i] * first[i] + paired * second[i] * second[i]
+
+
+@inner
+def _four_coefficients(transform: Floats, row: int, k: int) -> tuple[float, float, float, float]:
+    width = transform.shape[1]
+    return (
+        transform[row, k + 1],
+        transform[row, k + 2] if k + 2 < width else 0.0,
+        transform[row, k + 3] if k + 3 < width else 0.0,
+        transform[row, k + 4] if k + 4 < width else 0.0,
+    )
+
+
+@inner
+def orthogonalise_rows(matrix: Floats, rotation: Floats) -> None:
+    """Rotate the rows of `matrix` until they are orthogonal, longest first (one-sided Jacobi).
+
+    The rows of `rotation` are rotated alike. If it starts as the identity, it ends with the
+    left singular vectors in its rows, and the rows of `matrix` have the singular values as
+    their lengths.
+    """
+    rows, columns = matrix.shape
+    for _ in range(40):
+        settled = True
+        for j in range(rows):
+            for k in range(j + 1, rows):
+                upper = lower = cross = 0.0
+                for i in range(columns):
+                    upper += matrix[j, i] * matrix[j, i]
+                    lower += matrix[k, i] * matrix[k, i]
+                    cross += matrix[j, i] * matrix[k, i]
+                if upper >= lower and abs(cross) <= 1e-13 * upper:
+                    continue
+                # Convergence is quadratic, so a sweep of tiny angles is the last.
+                settled = settled and abs(cross) <= 1e-7 * (upper - lower)
+                gap = upper - lower
+                longer = abs(gap) + np.sqrt(gap * gap + 4 * cross * cross)
+                cos, sin = (longer, 2 * cross) if gap >= 0 else (2 * cross, longer)
+                length = np.sqrt(cos * cos + sin * sin)
+                cos, sin = cos / length, sin / length
+                _rotate(matrix, j, k, cos, sin)
+                _rotate(rotation, j, k, cos, sin)
+        if settled:
+            return
+
+
+@inner
+def _rotate(matrix: Floats, j: int, k: int, cos: float, sin: float) -> None:
+    for i in range(matrix.shape[1]):
+        a, b = matrix[j, i], matrix[k, i]
+        matrix[j, i], matrix[k, i] = cos * a + sin * b, cos * b - sin * a

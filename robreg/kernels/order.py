@@ -1,0 +1,86 @@
+"""Order statistics and column summaries. Sorting is left to NumPy, which vectorises it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robreg.kernels.jit import Floats, Ints, inner, kernel
+
+# Standardised values stop here, so that no product of a few of them overflows.
+LARGEST = 1e30
+
+
+@inner
+def kth_smallest(values: Floats, k: int, work: Floats) -> float:
+    """Return the k-th smallest of `values`, from 0. `work` is scratch of the same length."""
+    size = len(values)
+    for i in range(size):
+        work[i] = values[i]
+    while True:
+        a, b, c = work[0], work[size // 2], work[size - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        below = above = 0
+        for i in range(size):
+            below += work[i] < pivot
+            above += work[i] > pivot
+        if below <= k < size - above:
+            return pivot
+        sign = 1.0
+        if k >= below:
+            k -= size - above
+            sign = -1.0
+        # Writing always and advancing by the comparison leaves no branch to mispredict.
+        kept = np.uint64(0)
+        for i in range(size):
+            value = work[i]
+            work[kept] = value
+            kept += np.uint64(sign * value < sign * pivot)
+        size = np.int64(kept)  # type: ignore[assignment]
+
+
+@kernel
+def summarise_sorted(ordered: Floats, summary: Floats) -> None:
+    """Describe each sorted row of `ordered`, (p, n), in a column of `summary`, (4, p).
+
+    The four numbers are the lower median, the median of the nonzero distances from it (0 for a
+    constant), the commonest value and its count.
+    """
+    p, n = ordered.shape
+    for j in range(p):
+        middle = (n - 1) // 2
+        median = ordered[j, middle]
+        low = high = middle
+        while low >= 0 and ordered[j, low] == median:
+            low -= 1
+        while high < n and ordered[j, high] == median:
+            high += 1
+        # Bisect for the window about the median that takes in half of the other values.
+        wanted = (low + 1 + n - high + 1) // 2
+        fewest, most = max(wanted - (n - high), 0), min(wanted, low + 1)
+        while fewest < most:
+            left = (fewest + most) // 2
+            if median - ordered[j, low - left] < ordered[j, high + wanted - left - 1] - median:
+                fewest = left + 1
+            else:
+                most = left
+        spread = max(
+            median - ordered[j, low + 1 - fewest], ordered[j, high - 1 + wanted - fewest] - median
+        )
+        mode, longest, run = median, 1, 1
+        for i in range(1, n):
+            run = run + 1 if ordered[j, i] == ordered[j, i - 1] else 1
+            if run > longest:
+                mode, longest = ordered[j, i], run
+        summary[0, j], summary[1, j], summary[2, j], summary[3, j] = median, spread, mode, longest
+
+
+@kernel
+def standardise(x: Floats, columns: Ints, center: Floats, scale: Floats, out: Floats) -> None:
+    """Fill the rows of `out` with `columns` of `(x - center) / scale`, clipped at `LARGEST`."""
+    n = len(x)
+    for start in range(0, n, 128):
+        for row in range(len(columns)):
+            j = columns[row]
+            shift, factor = center[j], 1.0 / scale[j]
+            for i in range(np.uint64(start), np.uint64(min(start + 128, n))):
+                out[row, i] = min(max((x[i, j] - shift) * factor, -LARGEST), LARGEST)
