@@ -1,0 +1,82 @@
+"""How time and memory grow with rows and columns, and what a second thread gains."""
+
+import tracemalloc
+from functools import partial
+
+import robreg as rr
+from robreg import datasets
+from tests.benchmarks.speed_peers import arrays
+from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size, verdict
+
+FITS = {
+    "SIR": lambda y, x: rr.SIR(y, x).fit(n_components=1),
+    "TauSIR": lambda y, x: rr.TauSIR(y, x).fit(n_components=1),
+    "MCD": lambda y, x: rr.MCD(x).fit(),
+    "MCDRegression": lambda y, x: rr.MCDRegression(y, x).fit(),
+    "TauRegression": lambda y, x: rr.TauRegression(y, x).fit(),
+    "ROBPCA": lambda y, x: rr.ROBPCA(x).fit(n_components=3),
+    "SIMPLS": lambda y, x: rr.SIMPLS(y, x).fit(n_components=3),
+    "RSIMPLS": lambda y, x: rr.RSIMPLS(y, x).fit(n_components=3),
+}
+FOR_SPECTRA = ["ROBPCA", "SIMPLS", "RSIMPLS"]
+TALL, WIDE = [(100_000, 20), (1_000_000, 20)], [(100, 10_000), (100, 100_000)]
+MOST_GROWTH, MOST_MEMORY, LEAST_GAIN = 12, 4, 1.7
+
+
+def data_for(name, shape):
+    if name in FOR_SPECTRA:
+        return arrays(datasets.make_spectra, *shape)
+    return arrays(datasets.make_index_model if "SIR" in name else datasets.make_regression, *shape)
+
+
+def peak_memory(call, x):
+    """Return the input's size plus the most that NumPy and Numba hold at once, over the former."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return 1 + peak / x.nbytes
+
+
+def growth(options):
+    for names, shapes in [(FITS, TALL), (FOR_SPECTRA, WIDE)]:
+        for name in names:
+            if not options.selects(f"scaling {name} {size(shapes[1])}"):
+                continue
+            times = []
+            for shape in shapes:
+                y, x = data_for(name, shape)
+                times.append(fastest(partial(FITS[name], y, x), options.seconds))
+            ratio, memory = times[1] / times[0], peak_memory(partial(FITS[name], y, x), x)
+            met = verdict(ratio <= MOST_GROWTH and memory < MOST_MEMORY)
+            cells = [*map(milliseconds, times), f"{ratio:.1f}×", f"{memory:.1f}×", met]
+            yield [name, size(shapes[1]), *cells]
+
+
+def threads(options):
+    for name, shape in [
+        ("TauSIR", (1000, 10)),
+        ("TauSIR", (10_000, 10)),
+        ("TauRegression", (5000, 10)),
+        ("RSIMPLS", (200, 500)),
+    ]:
+        if options.selects(f"threads {name} {size(shape)}"):
+            bootstrap = FITS[name](*data_for(name, shape)).bootstrap
+            times = [fastest(partial(bootstrap, n_jobs=jobs), options.seconds) for jobs in (1, 2)]
+            gain = times[0] / times[1]
+            cells = [*map(milliseconds, times), f"{gain:.2f}×", verdict(gain >= LEAST_GAIN)]
+            yield [name, size(shape), *cells]
+
+
+def report(options):
+    print_table(
+        f"Ten times the data: time at most {MOST_GROWTH}×, memory under {MOST_MEMORY}× the input",
+        ["Model", "n × p", "A tenth of it, ms", "ms", "Growth", "Peak memory", "Met"],
+        growth(options),
+    )
+    if not options.one_thread:
+        print_table(
+            f"A bootstrap of 999 replicates: at least {LEAST_GAIN}× as fast on two threads",
+            ["Model", "n × p", "One thread, ms", "Two, ms", "Gain", "Met"],
+            threads(options),
+        )
