@@ -25,7 +25,7 @@ def telling_directions(white: Floats, hints: Floats | None = None) -> Floats:
 
     `hints`, (k, n), are weightings of the observations whose means are tried as well.
     """
-    p, n = white.shape
+    n = white.shape[1]
     length = np.einsum("ji,ji->i", white, white)
     order = np.argsort(length)
     axes = np.linalg.eigh((white * length) @ white.T)[1]

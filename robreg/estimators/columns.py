@@ -65,14 +65,31 @@ class Columns:
         tied = self.standardise(x, self.tied)
         return np.where(self.discrete[self.tied, None], tied.clip(-WILD, WILD), tied != 0)
 
+    def continuous_after_groupings(self, x: Floats, gap: int = 0) -> Floats:
+        """Return the groupings, `gap` rows of zeros, and the columns that are not tied."""
+        m = int(self.tied.sum())
+        z = np.zeros((len(self.tied) + gap, len(x)))
+        if m:
+            z[:m] = self.groupings(x)
+        self.standardise(x, ~self.tied, z[m + gap :])
+        return z
+
     def tied_distance(self, x: Floats) -> Floats:
         """Return each row's largest step in a tied column, (n,). Above `WILD` it is wild."""
         return np.abs(self.standardise(x, self.tied)).max(axis=0, initial=0.0)
 
+    def first(self, count: int) -> Columns:
+        """Return the description of the first `count` columns."""
+        return Columns(**{name: value[:count] for name, value in vars(self).items()})
+
+    def followed_by(self, other: Columns) -> Columns:
+        """Return the description of these columns and then those of `other`."""
+        return Columns(**{k: np.concatenate([v, vars(other)[k]]) for k, v in vars(self).items()})
+
     def without_distances(self, positions: Ints) -> Columns:
-        """Return these columns with those at `positions` treated as tied."""
+        """Return these columns with more treated as tied: `positions` among those that are not."""
         tied = self.tied.copy()
-        tied[positions] = True
+        tied[np.flatnonzero(~tied)[positions]] = True
         return replace(self, tied=tied)
 
     def exact_fit(self, equations: Floats, rows: Flags) -> ExactFit:

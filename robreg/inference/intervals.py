@@ -182,8 +182,8 @@ class Draws:
                 f"replicates, and there are {count}; raise reps or test fewer."
             )
         gap = (self.estimate - null)[varying] / errors[varying]
-        # The inverse of a covariance from `count` draws is too large by this factor.
-        unbiased = (count - rank - 2) / (count - 1)
+        # The inverse of an estimated covariance is too large, the more so the higher its rank.
+        unbiased = (count - rank - 2) / max(count - 3, 1)
         statistic = float(((axes[:rank] @ gap / spread[:rank]) ** 2).mean() * unbiased)
         return statistic, rank, float(special.fdtrc(rank, self.df, statistic))
 

@@ -15,7 +15,7 @@ import numpy as np
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
 from robreg.inference.parallel import replicate
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_FAILURES = 0.05
 
@@ -80,15 +80,20 @@ class Scheme:
 
     def weights(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw `count` sets of row weights, (count, n)."""
-        blocked = self.block_length is not None
-        heavy = rng.random((count, self.n_units + blocked)) < _HEAVY_CHANCE
+        return _LIGHT + (_HEAVY - _LIGHT) * self._toss(_HEAVY_CHANCE, rng, count)
+
+    def signs(self, rng: np.random.Generator, count: int) -> Floats:
+        """Draw `count` sets of row signs, (count, n), for a wild bootstrap."""
+        return 1.0 - 2.0 * self._toss(0.5, rng, count)
+
+    def _toss(self, chance: float, rng: np.random.Generator, count: int) -> Flags:
+        heads = rng.random((count, self.n_units + (self.block_length is not None))) < chance
         if self.groups is not None:
-            heavy = heavy.take(self.groups, axis=1)
-        elif self.block_length is not None:
-            offsets = rng.integers(self.block_length, size=(count, 1))
-            blocks = (np.arange(self.nobs) + offsets) // self.block_length
-            heavy = np.take_along_axis(heavy, blocks, axis=1)
-        return _LIGHT + (_HEAVY - _LIGHT) * heavy
+            return heads.take(self.groups, axis=1)
+        if self.block_length is None:
+            return heads
+        offsets = rng.integers(self.block_length, size=(count, 1))
+        return np.take_along_axis(heads, (np.arange(self.nobs) + offsets) // self.block_length, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +107,8 @@ class Refit:
         A replicate that failed holds NaN. It must pickle, and be safe in threads.
     estimate : ndarray, (equations, r)
         The full fit.
+    origin : ndarray, (equations, r), optional
+        What `solve` gives for equal weights, if that is not quite the estimate.
     cells : int
         The size of the data that one replicate works on.
     df_resid : float
@@ -116,6 +123,7 @@ class Refit:
 
     solve: Callable[[Floats], Floats]
     estimate: Floats
+    origin: Floats | None = None
     cells: int
     df_resid: float
     basis: Floats | None = None
@@ -141,7 +149,7 @@ def bootstrap(
     jackknife = run(partial(_play_down, refit.solve, part_of_row), parts, label="jackknife")
     jackknife = jackknife[_succeeded(jackknife)]
 
-    draws -= refit.estimate
+    draws -= refit.estimate if refit.origin is None else refit.origin
     draws *= _small_sample_factor(refit, scheme, rng)
     return Draws(
         coordinates=refit.estimate,
@@ -168,7 +176,7 @@ def drop_failures(replicates: Floats) -> tuple[Floats, int]:
     return (replicates[good] if failed else replicates), failed
 
 
-def _succeeded(replicates: Floats) -> np.ndarray:
+def _succeeded(replicates: Floats) -> Flags:
     return np.isfinite(replicates.reshape(len(replicates), -1)).all(axis=1)
 
 

@@ -1,0 +1,323 @@
+"""The τ-estimator of sliced inverse regression (Yohai and Szretter Noste), and its screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from robreg.estimators import geometry, sir, subsets, tau
+from robreg.estimators.columns import WILD, Columns, require_full_rank, require_independent
+from robreg.estimators.cutoffs import chi2_quantile, predictive_quantile
+from robreg.estimators.mcd import require_rows
+from robreg.estimators.records import Screening
+from robreg.estimators.screen import (
+    SCREEN_LEVEL,
+    DegenerateError,
+    fit_around_degeneracy,
+    screen_rows,
+)
+from robreg.estimators.slicing import Regressors, Response, make_regressors
+from robreg.estimators.tau_model import WILD_RESPONSE, Metric, ResponseRange, TauModel
+from robreg.kernels.jit import Flags, Floats
+
+_FLAG_LEVEL = 0.99
+_RANDOM_STARTS = 20
+# With a basis, a response this many quartile steps out has leverage, and starts with no weight.
+_BASIS_LEVERAGE = 6.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """The data of a τ-SIR fit, stacked for the τ iteration.
+
+    Attributes
+    ----------
+    z : ndarray, (p + r, n)
+        The tied columns' groupings, the regressors, and the continuous columns.
+    active : ndarray of bool, (n,)
+    start : ndarray, (n,)
+        Weights that no outlier has.
+    """
+
+    x: Floats
+    response: Response
+    columns: Columns
+    regressors: Regressors
+    z: Floats
+    active: Flags
+    start: Floats
+    efficiency: float
+    breakdown: float
+
+    @property
+    def n_tied(self) -> int:
+        """The number of tied columns."""
+        return int(self.columns.tied.sum())
+
+    @cached_property
+    def problem(self) -> tau.Problem | None:
+        """The τ problem of the continuous columns, if there are any."""
+        if self.columns.tied.all():
+            return None
+        layout = self.z, self.n_tied, self.regressors.count
+        return tau.make_problem(*layout, self.active.astype(float), self.efficiency, self.breakdown)
+
+    @cached_property
+    def design(self) -> Floats:
+        """The regressors above all standardised predictors, (r + p, n)."""
+        if not self.n_tied:
+            return self.z
+        center, scale = self.columns.center, self.columns.scale
+        return sir.stack_design(self.x, self.response, self.regressors, center, scale)
+
+    def with_full_rank(self, weights: Floats) -> Floats:
+        """Return `weights`, with a row put back for any level or class that has lost all."""
+        if not self.n_tied and not self.response.categorical:
+            return weights
+        size = np.einsum("ji,ji->i", self.design, self.design)
+        return geometry.restore_rank(self.design, weights, np.where(size < 1e8, size, np.inf))
+
+    def tilt(self, transform: Floats) -> Floats | float:
+        """Return the factor on τ weights that keeps tied and continuous columns on one scale."""
+        if not self.n_tied or self.problem is None:
+            return 1.0
+        tuning = self.problem.tuning
+        squares = geometry.squared_distances(self.z, transform)
+        return 1 + tuning.tilt * np.minimum(squares, tuning.c2**2)
+
+    def solve(
+        self, k: int, start: Floats, least: Floats | None = None, *, rough: bool = False
+    ) -> tau.Solution:
+        """Run the τ iteration with `k` directions."""
+        assert self.problem is not None
+        problem = replace(self.problem, least=least)
+        solution = problem.solve(start, k, tau.ROUGH if rough else tau.PRECISE)
+        if solution.exact:
+            planes = problem.hyperplanes(solution.weights)
+            first = self.n_tied + self.regressors.count
+            variables = np.zeros(1, dtype=int) if planes is None else planes.variables - first
+            raise DegenerateError(variables, solution.weights > 0)
+        return solution
+
+    def metric(self, solution: tau.Solution, k: int, *, tails: bool) -> Metric:
+        """Return the distances that `solution` defines."""
+        rows = slice(self.n_tied, self.n_tied + self.regressors.count)
+        shares = None
+        if tails and self.regressors.edges is not None and not self.response.grouped:
+            shares = self.z[rows] @ solution.weights / solution.weights.sum()
+        return Metric.of(solution.transform, slice(rows.start + 1, rows.stop + 1), k, shares)
+
+
+def fit_tau_sir(
+    x: Floats,
+    response: Response,
+    n_components: int | Callable[[Setup], int],
+    efficiency: float,
+    breakdown: float,
+    screen: bool,
+    rng: np.random.Generator,
+) -> sir.SIRFit:
+    """Fit τ-SIR to `x`, (n, p). `n_components` may be a function that chooses it."""
+    require_rows(*x.shape, "TauSIR")
+    make_regressors(response, x.shape[1])  # errors about the response come before any work
+    response_range = None if response.grouped else ResponseRange.of(response.y)
+
+    def attempt(columns: Columns) -> sir.SIRFit:
+        model = _screen(x, response, columns, response_range, efficiency, breakdown, screen, rng)
+        setup = screened_setup(x, response, model)
+        k = n_components(setup) if callable(n_components) else n_components
+        sir.require_components(k, x.shape[1], setup.regressors)
+        if setup.problem is None:
+            return _finish(setup, model, k, None)
+        if not screen:
+            solution = _lowest_minimum(setup, k, rng)
+            return _finish(setup, model, k, solution)
+        solution = setup.solve(k, setup.start, rough=True)
+        back = _far_only_along_the_fit(setup, model, setup.metric(solution, k, tails=True))
+        start = solution.weights
+        if back.any():
+            rows, start = model.screened | back, start + back
+            del setup  # frees its stacked data before the next is made
+            setup = make_setup(
+                x, response, model, make_regressors(response, x.shape[1], rows), rows
+            )
+            solution = setup.solve(k, start, rough=True)
+        least = _tail_weights(setup, setup.metric(solution, k, tails=True))
+        solution = setup.solve(k, solution.weights, least)
+        return _finish(setup, replace(model, least=least), k, solution)
+
+    fit, exact_fit = fit_around_degeneracy(x, attempt)
+    return replace(fit, exact_fit=exact_fit)
+
+
+def make_setup(
+    x: Floats, response: Response, model: TauModel, regressors: Regressors, active: Flags
+) -> Setup:
+    """Stack the data for the τ iteration on the `active` rows."""
+    z = model.columns.continuous_after_groupings(x, regressors.count)
+    f = regressors.fill(
+        response.y, response.basis, z[model.columns.tied.sum() :][: regressors.count]
+    )
+    start = model.screened
+    if response.basis is not None:
+        start = start & geometry.not_gross(f, len(x) // 2)
+        if model.response_range is not None:
+            start &= model.response_range.distance(response.y) <= _BASIS_LEVERAGE
+    return Setup(
+        x=x,
+        response=response,
+        columns=model.columns,
+        regressors=regressors,
+        z=z,
+        active=active,
+        start=start.astype(float),
+        efficiency=model.efficiency,
+        breakdown=model.breakdown,
+    )
+
+
+def screened_setup(x: Floats, response: Response, model: TauModel) -> Setup:
+    """Return the setup that follows the screen, before K has had any say."""
+    active = model.screened if model.screen else model.columns.tied_distance(x) <= WILD
+    regressors = make_regressors(response, x.shape[1], active if model.screen else None)
+    setup = make_setup(x, response, model, regressors, active)
+    start = setup.with_full_rank(setup.start)
+    return (
+        setup if start is setup.start else replace(setup, start=start, active=active | (start > 0))
+    )
+
+
+def _screen(
+    x: Floats,
+    response: Response,
+    columns: Columns,
+    response_range: ResponseRange | None,
+    efficiency: float,
+    breakdown: float,
+    screen: bool,
+    rng: np.random.Generator,
+) -> TauModel:
+    n_groupings, y = int(columns.tied.sum()), response.y
+    # Classes are real and may lie far apart, so rows are screened within them.
+    classes = make_regressors(replace(response, basis=None), 0) if response.grouped else None
+    z = columns.continuous_after_groupings(x, classes.count if classes else 0)
+    if classes:
+        classes.fill(y, None, z[n_groupings:][: classes.count])
+        n_groupings += classes.count
+    usable = geometry.not_gross(z, (len(x) + x.shape[1] + 1) // 2)
+    if columns.tied.any() or columns.constant.any() or classes:
+        whole = columns.standardise(x)
+        require_independent(whole, geometry.not_gross(whole, len(x) // 2))
+        usable &= columns.tied_distance(x) <= WILD
+    if response_range is not None:
+        usable &= response_range.distance(y) <= WILD_RESPONSE
+    require_rows(int(usable.sum()), x.shape[1], "TauSIR, once rows with wild values are set aside,")
+    keep = screen_rows(z, n_groupings, usable, rng, None if classes else y)
+    return TauModel(
+        columns=columns,
+        metric=None,
+        response_range=response_range,
+        efficiency=efficiency,
+        breakdown=breakdown,
+        screen=screen,
+        screened=keep,
+        active=keep,
+        least=np.zeros(len(x)),
+    )
+
+
+def _lowest_minimum(setup: Setup, k: int, rng: np.random.Generator) -> tau.Solution:
+    """Search for the global minimum, which is the estimator as published."""
+    assert setup.problem is not None
+    z, n = setup.z, len(setup.active)
+    usable = setup.active & geometry.not_gross(z, n // 2)
+    positions = geometry.canonical_sample(z[-setup.problem.n_responses :], usable, n)
+    count = min(_RANDOM_STARTS, 100_000 // n)
+    starts = np.zeros((count + 2, n))
+    starts[0], starts[1] = setup.start, usable
+    starts[2:, positions] = subsets.random_subsets(len(positions), 2 * len(z), count, rng)
+    return setup.solve(k, setup.problem.search(starts, k).weights)
+
+
+def _far_only_along_the_fit(setup: Setup, model: TauModel, metric: Metric) -> Flags:
+    """Return the rows set aside that the fit explains after all."""
+    assert setup.problem is not None
+    aside = np.flatnonzero(~setup.active)
+    back = np.zeros(len(setup.active), dtype=bool)
+    z, y = setup.z.take(aside, axis=1), setup.response.y[aside]
+    limit = chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
+    fits = metric.squares(z, setup.regressors.ends(y), reach=100.0) <= limit
+    fits &= model.columns.tied_distance(setup.x[aside]) <= WILD
+    if model.response_range is not None:
+        fits &= model.response_range.distance(y) <= WILD_RESPONSE
+    if fits.any():
+        # Rows that each lie close enough, but all on one side, would pull the fit together.
+        offset = geometry.apply(metric.orthogonal, z[:, fits].mean(axis=1, keepdims=True))
+        leverage = 1 + metric.squares(z, setup.regressors.ends(y), reach=0.0)[fits].mean()
+        variance = 1 / fits.sum() + leverage / setup.active.sum()
+        if (offset**2).sum() / variance <= chi2_quantile(SCREEN_LEVEL, len(offset)):
+            back[aside[fits]] = True
+    return back
+
+
+def _tail_weights(setup: Setup, metric: Metric) -> Floats:
+    """Return the weights due to rows in the end slices' tails, and 0 for other rows."""
+    assert setup.problem is not None
+    squares = metric.squares(setup.z, setup.regressors.ends(setup.response.y))
+    in_tail = squares < geometry.squared_distances(setup.z, metric.transform) - 4
+    return setup.problem.tuning.weights(squares, setup.problem.active) * (in_tail & setup.active)
+
+
+def _finish(setup: Setup, model: TauModel, k: int, solution: tau.Solution | None) -> sir.SIRFit:
+    x, y, r = setup.x, setup.response.y, setup.regressors.count
+    weights = setup.with_full_rank(setup.start if solution is None else solution.weights)
+    moment_weights = weights if solution is None else weights * setup.tilt(solution.transform)
+    moments = geometry.moments_of(setup.design, moment_weights)
+    of_x = np.r_[0, r + 1 : len(moments)]
+    require_full_rank(moments[np.ix_(of_x, of_x)])
+    slices, predictors = setup.regressors.slices(y), setup.design[r:]
+    data = sir.InverseMoments(
+        moments=moments,
+        trend=sir.rank_trend(predictors, y, weights)
+        if slices is None
+        else sir.slice_trend(moments, r),
+        center=setup.columns.center,
+        scale=setup.columns.scale,
+        regressors=setup.regressors,
+        slices=slices,
+        nobs=len(x),
+    )
+    fit = sir.solve_inverse(data, k)
+    indices = (fit.directions.T * fit.scale) @ predictors
+    metric = None if solution is None else setup.metric(solution, k, tails=model.screen)
+    model = replace(model, metric=metric, active=setup.active)
+    diagnostics = model.diagnose_stacked(setup.z, x, y, setup.regressors)
+    continuous, df = x.shape[1] - setup.n_tied, weights.sum() - setup.n_tied - k - 1
+    limits = {
+        "distance": predictive_quantile(_FLAG_LEVEL, continuous, df) ** 0.5,
+        "orthogonal_distance": predictive_quantile(SCREEN_LEVEL, max(continuous - k, 0), df) ** 0.5,
+        "response_distance": WILD_RESPONSE,
+        "tied_distance": WILD,
+    }
+    return replace(
+        fit,
+        directions=fit.directions / index_spread(indices, weights > 0),
+        scatter=fit.scatter * (1.0 if solution is None or setup.n_tied else solution.factor),
+        llf=np.nan,
+        screening=Screening(
+            cutoffs={name: limits[name] for name in diagnostics},
+            decisive=tuple(diagnostics),
+            diagnostics=diagnostics,
+            weights=weights,
+        ),
+        robust=model,
+    )
+
+
+def index_spread(indices: Floats, weights: Floats | Flags) -> Floats:
+    """Return the standard deviations, (..., K), of indices (..., K, n) under weights (..., n)."""
+    shares = (weights / weights.sum(axis=-1, keepdims=True))[..., None]
+    return np.sqrt((indices * indices) @ shares - (indices @ shares) ** 2)[..., 0]

@@ -1,0 +1,227 @@
+"""Tests for the rank of a multivariate regression: SIR's dimension, and τ regression's rank."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from robreg.estimators import geometry, tau
+from robreg.estimators.canonical import Canonical, canonical_pairs
+from robreg.inference.dimension import DimensionTest, first_accepted
+from robreg.inference.parallel import replicate
+from robreg.inference.resampling import Scheme
+from robreg.kernels.jit import Floats
+
+METHODS = ("asymptotic", "bootstrap", "permutation", "bic", "ladle")
+
+_SEQUENTIAL = "H0: K equals the row's value, against a larger K. The first not rejected is chosen."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankProblem:
+    """The data of a test.
+
+    Attributes
+    ----------
+    z : ndarray, (r + p, n)
+        The regressors above the responses, standardised.
+    r : int
+    weights : ndarray, (n,)
+        Those of the fit of full rank.
+    robust : tau.Problem or None
+        What refits the weights under a null. If None they stay as they are.
+    """
+
+    z: Floats
+    r: int
+    weights: Floats
+    robust: tau.Problem | None = None
+
+    @classmethod
+    def robustly(cls, z: Floats, r: int, start: Floats, robust: tau.Problem | None) -> RankProblem:
+        """Build it from safe starting weights."""
+        weights = start if robust is None else robust.solve(start, r, tau.ROUGH).weights
+        return cls(z=z, r=r, weights=np.maximum(weights, 1e-6 * start), robust=robust)
+
+    @property
+    def p(self) -> int:
+        """The number of responses."""
+        return len(self.z) - self.r
+
+    def null(self, k: int) -> _Null:
+        """Fit the null of rank `k`."""
+        weights = self.weights
+        if self.robust is not None:
+            weights = self.robust.weights_under_null(weights, k)
+        moments = geometry.moments_of(self.z, weights)
+        return _Null(self, k, weights / weights.sum(), moments, canonical_pairs(moments, self.r))
+
+
+@dataclass(frozen=True)
+class _Null:
+    problem: RankProblem
+    k: int
+    shares: Floats
+    moments: Floats
+    pairs: Canonical
+
+    def noise(self) -> tuple[Floats, Floats]:
+        """Return the canonical variates beyond the k-th, of the responses and the regressors."""
+        z, r, means = self.problem.z, self.problem.r, self.moments[0, 1:]
+        a, b = self.pairs.directions[:, self.k :].T, self.pairs.contrasts[:, self.k :].T
+        of_x = geometry.apply(np.column_stack([-a @ means[r:], a]), z[r:])
+        of_f = geometry.apply(np.column_stack([-b @ means[:r], b]), z[:r])
+        of_x *= self.shares
+        return of_x, of_f
+
+    def statistic(self) -> float:
+        """Return Li's statistic, with a variance that allows for weights and unequal spread."""
+        a, b = self.noise()
+        return _studentise(a, b, _lengths(a), _lengths(b))
+
+
+def sequential_test(method: str, alpha: float, **columns: Floats) -> DimensionTest:
+    """Return the outcome of testing K = 0, 1, ... in turn, given a column "pvalue"."""
+    chosen = first_accepted(columns["pvalue"], alpha)
+    return DimensionTest(
+        method=method, hypothesis=_SEQUENTIAL, columns=columns, n_components=chosen, alpha=alpha
+    )
+
+
+def degrees_of_freedom(p: int, r: int) -> Floats:
+    """Return the χ² degrees of freedom of each null, K = 0 to min(p, r) - 1."""
+    k = np.arange(min(p, r))
+    return (p - k) * (r - k)
+
+
+def bic_choice(statistics: Floats, df: Floats, nobs: float, alpha: float) -> DimensionTest:
+    """Choose K by the BIC, given each null's χ² statistic against the model of full rank."""
+    criterion = np.append(statistics - np.log(nobs) * df, 0.0)
+    hypothesis = "The BIC less that of the model of full rank. The least is chosen."
+    return _criterion("the BIC", hypothesis, alpha, bic=criterion)
+
+
+def test_rank(
+    problem: RankProblem,
+    method: str = "asymptotic",
+    alpha: float = 0.05,
+    *,
+    reps: int = 499,
+    scheme: Scheme | None = None,
+    rng: np.random.Generator | None = None,
+    n_jobs: int | None = None,
+    stop_early: bool = False,
+) -> DimensionTest:
+    """Test or estimate the rank by one of `METHODS`.
+
+    With `stop_early`, the asymptotic test ends at the first null that it does not reject.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
+    scheme = scheme or Scheme(problem.z.shape[1])
+    if method == "permutation" and scheme.n_units < scheme.nobs:
+        raise ValueError('Permutation needs independent rows. Use method="bootstrap".')
+    rng = np.random.default_rng(0) if rng is None else rng
+    run = partial(replicate, cells=problem.z.size, rng=rng, n_jobs=n_jobs, label=method)
+    if method == "ladle":
+        return _ladle(problem, scheme, alpha, partial(run, total=reps))
+    df, statistics, pvalues = degrees_of_freedom(problem.p, problem.r), [], []
+    for k in range(len(df)):
+        null = problem.null(k)
+        statistics.append(null.statistic())
+        if method in ("asymptotic", "bic"):
+            pvalues.append(special.chdtrc(df[k], statistics[-1]))
+        else:
+            a, b = null.noise()
+            draw = partial(_flipped, scheme) if method == "bootstrap" else _permuted
+            draws = run(partial(draw, a, b), reps)
+            pvalues.append((1 + np.count_nonzero(draws >= statistics[-1])) / (reps + 1))
+        if stop_early and pvalues[-1] > alpha:
+            break
+    found, df = np.array(statistics), df[: len(statistics)]
+    if method == "bic":
+        return bic_choice(found, df, np.count_nonzero(problem.weights), alpha)
+    kind = "robust " if problem.robust is not None else ""
+    name = f"a {kind}{'chi-squared' if method == 'asymptotic' else method} test"
+    return sequential_test(name, alpha, statistic=found, df=df, pvalue=np.array(pvalues))
+
+
+def _lengths(variates: Floats) -> Floats:
+    return np.einsum("ji,ji->i", variates, variates)
+
+
+def _studentise(a: Floats, b: Floats, a_lengths: Floats, b_lengths: Floats) -> float:
+    cross = a @ b.T
+    return float((cross * cross).sum() * cross.size / (a_lengths @ b_lengths + 1e-300))
+
+
+def _flipped(
+    scheme: Scheme, a: Floats, b: Floats, rng: np.random.Generator, numbers: range
+) -> Floats:
+    """The wild bootstrap: each unit's noise in the responses takes a random sign."""
+    lengths = _lengths(a), _lengths(b)
+    return np.array(
+        [_studentise(a * signs, b, *lengths) for signs in scheme.signs(rng, len(numbers))]
+    )
+
+
+def _permuted(a: Floats, b: Floats, rng: np.random.Generator, numbers: range) -> Floats:
+    """Shuffle the responses' noise, with its weight, among the rows that have weight."""
+    weighted = a.any(axis=0)
+    a, b = a[:, weighted], b[:, weighted]
+    a_lengths, b_lengths = _lengths(a), _lengths(b)
+    orders = (rng.permutation(len(a_lengths)) for _ in numbers)
+    return np.array([_studentise(a.take(o, axis=1), b, a_lengths[o], b_lengths) for o in orders])
+
+
+def _ladle(
+    problem: RankProblem, scheme: Scheme, alpha: float, run: Callable[..., Floats]
+) -> DimensionTest:
+    """Luo and Li (2016): beyond K the eigenvalues are small and the eigenvectors unsteady."""
+    most = min(problem.p - 1, problem.r)
+    if most < 1:
+        raise ValueError('The ladle needs two or more variables. Use method="asymptotic".')
+    pairs = canonical_pairs(geometry.moments_of(problem.z, problem.weights), problem.r)
+    loadings = pairs.covariance @ pairs.directions[:, :most]
+    wobble = np.append(0.0, run(partial(_wobble, problem, scheme, loadings)).mean(axis=0))
+    eigenvalues = np.append(pairs.correlations**2, 0.0)[: most + 1]
+    wobble, eigenvalues = wobble / (1 + wobble.sum()), eigenvalues / (1 + eigenvalues.sum())
+    hypothesis = (
+        "The next eigenvalue plus the first K eigenvectors' variability. The least is chosen."
+    )
+    columns = {"eigenvalue": eigenvalues, "variability": wobble, "ladle": eigenvalues + wobble}
+    return _criterion("the ladle estimate", hypothesis, alpha, **columns)
+
+
+def _wobble(
+    problem: RankProblem, scheme: Scheme, loadings: Floats, rng: np.random.Generator, numbers: range
+) -> Floats:
+    weights = scheme.weights(rng, len(numbers)) * problem.weights
+    directions = canonical_pairs(geometry.moments_of_each(problem.z, weights), problem.r).directions
+    most = loadings.shape[1]
+    # Both sets of directions are made orthonormal under the full sample's covariance.
+    covariance = geometry.covariance_of(
+        geometry.moments_of(problem.z[problem.r :], problem.weights)
+    )
+    directions = directions[..., :most]
+    gram, cosines = directions.swapaxes(1, 2) @ covariance @ directions, loadings.T @ directions
+    overlaps = [
+        np.abs(np.linalg.det(cosines[:, :k, :k])) / np.sqrt(np.linalg.det(gram[:, :k, :k]))
+        for k in range(1, most + 1)
+    ]
+    return 1 - np.array(overlaps).T
+
+
+def _criterion(method: str, hypothesis: str, alpha: float, **columns: Floats) -> DimensionTest:
+    criterion = list(columns.values())[-1]
+    return DimensionTest(
+        method=method,
+        hypothesis=hypothesis,
+        columns={**columns, "pvalue": np.full(len(criterion), np.nan)},
+        n_components=int(np.argmin(criterion)),
+        alpha=alpha,
+    )
