@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators import geometry
+from robreg.estimators.cutoffs import chi2_quantile
 from robreg.kernels.jit import Flags, Floats
 
 _POWER_STEPS = 5
@@ -18,6 +19,9 @@ _SPLIT_STEPS = 2
 _LEAST_SEPARATION = 4.0
 _LEAST_GAP_SCORE = 3.0
 _NEAREST_CUT = 2.5
+# Even if y is a step in a normal index, the rows past the step are under 3 from the others.
+_LEAST_END_SEPARATION = 3.0
+_FEWEST_AT_END = 5
 
 
 def telling_directions(white: Floats, hints: Floats | None = None) -> Floats:
@@ -80,6 +84,56 @@ def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats
             boundary[0] -= cut
             return boundary
     return None
+
+
+def find_end_group(z: Floats, basis: Flags, y: Floats) -> tuple[float, float] | None:
+    """Look for rows at one end of the response `y` whose predictors break away from the rest.
+
+    They can be too near to leave a gap, and yet capture a slice. In good data the predictors
+    drift along the sorted response; at such a group they jump.
+
+    Returns
+    -------
+    (sign, limit) or None
+        The group is where ``sign * y >= limit``.
+    """
+    order = np.flatnonzero(basis)
+    order = order[np.argsort(y[order], kind="stable")]
+    white = geometry.apply(geometry.whitening(z, basis), z.take(order, axis=1))
+    p, n = white.shape
+    if n < 2 * (p + 2 * _FEWEST_AT_END):
+        return None
+    explained = _explained_by_cuts(white, y[order])
+    for sign in (-1, 1):
+        ordered, values, shares = white[:, ::-sign], sign * y[order][::-sign], explained[::-sign]
+        m = np.arange(1, n // 2)
+        shares = shares[: len(m)]
+        # The groups' distance within groups, less what chance adds to it.
+        squares = shares / (1 - shares + 1e-12) * (n - p - 3) * n / (m * (n - m))
+        separation = np.sqrt(np.maximum(squares - p * n / (m * (n - m)), 0.0))
+        clear = (separation - m**-0.5 > _LEAST_END_SEPARATION) & (m >= _FEWEST_AT_END)
+        if not clear.any():
+            continue
+        size = int(m[np.argmax(shares * clear)])
+        projected = ordered[:, :size].mean(axis=1) @ ordered
+        width = max(size // 4, _FEWEST_AT_END)
+        jump = projected[size - width : size].mean() - projected[size : size + width].mean()
+        if jump < 0.6 * (projected[:size].mean() - projected[size:].mean()):
+            continue
+        # If y is unrelated to the other rows' predictors, the group is the signal itself.
+        rest = np.ascontiguousarray(ordered[:, size:])
+        rest = geometry.apply(geometry.whitening(rest, np.ones(n - size)), rest)
+        if (n - size) * _explained_by_cuts(rest, values[size:]).max() > chi2_quantile(0.99999, p):
+            return float(sign), float(values[size - 1])
+    return None
+
+
+def _explained_by_cuts(white: Floats, ordered_y: Floats) -> Floats:
+    """Return the R² of the predictors with each cut of the ordered rows; 0 within a tie."""
+    n = len(ordered_y)
+    sums, before = np.cumsum(white[:, :-1], axis=1), np.arange(1.0, n)
+    explained = np.einsum("ji,ji->i", sums, sums) / (before * (n - before))
+    return np.minimum(explained, 1.0) * (ordered_y[1:] != ordered_y[:-1])
 
 
 def _unit(directions: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from robreg.estimators import geometry, subsets
-from robreg.estimators.clusters import find_cluster
+from robreg.estimators.clusters import find_cluster, find_end_group
 from robreg.estimators.columns import Columns, describe_columns, require_independent
 from robreg.estimators.cutoffs import LEVEL, consistency, predictive_quantile, reweighting_limit
 from robreg.estimators.geometry import Hyperplanes
@@ -108,18 +108,24 @@ def _screen(z: Floats, usable: Flags, rng: np.random.Generator, y: Floats | None
     positions = geometry.canonical_sample(z, usable, subsets.sample_size(p))
     sample, m = z.take(positions, axis=1), len(positions)
     h = min((m + p + 1) // 2, m)
-    hints = None if y is None else _ends(y[positions])
     keep, remaining = usable.copy(), np.ones(m, dtype=bool)
     regular, searched = remaining, False
-    for attempt in range(_MOST_CLUSTERS + 1):
-        boundary = find_cluster(sample, regular, hints) if attempt < _MOST_CLUSTERS else None
+
+    def outside_a_cluster() -> Flags | None:
+        boundary = find_cluster(sample, regular, None if y is None else _ends(y[positions]))
         if boundary is not None:
-            inside = geometry.apply(boundary, z) <= 0
-            if np.count_nonzero(remaining & inside[positions]) >= h:
-                keep &= inside
-                remaining = remaining & inside[positions]
-                regular, searched = remaining, False
-                continue
+            return geometry.apply(boundary, z) <= 0
+        if y is not None and (end := find_end_group(sample, regular, y[positions])):
+            return end[0] * y < end[1]
+        return None
+
+    for attempt in range(_MOST_CLUSTERS + 1):
+        inside = outside_a_cluster() if attempt < _MOST_CLUSTERS else None
+        if inside is not None and np.count_nonzero(remaining & inside[positions]) >= h:
+            keep &= inside
+            remaining = remaining & inside[positions]
+            regular, searched = remaining, False
+            continue
         if searched:
             break
         rest = sample.compress(remaining, axis=1)

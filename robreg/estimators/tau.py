@@ -95,6 +95,19 @@ def make_problem(
     return Problem(z=z, n_free=n_free, n_basis=n_basis, active=active, tuning=tuning)
 
 
+def regression_problem(
+    z: Floats, p: int, active: Floats, efficiency: float, breakdown: float
+) -> Problem:
+    """Set up the regression on the first `p` rows of `z`.
+
+    As in least squares, the scale allows for the degrees of freedom that the fit uses up.
+    Without that, a small sample's scale is too small and good rows lose their weight.
+    """
+    problem = make_problem(z, 0, p, active, efficiency, breakdown)
+    share = problem.tuning.breakdown * (1 - (p + 1) / float(active.sum()))
+    return replace(problem, tuning=replace(problem.tuning, breakdown=share))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Solution:
     """A local minimum of the τ objective.
@@ -146,7 +159,7 @@ class Problem:
 
     def as_s_estimator(self) -> Problem:
         """Return the problem that minimises the M-scale itself."""
-        return replace(self, tuning=tune(self.n_responses, 0.0, self.tuning.breakdown))
+        return replace(self, tuning=replace(self.tuning, c2=self.tuning.c1, tau0_squared=self.tuning.breakdown))
 
     def solve(self, start: Floats, rank: int, stopping: tuple[float, int] = PRECISE) -> Solution:
         """Iterate from the weights `start`, (n,)."""

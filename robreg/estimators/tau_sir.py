@@ -25,6 +25,9 @@ from robreg.kernels.jit import Flags, Floats
 
 _FLAG_LEVEL = 0.99
 _RANDOM_STARTS = 20
+# Heavy tails are taken back up to this multiple of the squared distance that flags a row.
+_HEAVY_TAIL = 6.0
+_WORTH_RESLICING = 0.01
 # With a basis, a response this many quartile steps out has leverage, and starts with no weight.
 _BASIS_LEVERAGE = 6.0
 
@@ -136,15 +139,14 @@ def fit_tau_sir(
             solution = _lowest_minimum(setup, k, rng)
             return _finish(setup, model, k, solution)
         solution = setup.solve(k, setup.start, rough=True)
-        back = _far_only_along_the_fit(setup, model, setup.metric(solution, k, tails=True))
-        start = solution.weights
-        if back.any():
-            rows, start = model.screened | back, start + back
+        explained, diffuse = _second_thoughts(setup, model, setup.metric(solution, k, tails=True))
+        setup = replace(setup, active=setup.active | explained | diffuse)
+        if np.mean(explained | diffuse) > _WORTH_RESLICING:
+            weights = setup.solve(k, solution.weights, rough=True).weights + explained
+            active, regressors = setup.active, make_regressors(response, x.shape[1], weights > 0)
             del setup  # frees its stacked data before the next is made
-            setup = make_setup(
-                x, response, model, make_regressors(response, x.shape[1], rows), rows
-            )
-            solution = setup.solve(k, start, rough=True)
+            setup = make_setup(x, response, model, regressors, active)
+            solution = setup.solve(k, np.minimum(weights, 1.0), rough=True)
         least = _tail_weights(setup, setup.metric(solution, k, tails=True))
         solution = setup.solve(k, solution.weights, least)
         return _finish(setup, replace(model, least=least), k, solution)
@@ -242,25 +244,36 @@ def _lowest_minimum(setup: Setup, k: int, rng: np.random.Generator) -> tau.Solut
     return setup.solve(k, setup.problem.search(starts, k).weights)
 
 
-def _far_only_along_the_fit(setup: Setup, model: TauModel, metric: Metric) -> Flags:
-    """Return the rows set aside that the fit explains after all."""
+def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Flags, Flags]:
+    """Return two kinds of rows that were set aside, and that are safe to take back.
+
+    The first are far out only along the fitted directions. The second are moderately far in
+    all directions alike, as heavy tails are; the τ iteration can be left to weigh those.
+    """
     assert setup.problem is not None
-    aside = np.flatnonzero(~setup.active)
-    back = np.zeros(len(setup.active), dtype=bool)
-    z, y = setup.z.take(aside, axis=1), setup.response.y[aside]
-    limit = chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
-    fits = metric.squares(z, setup.regressors.ends(y), reach=100.0) <= limit
-    fits &= model.columns.tied_distance(setup.x[aside]) <= WILD
+    aside = ~setup.active & (model.columns.tied_distance(setup.x) <= WILD)
     if model.response_range is not None:
-        fits &= model.response_range.distance(y) <= WILD_RESPONSE
-    if fits.any():
-        # Rows that each lie close enough, but all on one side, would pull the fit together.
-        offset = geometry.apply(metric.orthogonal, z[:, fits].mean(axis=1, keepdims=True))
-        leverage = 1 + metric.squares(z, setup.regressors.ends(y), reach=0.0)[fits].mean()
-        variance = 1 / fits.sum() + leverage / setup.active.sum()
-        if (offset**2).sum() / variance <= chi2_quantile(SCREEN_LEVEL, len(offset)):
-            back[aside[fits]] = True
-    return back
+        aside &= model.response_range.distance(setup.response.y) <= WILD_RESPONSE
+    z, ends = setup.z.compress(aside, axis=1), setup.regressors.ends(setup.response.y[aside])
+    squares = metric.squares(z, ends, reach=100.0)
+    squares /= chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
+    kinds = np.zeros((2, len(aside)), dtype=bool)
+    for kind, rows in zip(kinds, (squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)), strict=True):
+        across = geometry.apply(metric.orthogonal, z.compress(rows, axis=1))
+        kind[aside] = rows & _evenly_spread(across, int(setup.active.sum()))
+    return kinds[0], kinds[1]
+
+
+def _evenly_spread(across: Floats, nobs: int) -> bool:
+    """Tell whether whitened residuals, (p, m), lie all round the fit, and so cannot pull it."""
+    p, m = across.shape
+    if p == 0 or m < 3:
+        return True
+    offset = across.mean(axis=1)
+    variance = float(((across - offset[:, None]) ** 2).sum()) / (p * (m - 1))
+    # The second term allows for the fit's own error, five standard deviations along it.
+    allowed = chi2_quantile(SCREEN_LEVEL, p) * (variance / m + 25 / nobs)
+    return variance > 0.25 and bool(offset @ offset <= allowed)
 
 
 def _tail_weights(setup: Setup, metric: Metric) -> Floats:

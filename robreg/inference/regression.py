@@ -85,5 +85,5 @@ def _coefficients(fit: RegressionFit, x: Floats, y: Floats) -> _Coefficients:
     z, p = fit.columns.standardise(np.hstack([x, y])), x.shape[1]
     allowed, problem = fit.columns.first(p).tied_distance(x) <= WILD, None
     if fit.tau_options is not None and fit.planes is None:
-        problem = tau.make_problem(z, 0, p, allowed.astype(float), *fit.tau_options.tolist())
+        problem = tau.regression_problem(z, p, allowed.astype(float), *fit.tau_options.tolist())
     return _Coefficients(fit=fit, z=z, allowed=allowed, problem=problem)

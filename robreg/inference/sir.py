@@ -30,7 +30,6 @@ class _Directions:
     tilt: Floats | float
     loadings: Floats
     scale: Floats
-    normalize: int | None
 
     def __call__(self, prior: Floats) -> Floats:
         k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
@@ -47,16 +46,11 @@ class _Directions:
             indices = indices.reshape(len(prior), k, -1)
             directions /= tau_sir.index_spread(indices, prior * (self.weights > 0))[..., None]
         directions[failed] = np.nan
-        return normalized(directions / self.scale, self.normalize)
-
-
-def normalized(directions: Floats, column: int | None) -> Floats:
-    """Return `directions`, (..., K, p), with the coefficient of `column`, if given, set to 1."""
-    return directions if column is None else directions / directions[..., column, None]
+        return directions / self.scale
 
 
 def refit_sir(
-    fit: sir.SIRFit, x: Floats, response: Response, normalize: int | None = None
+    fit: sir.SIRFit, x: Floats, response: Response
 ) -> Refit:
     """Return the refit of the directions, one equation each. The slices stay as they are."""
     r, problem, tilt = fit.regressors.count, None, 1.0
@@ -77,11 +71,10 @@ def refit_sir(
         tilt=tilt,
         loadings=covariance @ (fit.directions * fit.scale[:, None]),
         scale=fit.scale,
-        normalize=normalize,
     )
     return Refit(
         solve=solve,
-        estimate=normalized(fit.directions.T, normalize),
+        estimate=fit.directions.T.copy(),
         cells=design.size,
         df_resid=np.count_nonzero(weights) - x.shape[1] - 1,
         design=(np.vstack([np.ones(len(x)), design[r:]]) * np.sqrt(weights)).T,

@@ -10,6 +10,9 @@ from robreg.kernels.rho import m_scale, tau_weights
 
 CONVERGED, UNFINISHED, EXACT = 0, 1, 2
 
+# Weights held up by `least` can make the iteration swing between two states.
+_STEPS_BEFORE_DAMPING = 100
+
 
 @kernel
 def iterate(
@@ -61,7 +64,7 @@ def iterate(
         rotation = np.zeros((min(p, basis), min(p, basis)))
         for j in range(len(rotation)):
             rotation[j, j] = 1.0
-        for _ in range(stopping[1]):
+        for step in range(stopping[1]):
             total = 0.0
             for i in range(n):
                 work[i] = resampled[i] * weight[i]
@@ -86,10 +89,10 @@ def iterate(
             scale = m_scale(squares, active, c1, b, scale)
             tau = tau_weights(squares, active, c1, c2, scale, work)
             outcomes[s, 0], outcomes[s, 1] = log_det + p * np.log(tau), tau
-            change = 0.0
+            change, inertia = 0.0, 0.5 * (step >= _STEPS_BEFORE_DAMPING)
             for i in range(n):
-                new = work[i] * active[i]
-                new = new if new > least[i] else least[i]
+                new = inertia * weight[i] + (1 - inertia) * work[i] * active[i]
+                new = new if new > least[i] + 1e-8 else least[i]
                 change += (new - weight[i]) ** 2
                 weight[i] = new
             if change < stopping[0] ** 2:
