@@ -1,0 +1,182 @@
+"""Rows as PLS and ROBPCA work on them: centred, bounded, in a fixed order, in few coordinates.
+
+Nothing here depends on the order of the rows or on a rotation of the columns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from robreg.exceptions import DataError
+from robreg.kernels import projection
+from robreg.kernels.jit import Floats, Ints
+
+# A row further out than this many typical lengths is pulled in to it, along its own direction.
+REACH = 1e6
+
+_PILOT_ROWS = 63
+_GOLDEN = (5**0.5 - 1) / 2
+_ONE_MODEL = np.zeros(1, dtype=np.int64)
+
+
+def project(
+    x: Floats, center: Floats, rotations: Floats, loadings: Floats, metric: Floats
+) -> tuple[Floats, Floats]:
+    """Return the rows' scores, (n, k), and orthogonal distances, (n,).
+
+    `rotations` and `loadings` are (k, p); see `kernels.projection.project`.
+    """
+    scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
+    center, rotations, loadings = (
+        np.array(a[None], order="C") for a in (center, rotations, loadings)
+    )
+    projection.project(x, _ONE_MODEL, center, rotations, loadings, metric.copy(), scores, distances)
+    return scores, distances
+
+
+def middle(values: Floats) -> float:
+    """Return the upper median; quicker than `np.median` on a few values."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cloud:
+    """Where a table's rows lie.
+
+    Attributes
+    ----------
+    center : ndarray, (p,)
+        The mean of the most central half.
+    factor : ndarray, (p,)
+        What takes centred columns to working units, in which a typical row has length 1.
+    spread : float
+        That typical length, in the data's own (or scaled) units.
+    lengths : ndarray, (n,)
+        Each row's distance from the centre, in working units.
+    """
+
+    center: Floats
+    factor: Floats
+    spread: float
+    lengths: Floats
+
+    def gather(self, x: Floats, rows: Ints) -> Floats:
+        """Return `rows` of `x` in working units, none longer than `REACH`."""
+        out = np.empty((len(rows), x.shape[1]))
+        shrink = REACH / np.maximum(self.lengths, REACH)
+        projection.gather(x, self.center, self.factor, shrink, rows, out)
+        return out
+
+
+def locate(x: Floats, scale: Floats | None = None) -> Cloud:
+    """Find the centre and spread of the rows of `x`, (n, p), with columns divided by `scale`."""
+    n, p = x.shape
+    metric = np.ones(p) if scale is None else 1 / scale
+    no_axes = np.empty((0, p))
+    # Medians of a few rows only guard the arithmetic: the result does not depend on them.
+    pilot = np.unique((np.arange(_PILOT_ROWS) * _GOLDEN % 1 * n).astype(np.int64))
+    sample = x.T[:, pilot].copy(order="C")
+    sample.sort(axis=1)
+    center = sample[:, len(pilot) // 2].copy()
+    del sample
+    lengths = project(x, center, no_axes, no_axes, metric)[1]
+    for reach in (REACH, 1 + 1e-9):
+        rows = np.flatnonzero(lengths <= reach * middle(lengths))
+        total = np.zeros(p)
+        projection.add_centred(x, center, rows, total)
+        center = center + total / len(rows)
+        lengths = project(x, center, no_axes, no_axes, metric)[1]
+    spread = middle(lengths) or (middle(lengths[lengths > 0]) if lengths.any() else 1.0)
+    if spread > projection.FARTHEST / REACH**2:
+        raise DataError("The values are too large to square (about 1e108 or more). Rescale them.")
+    return Cloud(center=center, factor=metric / spread, spread=spread, lengths=lengths / spread)
+
+
+def canonical_order(key: Floats, *tables: Floats) -> tuple[Ints, Ints]:
+    """Order rows by a positive `key`, (n,), parting its ties by their values in `tables`.
+
+    Returns
+    -------
+    order : ndarray of int, (n,)
+    ranks : ndarray of int, (n,)
+        0, 1, 2, ... along that order, equal for identical rows.
+    """
+    order = np.argsort(key)
+    ordered = key[order]
+    fresh = np.concatenate([[True], np.diff(ordered) > 1e-12 * ordered[1:]])
+    tied = np.flatnonzero(~fresh | np.append(~fresh[1:], False))
+    if len(tied):
+        rows = order[tied]
+        marks = [_fingerprint(table, rows) for table in tables]
+        within = np.lexsort([*marks, np.cumsum(fresh)[tied]])
+        order[tied] = rows[within]
+        for mark in marks:
+            fresh[tied[1:]] |= np.diff(mark[within]) != 0
+    return order, np.cumsum(fresh) - 1
+
+
+def _fingerprint(table: Floats, rows: Ints) -> Floats:
+    # Unlike BLAS, NumPy's own sum gives identical rows identical bits.
+    values = table[rows]
+    np.clip(values, -projection.FARTHEST, projection.FARTHEST, out=values)
+    values *= np.sin(np.arange(1.0, table.shape[1] + 1))
+    return values.sum(axis=1)
+
+
+def evenly(n: int, size: int) -> Ints:
+    """Return at most `size` positions spread evenly over `n`."""
+    return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Rows in orthonormal coordinates, no more of them than there are rows.
+
+    Attributes
+    ----------
+    coordinates : ndarray, (n, r)
+    rows : ndarray, (n, p)
+        The rows as they were given.
+    pivots : ndarray of int, (r,), or None
+        Rows that span the rest. None if `coordinates` are just `rows`.
+    """
+
+    coordinates: Floats
+    rows: Floats
+    pivots: Ints | None = None
+
+    def expand(self, vectors: Floats) -> Floats:
+        """Return `vectors`, (k, r), in the original columns, (k, p)."""
+        return vectors if self.pivots is None else self.mixture(vectors) @ self.rows
+
+    def mixture(self, vectors: Floats) -> Floats:
+        """Return `vectors`, (k, r), as combinations of the rows, (k, n)."""
+        mixture = np.zeros((len(vectors), len(self.rows)))
+        if vectors.size:
+            triangle = self.coordinates[self.pivots]
+            mixture[:, self.pivots] = blas.dtrsm(1.0, triangle, vectors, side=1, lower=1)
+        return mixture
+
+
+def span_of(rows: Floats) -> Span:
+    """Give wide `rows`, (n, p), at most n coordinates that keep all lengths and angles."""
+    n, p = rows.shape
+    if p <= n:
+        return Span(rows, rows)
+    gram = rows @ rows.T
+    # Rows of unit length make the error in each row's coordinates relative to its own size.
+    lengths = np.sqrt(gram.diagonal())
+    if not lengths.any():
+        return Span(np.zeros((n, 0)), rows, np.arange(0))
+    inverse = 1 / np.where(lengths > 0, lengths, 1.0)
+    gram *= inverse
+    gram *= inverse[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=1e-14, lower=1, overwrite_a=1)
+    pivots = pivots.astype(np.int64) - 1
+    coordinates = np.empty((n, rank))
+    coordinates[pivots] = np.tril(factor[:, :rank])
+    coordinates *= lengths[:, None]
+    return Span(coordinates, rows, pivots[:rank])

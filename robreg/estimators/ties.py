@@ -1,0 +1,81 @@
+"""Dummies and other tied columns in robust PLS, where being rare must not make a row outlying."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.estimators import geometry
+from robreg.estimators.columns import WILD, describe_columns
+from robreg.estimators.rows import evenly
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.projection import FARTHEST
+
+_PILOT_ROWS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ties:
+    """A table's tied columns. They add to an orthogonal distance only where a value is wild.
+
+    Attributes
+    ----------
+    columns : ndarray of int, (d,)
+    mode, reach : ndarray, (d,)
+        The commonest value, and how far from it a value becomes wild.
+    discrete : ndarray of bool, (d,)
+    """
+
+    columns: Ints
+    mode: Floats
+    reach: Floats
+    discrete: Flags
+
+    def excess(self, x: Floats, factor: Floats) -> Floats:
+        """Return how far each row is past the reach, with columns times `factor`, (p,)."""
+        beyond = np.abs(x[:, self.columns] - self.mode) - self.reach
+        beyond = beyond.clip(0.0, FARTHEST) * factor[self.columns]
+        return np.sqrt(np.einsum("ij,ij->i", beyond, beyond))
+
+    def lost_levels(self, x: Floats, kept: Flags) -> list[Flags]:
+        """Return the rows of each level that has lost most of them."""
+        unusual = x[:, self.columns[self.discrete]] != self.mode[self.discrete]
+        levels = list(unusual.T[2 * unusual[kept].sum(axis=0) < unusual.sum(axis=0)])
+        if 0 < 2 * unusual.shape[1] < kept.sum():
+            # A factor's first level has no column, and shows as a relation among the others.
+            dummies = np.array(unusual.T, dtype=np.float64, order="C")
+            equations = geometry.relations(geometry.moments_of(dummies, kept))[1]
+            levels += [
+                rows for rows in np.abs(geometry.apply(equations, dummies)) > 0.1 if rows.any()
+            ]
+        return levels
+
+
+def no_ties() -> Ties:
+    """Return the description of a table with no tied column."""
+    return Ties(
+        columns=np.arange(0), mode=np.zeros(0), reach=np.zeros(0), discrete=np.zeros(0, bool)
+    )
+
+
+def find_ties(x: Floats, rows: Ints) -> Ties:
+    """Find the tied columns of `x`, given its distinct `rows` in canonical order."""
+    pilot = x.T[:, rows[evenly(len(rows), _PILOT_ROWS)]].copy(order="C")
+    pilot.sort(axis=1)
+    lag = max(pilot.shape[1] // 12, 2)
+    suspects = np.flatnonzero((pilot[:, lag:] == pilot[:, :-lag]).any(axis=1))
+    # Among more tied columns than rows, every row has its share of rare values.
+    if not 0 < len(suspects) <= len(x):
+        return no_ties()
+    table = np.ascontiguousarray(x[:, suspects])
+    found = describe_columns(table, ties=True)
+    # One stray value in a constant column is no level, unless the column is a dummy.
+    stray = ((table != found.center).sum(axis=0) == 1) & (found.scale != 1)
+    tied = found.tied & ~stray & (found.scale < FARTHEST)
+    return Ties(
+        columns=suspects[tied],
+        mode=found.center[tied],
+        reach=WILD * found.scale[tied],
+        discrete=found.discrete[tied],
+    )

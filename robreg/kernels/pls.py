@@ -1,0 +1,256 @@
+"""SIMPLS under row weights, with one pass over the data for each component.
+
+Data hold an observation in each row, (n, p), and are centred as they are read, never copied.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robreg.kernels.jit import Floats, Ints, inner, kernel
+from robreg.kernels.linalg import orthogonalise_rows
+
+# Components end when this share of the first one's squared covariance, or variance, is left.
+_EXHAUSTED = 1e-26
+_FLAT = 1e-22
+
+
+@kernel
+def simpls(
+    x: Floats,
+    origin: Floats,
+    y: Floats,
+    weights: Floats,
+    standardise: bool,
+    means: Floats,
+    variances: Floats,
+    rotations: Floats,
+    loadings: Floats,
+    y_loadings: Floats,
+) -> None:
+    """Fit SIMPLS once for each set of row weights.
+
+    Parameters
+    ----------
+    x : (n, p)
+        Rows of zero weight are never read.
+    origin : (p,)
+        Any point amid the rows.
+    y : (b, n, q), or (1, n, q) to share it among the fits
+    weights : (b, n)
+    standardise : bool
+        Whether to give each column unit weighted variance.
+    means, variances : (b, p + q)
+        Zeros, filled with those of ``x - origin`` and then of y.
+    rotations, loadings : (b, k, p)
+    y_loadings : (b, k, q)
+        Zeros, filled in the data's own units. Centred rows times a rotation give a score of
+        unit variance; loadings are covariances with it. Components stay zero once no
+        covariance is left.
+    """
+    n, p = x.shape
+    k, q = rotations.shape[1], y.shape[2]
+    rows, share = np.empty(n + 3, np.int64), np.empty(n + 3)
+    cross, basis, factor = np.empty((q, p)), np.empty((k, p)), np.empty(p)
+    for b in range(len(weights)):
+        count = _list_rows(weights[b], rows, share)
+        response, mean, variance = y[min(b, len(y) - 1)], means[b], variances[b]
+        _first_pass(x, origin, response, rows, share, count, mean, variance, cross)
+        for j in range(p):
+            factor[j] = 1.0
+            if standardise:
+                factor[j] = 1.0 / np.sqrt(variance[j]) if variance[j] > 0 else 0.0
+            for c in range(q):
+                cross[c, j] *= factor[j]
+        first_size = first_spread = 0.0
+        for a in range(k):
+            rotation, loading, y_loading = rotations[b, a], loadings[b, a], y_loadings[b, a]
+            _leading_direction(cross, rotation)
+            _project_out(basis, a, rotation)
+            size = _dot(rotation, rotation)
+            first_size = max(first_size, size)
+            spread = 0.0
+            if size > _EXHAUSTED * first_size:
+                for j in range(p):
+                    rotation[j] *= factor[j] / np.sqrt(size)
+                spread = _component_pass(
+                    x, origin, response, rows, share, count, mean, rotation, loading, y_loading
+                )
+            first_spread = max(first_spread, spread)
+            unit = 1.0 / np.sqrt(spread) if spread > _FLAT * first_spread else 0.0
+            for c in range(q):
+                y_loading[c] *= unit
+            for j in range(p):
+                rotation[j] *= unit
+                loading[j] *= unit
+                basis[a, j] = loading[j] * factor[j]
+            if unit == 0.0:
+                break
+            _project_out(basis, a, basis[a])
+            _project_out(basis, a, basis[a])
+            unit = 1.0 / np.sqrt(_dot(basis[a], basis[a]))
+            for j in range(p):
+                basis[a, j] *= unit
+            for c in range(q):
+                _project_out(basis, a + 1, cross[c])
+
+
+@inner
+def _list_rows(weights: Floats, rows: Ints, share: Floats) -> int:
+    """List the rows of positive weight and their shares, padded to a multiple of four."""
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i]
+    count = 0
+    for i in range(len(weights)):
+        if weights[i] > 0:
+            rows[count], share[count] = i, weights[i] / total
+            count += 1
+    while count % 4:
+        rows[count], share[count] = rows[0], 0.0
+        count += 1
+    return count
+
+
+@inner
+def _first_pass(
+    x: Floats,
+    origin: Floats,
+    y: Floats,
+    rows: Ints,
+    share: Floats,
+    count: int,
+    mean: Floats,
+    variance: Floats,
+    cross: Floats,
+) -> None:
+    q, p = cross.shape
+    for c in range(q):
+        # Summing about one of the values makes a constant response's mean exact.
+        first, total = y[rows[0], c] if count else 0.0, 0.0
+        for at in range(count):
+            total += share[at] * (y[rows[at], c] - first)
+        mean[p + c] = first + total
+        for at in range(count):
+            value = y[rows[at], c] - mean[p + c]
+            variance[p + c] += share[at] * value * value
+        for j in range(p):
+            cross[c, j] = 0.0
+    for at in range(0, count, 4):
+        i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        w0, w1, w2, w3 = share[at], share[at + 1], share[at + 2], share[at + 3]
+        for j in range(p):
+            o = origin[j]
+            d0, d1, d2, d3 = x[i0, j] - o, x[i1, j] - o, x[i2, j] - o, x[i3, j] - o
+            mean[j] += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
+            variance[j] += w0 * d0 * d0 + w1 * d1 * d1 + w2 * d2 * d2 + w3 * d3 * d3
+        for c in range(q):
+            m = mean[p + c]
+            u0, u1 = w0 * (y[i0, c] - m), w1 * (y[i1, c] - m)
+            u2, u3 = w2 * (y[i2, c] - m), w3 * (y[i3, c] - m)
+            _add_rows(x, origin, i0, i1, i2, i3, u0, u1, u2, u3, cross[c])
+    for j in range(p):
+        left = variance[j] - mean[j] * mean[j]
+        variance[j] = 0.0 if left < 1e-13 * variance[j] else left
+    for c in range(q):
+        drift = 0.0
+        for at in range(count):
+            drift += share[at] * (y[rows[at], c] - mean[p + c])
+        for j in range(p):
+            cross[c, j] = cross[c, j] - drift * mean[j] if variance[j] != 0 else 0.0
+
+
+@inner
+def _component_pass(
+    x: Floats,
+    origin: Floats,
+    y: Floats,
+    rows: Ints,
+    share: Floats,
+    count: int,
+    mean: Floats,
+    rotation: Floats,
+    loading: Floats,
+    y_loading: Floats,
+) -> float:
+    """Add a score's covariances with x and y to the loadings, and return its variance."""
+    p = len(rotation)
+    shift, spread = _dot(rotation, mean), 0.0
+    for at in range(0, count, 4):
+        i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        t0 = t1 = t2 = t3 = -shift
+        for j in range(p):
+            o, r = origin[j], rotation[j]
+            t0, t1 = t0 + (x[i0, j] - o) * r, t1 + (x[i1, j] - o) * r
+            t2, t3 = t2 + (x[i2, j] - o) * r, t3 + (x[i3, j] - o) * r
+        u0, u1, u2, u3 = share[at] * t0, share[at + 1] * t1, share[at + 2] * t2, share[at + 3] * t3
+        spread += u0 * t0 + u1 * t1 + u2 * t2 + u3 * t3
+        _add_rows(x, origin, i0, i1, i2, i3, u0, u1, u2, u3, loading)
+        for c in range(len(y_loading)):
+            m = mean[p + c]
+            y_loading[c] += u0 * (y[i0, c] - m) + u1 * (y[i1, c] - m)
+            y_loading[c] += u2 * (y[i2, c] - m) + u3 * (y[i3, c] - m)
+    return spread
+
+
+@inner
+def _add_rows(
+    x: Floats,
+    origin: Floats,
+    i0: int,
+    i1: int,
+    i2: int,
+    i3: int,
+    u0: float,
+    u1: float,
+    u2: float,
+    u3: float,
+    out: Floats,
+) -> None:
+    for j in range(len(out)):
+        o = origin[j]
+        out[j] += (
+            u0 * (x[i0, j] - o) + u1 * (x[i1, j] - o) + u2 * (x[i2, j] - o) + u3 * (x[i3, j] - o)
+        )
+
+
+@inner
+def _leading_direction(cross: Floats, out: Floats) -> None:
+    """Fill `out` with the leading right singular vector of `cross`, times its singular value."""
+    q, p = cross.shape
+    gram, axes = np.empty((q, q)), np.empty((q, q))
+    for c in range(q):
+        for d in range(q):
+            axes[c, d] = c == d
+            gram[c, d] = _dot(cross[c], cross[d])
+    trace = 1e-300
+    for c in range(q):
+        trace += gram[c, c]
+    for c in range(q):
+        for d in range(q):
+            gram[c, d] /= trace
+    orthogonalise_rows(gram, axes)
+    largest = 0
+    for c in range(q):
+        if abs(axes[0, c]) > abs(axes[0, largest]) + 1e-9:
+            largest = c
+    for c in range(q):
+        multiple = axes[0, c] if axes[0, largest] > 0 else -axes[0, c]
+        for j in range(p):
+            out[j] += multiple * cross[c, j]
+
+
+@inner
+def _project_out(basis: Floats, count: int, vector: Floats) -> None:
+    for a in range(count):
+        multiple = _dot(basis[a], vector)
+        for j in range(len(vector)):
+            vector[j] -= multiple * basis[a, j]
+
+
+@inner
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total

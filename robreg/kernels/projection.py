@@ -1,0 +1,81 @@
+"""Passes over a table's rows, (n, p): centring them, and projecting them on a subspace."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robreg.kernels.jit import Floats, Ints, kernel
+
+# Centred values stop here, so that their squares stay finite.
+FARTHEST = 1e120
+# Less than this share of a row's squared length is rounding error.
+_ROUNDING = 1e-20
+
+
+@kernel
+def add_centred(x: Floats, center: Floats, rows: Ints, total: Floats) -> None:
+    """Add `rows` of ``x - center`` to `total`, (p,)."""
+    for i in rows:
+        for j in range(len(total)):
+            total[j] += min(max(x[i, j] - center[j], -FARTHEST), FARTHEST)
+
+
+@kernel
+def gather(
+    x: Floats, center: Floats, factor: Floats, shrink: Floats, rows: Ints, out: Floats
+) -> None:
+    """Fill `out` with `rows` of ``x - center``, times `factor`, (p,), and `shrink`, (n,)."""
+    for at in range(len(rows)):
+        i = rows[at]
+        for j in range(len(center)):
+            value = min(max(x[i, j] - center[j], -FARTHEST), FARTHEST)
+            out[at, j] = value * (factor[j] * shrink[i])
+
+
+@kernel
+def project(
+    x: Floats,
+    models: Ints,
+    centers: Floats,
+    rotations: Floats,
+    loadings: Floats,
+    metric: Floats,
+    scores: Floats,
+    distances: Floats,
+) -> None:
+    """Find each row's scores in a subspace, and its distance from it.
+
+    Parameters
+    ----------
+    x : (n, p)
+    models : (n,), or (1,) for one model throughout
+        Which of the b subspaces each row is to use.
+    centers : (b, p)
+    rotations, loadings : (b, k, p)
+        Centred rows times rotations are scores; scores times loadings are projections.
+    metric : (p,)
+        What each column is multiplied by in a distance.
+    scores : (n, k)
+    distances : (n,)
+        Both filled.
+    """
+    n, p = x.shape
+    left = np.empty(p)
+    for i in range(n):
+        b = models[min(i, len(models) - 1)]
+        whole = 0.0
+        for j in range(p):
+            value = min(max(x[i, j] - centers[b, j], -FARTHEST), FARTHEST)
+            left[j] = value
+            whole += (value * metric[j]) * (value * metric[j])
+        for a in range(rotations.shape[1]):
+            score = 0.0
+            for j in range(p):
+                score += left[j] * rotations[b, a, j]
+            for j in range(p):
+                left[j] -= score * loadings[b, a, j]
+            scores[i, a] = score
+        part = 0.0
+        for j in range(p):
+            part += (left[j] * metric[j]) * (left[j] * metric[j])
+        distances[i] = 0.0 if part < _ROUNDING * whole else np.sqrt(part)
