@@ -1,0 +1,175 @@
+"""Robust principal components."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robreg import plots
+from robreg.estimators.robpca import PCAFit, fit_robpca
+from robreg.inference.resampling import Refit
+from robreg.inference.robpca import refit_robpca
+from robreg.kernels.jit import Floats
+from robreg.models import options
+from robreg.models.model import TableModel
+from robreg.models.results import Facts, for_rows, naming_columns
+from robreg.models.sample import Needs
+from robreg.models.screened import ScreenedResults
+
+
+class ROBPCAResults(ScreenedResults):
+    """The results of `ROBPCA`.
+
+    `params` has an equation for each component: its eigenvalue, then its loadings.
+    """
+
+    _record = PCAFit
+    _fit: PCAFit
+
+    plot_loadings = plots.loadings
+    plot_scree = plots.scree
+
+    @property
+    def n_components(self) -> int:
+        """The number of components, K."""
+        return self._fit.n_components
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The names of the components: pc1, pc2, ..."""
+        return [f"pc{number + 1}" for number in range(self.n_components)]
+
+    @property
+    def location(self) -> Any:
+        """The centre, (p,)."""
+        return self._by_column(self._fit.location, "location")
+
+    @property
+    def x_scale(self) -> Any:
+        """What the columns were divided by, (p,); None unless ``scale=True``."""
+        return None if self._fit.scale is None else self._by_column(self._fit.scale, "scale")
+
+    @property
+    def loadings(self) -> Any:
+        """The orthonormal axes, (p, K). With ``scale=True``, those of the scaled columns."""
+        return self._by_column(self._fit.loadings, self.equation_names)
+
+    @property
+    def eigenvalues(self) -> Any:
+        """The robust variance of each component, (K,)."""
+        return self._label(self._fit.eigenvalues, self.equation_names, "eigenvalue")
+
+    @property
+    def eigenvalues_bse(self) -> Any:
+        """The bootstrap standard errors of `eigenvalues`, (K,)."""
+        errors = self._errors.reshape(self._estimate.shape)[:, 0]
+        return self._label(errors, self.equation_names, "eigenvalue")
+
+    @property
+    def loadings_bse(self) -> Any:
+        """The bootstrap standard errors of `loadings`, (p, K)."""
+        errors = self._errors.reshape(self._estimate.shape)[:, 1:]
+        return self._by_column(errors.T, self.equation_names)
+
+    @property
+    def scores(self) -> Any:
+        """The training rows' coordinates on the components, (n, K)."""
+        return self.transform()
+
+    def transform(self, data: Any = None) -> Any:
+        """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
+        rows = self._read(data)
+        return for_rows(rows, self._fit.transform(rows.values), self.equation_names)
+
+    @property
+    def _regressors(self) -> list[str]:
+        return ["eigenvalue", *self._sample.exog.names]
+
+    @property
+    def _leading(self) -> int:
+        return 1
+
+    @property
+    def _estimate(self) -> Floats:
+        return np.column_stack([self._fit.eigenvalues, self._fit.loadings.T])
+
+    def _refit(self) -> Refit:
+        return refit_robpca(self._fit, self._rows.x)
+
+    def _importance(self) -> tuple[Floats, str]:
+        return self._fit.loadings**2 @ self._fit.eigenvalues, "variance in the components"
+
+    def _blocks(
+        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
+    ) -> list[tuple[str, pd.DataFrame]]:
+        if not equations:
+            return []
+        names, width = self.equation_names, self._estimate.shape[1]
+        eigenvalues = self._interval_table(alpha, width * np.array(equations)).set_axis(names)
+        blocks = zip(names, super()._blocks(alpha, shown, equations), strict=True)
+        loadings = [(f"Loadings of {name}", table.iloc[1:]) for name, (_, table) in blocks]
+        return [("Eigenvalues", eigenvalues), *loadings]
+
+    def _facts(self) -> Facts:
+        how = "given" if self._fit.choice is None else f"chosen by {self._fit.choice}"
+        return [
+            ("No. Variables", len(self._fit.location)),
+            *super()._facts(),
+            *options.described(self._settings),
+            ("Components (K)", f"{self.n_components}, {how}"),
+        ]
+
+
+class ROBPCA(TableModel):
+    """Principal components that outliers cannot attract, for any number of columns.
+
+    Parameters
+    ----------
+    data : array_like, (n, p)
+        Numbers. There may be more columns than rows.
+    missing : {"raise", "drop"}
+        What to do with rows that have a missing value.
+    """
+
+    _needs = Needs("ROBPCA", response=False)
+    _results = ROBPCAResults
+
+    @options.spellchecked
+    def fit(
+        self,
+        *,
+        n_components: int | None = None,
+        support: float = 0.75,
+        scale: bool = False,
+        rng: options.Seed = None,
+        cov_type: str = "bootstrap",
+        cov_kwds: Mapping[str, Any] | None = None,
+    ) -> ROBPCAResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        n_components : int, optional
+            By default, chosen from the eigenvalues.
+        support : float or int
+            The share of rows, from 0.5 to 1, taken to be regular; or their number.
+        scale : bool
+            Divide each column by its robust standard deviation first.
+        rng : int or Generator, optional
+            By default, a fixed seed.
+        cov_type : {"bootstrap", "cluster"}
+        cov_kwds : dict, optional
+            ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+        """
+        n_components = options.optional_count("n_components", n_components)
+        settings: dict[str, Any] = {
+            "support": options.support(support),
+            "scale": options.flag("scale", scale),
+        }
+        plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
+        with naming_columns(rows):
+            fit = fit_robpca(rows.x, n_components, **settings, rng=plan.generator())
+        return ROBPCAResults(self, fit, settings, plan)._announced()

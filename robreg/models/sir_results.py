@@ -1,0 +1,291 @@
+"""The results of sliced inverse regression, classical or robust."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robreg import plots
+from robreg.estimators.link import Link, fit_link
+from robreg.estimators.sir import SIRFit
+from robreg.estimators.slicing import Response
+from robreg.exceptions import DataError
+from robreg.inference import sir as inference
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.intervals import Draws
+from robreg.inference.resampling import Refit
+from robreg.kernels.jit import Floats, Ints
+from robreg.models import options
+from robreg.models.basis import evaluate_basis
+from robreg.models.estimates import locate
+from robreg.models.frames import listing
+from robreg.models.hypotheses import PredictorTest
+from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
+from robreg.models.ranked import RankedResults
+from robreg.models.results import Facts, for_rows, naming_columns
+
+_EIGENVALUES_SHOWN = 5
+
+
+class SIRResults(RankedResults):
+    """The results of `SIR` and `TauSIR`. Only the second has outliers and diagnostics."""
+
+    _record = SIRFit
+    _fit: SIRFit
+    _classical_methods = ("likelihood",)
+
+    plot_ladle = plots.ladle
+    plot_link = plots.link
+    plot_scree = plots.scree
+
+    @property
+    def n_components(self) -> int:
+        """The number of directions, K. It is 0 if y was not found to depend on the predictors."""
+        return int(self._fit.n_components)
+
+    @property
+    def _rank(self) -> int:
+        return self.n_components
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The names of the directions: dir1, dir2, ..."""
+        return [f"dir{number + 1}" for number in range(self.n_components)]
+
+    @property
+    def _anchors(self) -> list[int]:
+        """The predictors that ``normalize`` named."""
+        return list(self._settings["normalize"]) if self.n_components else []
+
+    @property
+    def _change(self) -> Floats:
+        """The matrix (K, K) that turns the fit's indices into the normalised ones."""
+        return change_of_basis(self._fit.directions.T, self._anchors).T
+
+    @property
+    def _fixed(self) -> Ints:
+        return fixed_parameters(self._fit.directions.T.shape, self._anchors)
+
+    @property
+    def _estimate(self) -> Floats:
+        estimate = np.ascontiguousarray((self._fit.directions @ self._change).T)
+        estimate.ravel()[self._fixed] = estimate.ravel()[self._fixed].round() + 0.0
+        return estimate
+
+    @property
+    def directions(self) -> Any:
+        """The directions, (p, K).
+
+        Each index has unit (robust) variance and rises with y, unless ``normalize`` was given.
+        """
+        return self._by_column(self._estimate.T, self.equation_names)
+
+    @property
+    def center(self) -> Any:
+        """The centre of the predictors, at which the indices are 0, (p,)."""
+        return self._by_column(self._fit.center, "center")
+
+    @property
+    def eigenvalues(self) -> Any:
+        """Li's eigenvalues: the share of each index's variance that y explains, (p,)."""
+        values = self._fit.eigenvalues
+        return self._label(values, lambda: pd.RangeIndex(1, len(values) + 1), "eigenvalue")
+
+    @property
+    def scatter(self) -> Any:
+        """The covariance matrix of the predictors about their fitted means, (p, p)."""
+        return self._by_column(self._fit.scatter, self._sample.exog.index)
+
+    @property
+    def slice_means(self) -> Any:
+        """The fitted mean of the predictors in each slice, (H, p). None with a basis."""
+        means, classes = self._fit.slice_means, self._sample.classes
+        if means is None:
+            return None
+        slices = pd.RangeIndex(len(means), name="slice") if classes is None else classes
+        return self._label(means, slices, self._sample.exog.index)
+
+    @property
+    def slices(self) -> Any:
+        """Each row's slice, numbered from 0, (n,). None with a basis."""
+        _ = self._rows
+        return None if self._fit.slices is None else self._by_row(self._fit.slices, "slice")
+
+    @property
+    def llf(self) -> float:
+        """The normal log-likelihood of the predictors given the slices. For `SIR` only."""
+        if self._robust:
+            raise AttributeError("TauSIR has no likelihood, AIC or BIC. See test_dimension().")
+        return float(self._fit.llf)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. For `SIR` only."""
+        return -2 * self.llf + 2 * self._fit.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion. For `SIR` only."""
+        return float(-2 * self.llf + np.log(self.nobs) * self._fit.n_parameters)
+
+    @property
+    def indices(self) -> Any:
+        """The training rows' indices, (n, K)."""
+        return self.transform()
+
+    def transform(self, exog: Any = None) -> Any:
+        """Return the indices, ``(exog - center) @ directions``.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            Columns are matched by name. By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, K)
+            NaN for a row with a missing value.
+        """
+        rows = self._read(exog)
+        indices = self._fit.transform(rows.values)
+        indices = indices @ self._change if self._anchors else indices
+        return for_rows(rows, indices, self.equation_names)
+
+    @property
+    def _response(self) -> Response:
+        rows, slices = self._rows, self._settings["n_slices"]
+        return Response(rows.y[:, 0], rows.classes is not None, slices, self._memo.basis)
+
+    @property
+    def _link(self) -> Link:
+        if self._memo.link is None:
+            indices = self._fit.transform(self._rows.x)
+            weights = self._screening.weights if self._robust else None
+            self._memo.link = fit_link(indices, self._response, weights)
+        return self._memo.link
+
+    def _classes(self, codes: Floats) -> pd.Categorical:
+        whole = np.nan_to_num(codes, nan=-1).astype(np.int64)
+        return pd.Categorical.from_codes(whole, self._sample.classes)
+
+    def link(self, indices: Any) -> np.ndarray:
+        """Return the typical response, or the class, at indices (m, K) as from `transform`."""
+        values = np.asarray(indices, dtype=np.float64)
+        values = values[:, None] if values.ndim == 1 and self.n_components == 1 else values
+        if values.ndim != 2 or values.shape[1] != self.n_components:
+            raise DataError(f"indices must be (m, {self.n_components}); got {values.shape}.")
+        predicted = self._link.predict(values @ np.linalg.inv(self._change))
+        predicted[np.isnan(values).any(axis=1)] = np.nan
+        return predicted if self._sample.classes is None else np.asarray(self._classes(predicted))
+
+    def predict(self, exog: Any = None) -> Any:
+        """Predict the response by a robust smoother on the indices, or else its class.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            Columns are matched by name. By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray, (m,)
+            NaN for a row with a missing value.
+        """
+        rows, name = self._read(exog), self._sample.endog.index[0]
+        predicted = self._link.predict(self._fit.transform(rows.values))
+        if self._sample.classes is None:
+            return for_rows(rows, predicted, name)
+        classes = np.asarray(self._classes(rows.restore(predicted)))
+        return classes if rows.index is None else pd.Series(classes, rows.index.copy(), name=name)
+
+    def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
+        function, basis = self._settings["basis"], None
+        if y is not None and len(y) and callable(function):
+            basis = evaluate_basis(function, y[:, 0])
+        return self._fit.diagnose(x, y, basis)
+
+    def _refit(self) -> Refit:
+        return inference.refit_sir(self._fit, self._rows.x, self._response)
+
+    def _resample(self, n_jobs: int | None = None) -> Draws:
+        draws = super()._resample(n_jobs)
+        return normalized_draws(draws, self._anchors) if self._anchors else draws
+
+    def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
+        x, response = self._rows.x, self._response
+        return inference.test_dimension(self._fit, x, response, method, alpha, **resampling)
+
+    def test_predictors(self, terms: str | int | Sequence[str | int]) -> PredictorTest:
+        """Test whether terms can be left out: that they are in none of the directions.
+
+        The test depends neither on K nor on the basis of the subspace. It allows for the
+        clusters or blocks of these results.
+
+        Parameters
+        ----------
+        terms : str, int or list of either
+            Terms of the formula, such as a whole factor; or columns, by name or position.
+
+        Returns
+        -------
+        PredictorTest
+        """
+        names, known = self._regressors, self._terms
+        wanted: list[Any] = [terms] if np.isscalar(terms) else list(terms)  # type: ignore[arg-type]
+        if isinstance(terms, str) and terms not in known and terms not in names:
+            wanted = [part.strip() for part in terms.split("+")]
+        tested = {}
+        for term in wanted:
+            name = str(term) if str(term) in known else names[locate("terms", term, names)]
+            tested[name] = known.get(name) or [names.index(name)]
+        if not tested:
+            raise ValueError(f"terms is empty. Name some of {listing(list(known))}.")
+        columns = np.unique(np.concatenate(list(tested.values())))
+        with naming_columns(self._rows):
+            outcome = inference.test_predictors(
+                self._fit, self._rows.x, self._response, columns, self._scheme()
+            )
+        return PredictorTest(tuple(tested), *map(float, outcome))
+
+    def _facts(self) -> Facts:
+        regressors = self._fit.regressors
+        if regressors.edges is None:
+            facts: Facts = [("Basis functions", regressors.count)]
+        else:
+            facts = [
+                ("Slices" if self._sample.classes is None else "Classes", regressors.count + 1)
+            ]
+        facts += super()._facts()
+        facts += options.described(self._settings, "n_slices", "basis", "normalize")
+        if not self._robust:
+            facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]
+        leading = self._fit.eigenvalues[: min(regressors.count, _EIGENVALUES_SHOWN)]
+        eigenvalues = ("Eigenvalues", ", ".join(f"{value:.4f}" for value in leading))
+        return [*facts, *self._component_facts(), eigenvalues]
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        return [self._rank_table()]
+
+    def _notes(self) -> list[str]:
+        if self.n_components == 0:
+            note = (
+                "K = 0: the response was not found to depend on the predictors, so there are no "
+                "coefficients. Slicing cannot see a dependence that is symmetric, such as x²."
+            )
+        elif self._anchors:
+            names = ", ".join(self._regressors[anchor] for anchor in self._anchors)
+            note = f"Coefficients of {names} are fixed by normalize, so have no standard errors."
+        else:
+            variance = "robust variance" if self._robust else "variance"
+            note = (
+                f"Each index has unit {variance} and rises with the response. Only ratios of "
+                "its coefficients are identified."
+            )
+        return [*super()._notes(), note]
+
+    def _remember(self) -> None:
+        _ = self._link
+        super()._remember()
