@@ -1,0 +1,22 @@
+"""The plots behind the ``plot_*`` methods of results.
+
+Each draws on `ax`, or on a new figure, and returns the figure. Results are read through their
+public attributes only, and matplotlib is imported on use.
+"""
+
+from robreg.plots.components import cross_validation, ladle, scree
+from robreg.plots.predictors import coefficients, loadings, vip
+from robreg.plots.rows import distances, link, outlier_map, predictions
+
+__all__ = [
+    "coefficients",
+    "cross_validation",
+    "distances",
+    "ladle",
+    "link",
+    "loadings",
+    "outlier_map",
+    "predictions",
+    "scree",
+    "vip",
+]

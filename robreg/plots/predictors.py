@@ -1,0 +1,116 @@
+"""Plots with a value for each predictor: a curve for spectra, or else a named point each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from robreg.exceptions import DataError
+from robreg.kernels.jit import Floats
+from robreg.plots.canvas import GUIDE, axes, finish, legend_entry, plain, position_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMED = 40
+_NUMBERED_NAME = re.compile(r"(\D*)(\d+(?:\.\d+)?)(\D*)")
+
+
+def coefficients(
+    results: Any, ax: Axes | None = None, *, equation: int | str = 0, alpha: float = 0.05
+) -> Figure:
+    """Plot the slopes with their confidence intervals, as a band over wavelength for spectra.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    equation : int or str
+        The response or direction, by position or name.
+    alpha : float
+        One minus the level of the intervals, which hold for each coefficient alone.
+    """
+    names = results.equation_names
+    if not len(names):
+        raise DataError("This fit has no direction to plot. Give n_components to get one.")
+    position = position_of(equation, names, "equation")
+    view = results.equation(position)
+    slopes = slice(-results.model.exog.shape[1], None)
+    values = {names[position]: np.asarray(view.params)[slopes]}
+    interval = np.asarray(view.conf_int(alpha))[slopes]
+    quantity = f"Coefficient for {names[position]}, with {100 * (1 - alpha):g}% interval"
+    return _by_predictor(results, ax, values, quantity, 0, interval)
+
+
+def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> Figure:
+    """Plot the loadings.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    n_components : int
+        The most components to show.
+    """
+    columns = np.asarray(results.loadings).T[:n_components]
+    values = {f"component {number}": column for number, column in enumerate(columns, 1)}
+    return _by_predictor(results, ax, values, "Loading", 0)
+
+
+def vip(results: Any, ax: Axes | None = None) -> Figure:
+    """Plot each predictor's importance in the projection. Above 1 is more than average.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    """
+    values = {"VIP": np.asarray(results.vip)}
+    return _by_predictor(results, ax, values, "Variable importance in the projection", 1)
+
+
+def _by_predictor(
+    results: Any,
+    ax: Axes | None,
+    values: Mapping[str, Floats],
+    quantity: str,
+    guide: float,
+    interval: Floats | None = None,
+) -> Figure:
+    names = [str(label) for label in results.model.exog_labels]
+    if len(names) > _MOST_NAMED:
+        ax = axes(ax)
+        where, title = _wavelengths(names)
+        for label, curve in values.items():
+            (line,) = ax.plot(where, curve, linewidth=1.2, label=legend_entry(label))
+            if interval is not None:
+                ax.fill_between(where, *interval.T, color=line.get_color(), alpha=0.3, linewidth=0)
+        ax.axhline(guide, **GUIDE)
+        return finish(ax, title, quantity)
+
+    ax = axes(ax, height=max(2.5, 1 + 0.25 * len(names)))
+    rows = np.arange(len(names))
+    for label, points in values.items():
+        (line,) = ax.plot(points, rows, "o", label=legend_entry(label))
+        if interval is not None:
+            ax.hlines(rows, *interval.T, color=line.get_color())
+    ax.axvline(guide, **GUIDE)
+    ax.set_yticks(rows, [plain(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    return finish(ax, quantity, "")
+
+
+def _wavelengths(names: list[str]) -> tuple[Floats, str]:
+    """Return where to put each column: at the number in a name like "nm900", if ordered."""
+    parts = [match for name in names if (match := _NUMBERED_NAME.fullmatch(name))]
+    if len(parts) == len(names) and len({(part[1], part[3]) for part in parts}) == 1:
+        numbers = np.array([float(part[2]) for part in parts])
+        steps = np.diff(numbers)
+        if (steps > 0).all() or (steps < 0).all():
+            counting = numbers[0] <= 1 and (steps == 1).all()
+            return numbers, "Predictor" if counting else "Wavelength"
+    return np.arange(len(names), dtype=float), "Predictor, by position"
