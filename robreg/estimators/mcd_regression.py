@@ -43,7 +43,9 @@ def _decide(data: Data, support: float, rng: np.random.Generator) -> Verdict:
         variance = consistency(LEVEL, len(z) - data.n_tied) * count / df
         # A row left out is predicted from the others of its level, which may be few.
         levels = data.stacked[: data.n_tied]
-        leverage = (1 + geometry.squared_distances(levels, geometry.whitening(levels, weights))) / count
+        leverage = (
+            1 + geometry.squared_distances(levels, geometry.whitening(levels, weights))
+        ) / count
         variance *= 1 + np.minimum(leverage, 1.0) * (1 - weights)
         limit = predictive_quantile(RESIDUAL_LEVEL, q, df) * variance
         fitting = (geometry.squared_distances(z, transform[p:]) <= limit) & data.allowed

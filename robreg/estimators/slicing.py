@@ -119,12 +119,15 @@ def _edges(ordered: Floats, response: Response, p: int) -> Floats:
     rises = ordered[1:] != ordered[:-1]
     if np.count_nonzero(rises) < count:
         return ordered[:-1][rises]
-    # Cut at equal counts, then move each cut to the nearer end of the ties that it splits.
-    number = np.arange(1, count)
-    cuts = number * (n // count) + np.minimum(number, n % count)
-    low, high = (np.searchsorted(ordered, ordered[cuts], side=side) for side in ("left", "right"))
-    cuts = np.where((low > 0) & ((cuts - low <= high - cuts) | (high == n)), low, high)
-    return ordered[np.unique(cuts) - 1]
+    # Share what is left equally, and move each cut to the nearer end of the ties that it splits.
+    cuts = [0]
+    for left in range(count, 1, -1):
+        target = min(cuts[-1] - (cuts[-1] - n) // left, n - 1)
+        low, high = (int(ordered.searchsorted(ordered[target], side)) for side in ("left", "right"))
+        cut = low if low > cuts[-1] and (target - low <= high - target or high == n) else high
+        if cut < n:
+            cuts.append(cut)
+    return ordered[np.array(cuts[1:]) - 1]
 
 
 def _prepare_basis(basis: Floats) -> Regressors:

@@ -159,7 +159,9 @@ class Problem:
 
     def as_s_estimator(self) -> Problem:
         """Return the problem that minimises the M-scale itself."""
-        return replace(self, tuning=replace(self.tuning, c2=self.tuning.c1, tau0_squared=self.tuning.breakdown))
+        return replace(
+            self, tuning=replace(self.tuning, c2=self.tuning.c1, tau0_squared=self.tuning.breakdown)
+        )
 
     def solve(self, start: Floats, rank: int, stopping: tuple[float, int] = PRECISE) -> Solution:
         """Iterate from the weights `start`, (n,)."""

@@ -37,7 +37,9 @@ def fit_tau_regression(
         raise DataError(f"rank={rank} is too high for {p} predictors and {q} responses.")
 
     def decide(data: Data) -> Verdict:
-        problem = tau.regression_problem(data.z, p, data.allowed.astype(float), efficiency, breakdown)
+        problem = tau.regression_problem(
+            data.z, p, data.allowed.astype(float), efficiency, breakdown
+        )
         central = screen_rows(data.stacked, data.n_tied, data.usable, rng)
         start = data.with_full_rank(_s_estimate(problem.as_s_estimator(), data, central, rng))
         solution = problem.solve(start, q)

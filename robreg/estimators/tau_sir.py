@@ -258,21 +258,24 @@ def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Fla
     squares = metric.squares(z, ends, reach=100.0)
     squares /= chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
     kinds = np.zeros((2, len(aside)), dtype=bool)
-    for kind, rows in zip(kinds, (squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)), strict=True):
+    candidates = squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)
+    for kind, rows, reach in zip(kinds, candidates, (10.0, 3.0), strict=True):
         across = geometry.apply(metric.orthogonal, z.compress(rows, axis=1))
-        kind[aside] = rows & _evenly_spread(across, int(setup.active.sum()))
+        kind[aside] = rows & _evenly_spread(across, reach**2 / setup.active.sum())
     return kinds[0], kinds[1]
 
 
-def _evenly_spread(across: Floats, nobs: int) -> bool:
-    """Tell whether whitened residuals, (p, m), lie all round the fit, and so cannot pull it."""
+def _evenly_spread(across: Floats, fit_variance: float) -> bool:
+    """Tell whether whitened residuals, (p, m), lie all round the fit, and so cannot pull it.
+
+    `fit_variance` is that of the fit itself, as far along it as these rows are likely to lie.
+    """
     p, m = across.shape
     if p == 0 or m < 3:
         return True
     offset = across.mean(axis=1)
     variance = float(((across - offset[:, None]) ** 2).sum()) / (p * (m - 1))
-    # The second term allows for the fit's own error, five standard deviations along it.
-    allowed = chi2_quantile(SCREEN_LEVEL, p) * (variance / m + 25 / nobs)
+    allowed = chi2_quantile(SCREEN_LEVEL, p) * (variance / m + fit_variance)
     return variance > 0.25 and bool(offset @ offset <= allowed)
 
 

@@ -13,7 +13,7 @@ from robreg.inference.resampling import Refit
 from robreg.kernels import mcd as kernels
 from robreg.kernels.jit import Flags, Floats
 
-_CONCENTRATION_STEPS = 4
+_CONCENTRATION_STEPS = 10
 
 
 def retrim(
@@ -24,11 +24,11 @@ def retrim(
     steps: int,
     *,
     h: int = 0,
-    limit: float = 0.0,
+    limit: Floats | float = 0.0,
 ) -> Floats:
     """Return the rows that each replicate keeps, (b, n); see `kernels.mcd.retrim`."""
     kept = np.broadcast_to(start, prior.shape).astype(np.float64, order="C")
-    kernels.retrim(z, n_regressors, h, float(limit), steps, prior, kept)
+    kernels.retrim(z, n_regressors, h, limit * np.ones(len(prior)), steps, prior, kept)
     return kept
 
 
@@ -42,7 +42,11 @@ class _LocationAndScatter:
         kept = fit.screening.weights
         if fit.planes is None:
             kept = retrim(self.z, 0, prior, fit.raw_support, _CONCENTRATION_STEPS, h=fit.h)
-            kept = retrim(self.z, 0, prior, kept, 1, limit=reweighting_limit(n, p, fit.h))
+            # The subset holds h rows, but a share of the weight that varies, as a sample's would.
+            shares = (prior * kept).sum(axis=1) / prior.sum(axis=1)
+            factors = np.array([consistency(share, p) for share in shares])
+            limits = reweighting_limit(n, p, fit.h) * factors / consistency(fit.h / n, p)
+            kept = retrim(self.z, 0, prior, kept, 1, limit=limits)
         moments = geometry.moments_of_each(self.z, prior * kept)
         center, scale = fit.columns.center, fit.columns.scale
         location = center + scale * moments[:, 0, 1:]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -79,25 +79,16 @@ def _progress_bar(total: int, label: str) -> Any:
     return tqdm(total=total, desc=label, delay=_SECONDS_BEFORE_BAR, leave=False, disable=disable)
 
 
-@cache
-def _thread_pools() -> Any:
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> Any:
+    """Find the BLAS libraries. That is slow, and only an import can add one."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
-_limits_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@contextmanager
-def _single_threaded_blas() -> Iterator[None]:
-    # The limit is process-wide. Undoing limits newest first restores the caller's setting
-    # in whatever order overlapping runs finish.
-    with _limits_lock:
-        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _limits_lock:
-            _limits.pop().restore_original_limits()
+def _single_threaded_blas() -> AbstractContextManager[Any]:
+    # The limit is process-wide, so overlapping runs in other threads could leave it in place.
+    if threading.current_thread() is not threading.main_thread():
+        return nullcontext()
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")

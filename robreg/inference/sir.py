@@ -49,9 +49,7 @@ class _Directions:
         return directions / self.scale
 
 
-def refit_sir(
-    fit: sir.SIRFit, x: Floats, response: Response
-) -> Refit:
+def refit_sir(fit: sir.SIRFit, x: Floats, response: Response) -> Refit:
     """Return the refit of the directions, one equation each. The slices stay as they are."""
     r, problem, tilt = fit.regressors.count, None, 1.0
     if fit.robust is None or fit.screening is None:

@@ -194,13 +194,13 @@ def _mark_exchange(
 
 @kernel
 def retrim(
-    z: Floats, n_regressors: int, h: int, limit: float, steps: int, prior: Floats, kept: Floats
+    z: Floats, n_regressors: int, h: int, limit: Floats, steps: int, prior: Floats, kept: Floats
 ) -> None:
     """Decide anew, `steps` times, which observations each bootstrap replicate keeps.
 
     Moments are weighted by `prior * kept`, each (b, n). Distances are those of the residuals
     on the first `n_regressors` variables. The `h` nearest are kept or, if `h` is 0, those
-    within the squared distance `limit`. `kept` is updated.
+    within the squared distance `limit`, (b,). `kept` is updated.
     """
     p, n = z.shape
     factor, transform = np.empty((p + 1, p + 1)), np.empty((p + 1, p + 1))
@@ -213,6 +213,6 @@ def retrim(
             add_moments(z, weights, moments)
             whiten(moments, factor, transform)
             squared_distances(z, transform[n_regressors + 1 :], distances)
-            edge = kth_smallest(distances, h - 1, weights) if h else limit / moments[0, 0]
+            edge = kth_smallest(distances, h - 1, weights) if h else limit[b] / moments[0, 0]
             for i in range(n):
                 kept[b, i] = 1.0 if distances[i] <= edge else 0.0

@@ -1,0 +1,8 @@
+"""Run the whole study of coverage and test levels: ``python -m tests.benchmarks.calibration``."""
+
+from tests.benchmarks import calibration_coverage, calibration_pls, calibration_tests
+
+if __name__ == "__main__":
+    calibration_coverage.main()
+    calibration_tests.main()
+    calibration_pls.main()

@@ -1,0 +1,75 @@
+"""How often the tests for K and for predictors reject a true null, and how often K is found."""
+
+import itertools
+
+import numpy as np
+
+import robreg as rr
+from tests.benchmarks.calibration_coverage import percent
+from tests.benchmarks.speed_timing import print_table, verdict
+from tests.designs import bad_leverage, index_model
+
+REPEATS = 1000
+REPLICATES = 99
+TESTS = ("asymptotic", "bootstrap", "permutation")
+DESIGNS = {
+    "normal": {},
+    "dummies": {"tails": "dummies"},
+    "t₃": {"tails": "t3"},
+    "10% outliers": {"share": 0.1, "distance": 10},
+}
+
+
+def rejections(fit, k, rng):
+    tests = (fit.test_dimension(method=method, reps=REPLICATES, rng=rng) for method in TESTS)
+    return [test.table["pvalue"][k] <= 0.05 for test in tests]
+
+
+def level_row(cells, rejected):
+    mean = np.mean(rejected, axis=0)
+    return [*cells, *percent(mean), verdict(((mean >= 0.03) & (mean <= 0.075)).all())]
+
+
+def level_rows():
+    fits = [(rr.SIR, "normal"), (rr.SIR, "dummies"), *((rr.TauSIR, name) for name in DESIGNS)]
+    for (model, design), k in itertools.product(fits, (0, 1)):
+        rng, rejected = np.random.default_rng(51), []
+        for _ in range(REPEATS):
+            x, y, _, _ = index_model(rng, 400, 10, k, **DESIGNS[design])
+            fit = model(y, x).fit(n_components=1)
+            left_out = (fit.test_predictors(terms).pvalue for terms in (["x5"], ["x7", "x8", "x9"]))
+            rejected.append(rejections(fit, k, rng) + [pvalue <= 0.05 for pvalue in left_out])
+        yield level_row([model.__name__, design, f"{k}"], rejected)
+
+
+def rank_rows():
+    for share in (0.0, 0.1):
+        rng, rejected = np.random.default_rng(52), []
+        for _ in range(REPEATS):
+            x, y, _, _ = bad_leverage(rng, 200, 5, 3, share)
+            rejected.append(rejections(rr.TauRegression(y, x).fit(), 1, rng))
+        yield level_row([f"{share:.0%}"], rejected)
+
+
+def choice_rows():
+    for (n, k), design in itertools.product([(400, 0), (400, 1), (1000, 2)], DESIGNS):
+        rng, right = np.random.default_rng(53), []
+        for _ in range(REPEATS // 2):
+            x, y, _, _ = index_model(rng, n, 10, k, **DESIGNS[design])
+            fit = rr.TauSIR(y, x).fit()
+            others = [fit.test_dimension(method="bic"), fit.test_dimension(method="ladle", reps=49)]
+            right.append([found.n_components == k for found in (fit, *others, rr.SIR(y, x).fit())])
+        yield [f"{n}", f"{k}", design, *percent(np.mean(right, axis=0))]
+
+
+def main():
+    tests = [name.capitalize() for name in TESTS]
+    headings = ["Model", "Predictors", "K", *tests, "One predictor", "Three", "3 to 7.5"]
+    print_table("Rejections of a true null at 5%", headings, level_rows())
+    print_table("The rank of a τ regression", ["Outliers", *tests, "3 to 7.5"], rank_rows())
+    headings = ["n", "K", "Predictors", "τ-SIR default", "τ-SIR BIC", "τ-SIR ladle", "SIR default"]
+    print_table("How often K is found", headings, choice_rows())
+
+
+if __name__ == "__main__":
+    main()
