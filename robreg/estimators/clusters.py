@@ -13,6 +13,7 @@ from scipy import special
 from robreg.estimators import geometry
 from robreg.estimators.cutoffs import chi2_quantile
 from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.order import best_splits
 
 _POWER_STEPS = 5
 _SPLIT_STEPS = 2
@@ -73,7 +74,8 @@ def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats
     # In whitened data a group's mean is the direction that tells it best from the rest.
     for _ in range(_SPLIT_STEPS):
         projected = directions @ white
-        directions = _unit((projected > _best_splits(projected)[0][:, None]) @ white.T)
+        upper = projected > _best_splits(projected)[0][:, None]
+        directions = _unit(upper.astype(np.float64) @ white.T)
     projected = directions @ white
     splits, explained = _best_splits(projected)
     for best in np.argsort(-explained)[:3]:
@@ -104,14 +106,14 @@ def find_end_group(z: Floats, basis: Flags, y: Floats) -> tuple[float, float] | 
     if n < 2 * (p + 2 * _FEWEST_AT_END):
         return None
     explained = _explained_by_cuts(white, y[order])
+    m = np.arange(1, n // 2)
+    chance = n / (m * (n - m))
+    least = np.where(m >= _FEWEST_AT_END, (_LEAST_END_SEPARATION + m**-0.5) ** 2, np.inf)
     for sign in (-1, 1):
         ordered, values, shares = white[:, ::-sign], sign * y[order][::-sign], explained[::-sign]
-        m = np.arange(1, n // 2)
         shares = shares[: len(m)]
-        # The groups' distance within groups, less what chance adds to it.
-        squares = shares / (1 - shares + 1e-12) * (n - p - 3) * n / (m * (n - m))
-        separation = np.sqrt(np.maximum(squares - p * n / (m * (n - m)), 0.0))
-        clear = (separation - m**-0.5 > _LEAST_END_SEPARATION) & (m >= _FEWEST_AT_END)
+        # The two parts' squared distance within parts, less what chance adds to it.
+        clear = (shares / (1 + 1e-12 - shares) * (n - p - 3) - p) * chance > least
         if not clear.any():
             continue
         size = int(m[np.argmax(shares * clear)])
@@ -137,17 +139,14 @@ def _explained_by_cuts(white: Floats, ordered_y: Floats) -> Floats:
 
 
 def _unit(directions: Floats) -> Floats:
-    return directions / (np.sqrt((directions * directions).sum(axis=1, keepdims=True)) + 1e-300)
+    return directions / (np.sqrt(np.einsum("sj,sj->s", directions, directions))[:, None] + 1e-300)
 
 
 def _best_splits(projected: Floats) -> tuple[Floats, Floats]:
     """Return where to split each standardised projection in two, and the variance explained."""
-    s, n = projected.shape
-    ordered = np.sort(projected, axis=1)
-    below = np.arange(1.0, n)
-    explained = np.cumsum(ordered[:, :-1], axis=1) ** 2 / (below * (n - below))
-    each, at = np.arange(s), explained.argmax(axis=1)
-    return (ordered[each, at] + ordered[each, at + 1]) / 2, explained[each, at]
+    splits, explained = np.empty((2, len(projected)))
+    best_splits(projected, splits, explained)
+    return splits, explained
 
 
 def _cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> float | None:

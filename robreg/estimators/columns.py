@@ -20,6 +20,7 @@ _FEWEST_TIES = 4
 _COMMON_SHARE = 0.15
 _MOST_LEVELS = 10
 _CODE_DISTANCE = 20.0
+_ROWS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,14 @@ class Columns:
         order.standardise(x, positions, self.center, self.scale, out)
         return out
 
+    def standardise_pair(self, x: Floats, y: Floats) -> Floats:
+        """Do as `standardise` for the columns of `x` followed by those of `y`."""
+        p = x.shape[1]
+        z = np.empty((p + y.shape[1], len(x)))
+        order.standardise(x, np.arange(p), self.center, self.scale, z[:p])
+        order.standardise(y, np.arange(y.shape[1]), self.center[p:], self.scale[p:], z[p:])
+        return z
+
     def groupings(self, x: Floats) -> Floats:
         """Return the tied columns as bounded regressors for the other columns' means, (k, n).
 
@@ -76,6 +85,8 @@ class Columns:
 
     def tied_distance(self, x: Floats) -> Floats:
         """Return each row's largest step in a tied column, (n,). Above `WILD` it is wild."""
+        if not self.tied.any():
+            return np.broadcast_to(0.0, len(x))
         return np.abs(self.standardise(x, self.tied)).max(axis=0, initial=0.0)
 
     def first(self, count: int) -> Columns:
@@ -145,7 +156,9 @@ def require_full_rank(moments: Floats, positions: Ints | None = None) -> None:
 
 
 def _summarise(x: Floats) -> Floats:
-    ordered = np.array(x.T, order="C")
+    ordered = np.empty(x.shape[::-1])
+    for start in range(0, len(x), _ROWS_IN_CACHE):
+        ordered[:, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
     ordered.sort(axis=1)
     summary = np.empty((4, x.shape[1]))
     order.summarise_sorted(ordered, summary)

@@ -97,11 +97,11 @@ def subset_size(support: float, n: int, p: int) -> int:
     return int(support)
 
 
-def require_rows(n: int, p: int, what: str) -> None:
-    """Raise a `DataError` unless `n` rows are enough for a scatter matrix of `p` columns."""
-    if n < p + 2:
+def require_rows(n: int, p: int, what: str, spare: int = 2) -> None:
+    """Raise a `DataError` unless `n` rows exceed `p` columns by `spare`."""
+    if n < p + spare:
         raise DataError(
-            f"{what} needs at least {p + 2} rows for these {p} columns, and has {n}. For wide "
+            f"{what} needs at least {p + spare} rows for these {p} columns, and has {n}. For wide "
             "data use RSIMPLS or SIMPLS (with a response) or ROBPCA (without)."
         )
 

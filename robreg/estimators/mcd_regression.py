@@ -55,7 +55,7 @@ def _decide(data: Data, support: float, rng: np.random.Generator) -> Verdict:
 
 def _joint_mcd(data: Data, responses: Floats, support: float, rng: np.random.Generator) -> Flags:
     """Return the rows that the reweighted MCD of the continuous predictors and responses keeps."""
-    z = np.vstack([data.stacked, responses]) if data.n_tied else data.z
+    z = data.with_responses(responses)
     continuous, n = data.p - data.n_tied, z.shape[1]
     size = mcd.subset_size(support, n, len(z) - data.n_tied)
     rows = data.allowed

@@ -67,19 +67,24 @@ class RegressionFit:
 
     def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
         """Return the diagnostics of new rows; those of the predictors alone if `y` is None."""
+        predictors = self.columns.first(len(self.coef))
+        z = None if y is None else self.columns.standardise_pair(x, y)
+        return self.diagnose_standardised(x, z, predictors.continuous_after_groupings(x))
+
+    def diagnose_standardised(
+        self, x: Floats, z: Floats | None, stacked: Floats
+    ) -> dict[str, Floats]:
+        """Do as `diagnose`, given also the standardised forms that `Data` holds."""
         found, p = {}, len(self.coef)
-        if y is not None:
-            z = self.columns.standardise(np.hstack([x, y]))
+        if z is not None:
             residuals = z[p:] - geometry.apply(self.effects, z[:p])
             squares = geometry.squared_distances(residuals, self.residual_transform)
             on_plane = True if self.planes is None else self.planes.hold(z)
             found["residual_distance"] = np.where(on_plane, np.sqrt(squares), np.inf)
-        predictors = self.columns.first(p)
-        stacked = predictors.continuous_after_groupings(x)
         leverage = geometry.squared_distances(stacked, self.leverage_transform)
         found["leverage_distance"] = np.sqrt(leverage)
-        if predictors.tied.any():
-            found["tied_distance"] = predictors.tied_distance(x)
+        if self.columns.tied.any():
+            found["tied_distance"] = self.columns.first(p).tied_distance(x)
         return found
 
 
@@ -124,6 +129,10 @@ class Data:
         size = np.where(self.usable, np.einsum("ji,ji->i", self.z, self.z), np.inf)
         return geometry.restore_rank(self.z[: self.p], weights, size)
 
+    def with_responses(self, responses: Floats) -> Floats:
+        """Return `stacked` above the responses, which are those of `z` unless a column is tied."""
+        return np.vstack([self.stacked, responses]) if self.n_tied else self.z
+
     def restricted(self, rows: Flags) -> Data:
         """Return the same data with only `rows` allowed."""
         return replace(self, allowed=self.allowed & rows, usable=self.usable & rows)
@@ -157,20 +166,23 @@ def fit_regression(
 ) -> RegressionFit:
     """Fit `y`, (n, q), on `x`, (n, p), by least squares under the weights that `method` finds."""
     (n, p), q = x.shape, y.shape[1]
-    require_rows(n, p + q, name)
+    require_rows(n, p, name, spare=1)
+    if n < p + q + 2:  # too few rows to outvote any one of them
+        method = _trust_all
     responses = describe_columns(y)
     if responses.constant.any():
         message = "The response {columns} is constant."
         raise ColumnError(message, np.flatnonzero(responses.constant), "endog")
 
     def attempt(columns: Columns) -> tuple[Data, Verdict, Hyperplanes | None]:
-        z = columns.followed_by(responses).standardise(np.hstack([x, y]))
+        z = columns.followed_by(responses).standardise_pair(x, y)
         stacked = columns.continuous_after_groupings(x) if columns.tied.any() else z[:p]
         tame = geometry.not_gross(z, (n + p + q + 1) // 2)
         require_independent(z[:p], tame)
         allowed = columns.tied_distance(x) <= WILD
         data = Data(z=z, stacked=stacked, columns=columns, allowed=allowed, usable=tame & allowed)
-        require_rows(int(data.usable.sum()), p + q, f"{name}, once wild values are set aside,")
+        what = f"{name}, once wild values are set aside,"
+        require_rows(int(data.usable.sum()), p, what, spare=min(q + 2, n - p))
         return data, *_allowing_for_exact_fit(data, method)
 
     (data, verdict, planes), of_x = fit_around_degeneracy(x, attempt)
@@ -215,8 +227,7 @@ def fit_regression(
         leverage_transform=geometry.whitening(data.stacked, verdict.central)[data.n_tied :],
         planes=planes,
     )
-    del data, z, residuals  # diagnose stacks the data anew
-    diagnostics = fit.diagnose(x, y)
+    diagnostics = fit.diagnose_standardised(x, z, data.stacked)
     screening = Screening(
         cutoffs={name: limits[name] for name in diagnostics},
         decisive=tuple(name for name in diagnostics if name != "leverage_distance"),
@@ -229,13 +240,16 @@ def fit_regression(
 def effects_of_rank(moments: Floats, p: int, rank: int) -> Floats:
     """Return intercepts and slopes, (b, q, 1 + p), from a stack of moments of (1, x, y)."""
     if rank >= min(p, moments.shape[-1] - p - 1):
-        return np.linalg.solve(moments[:, : p + 1, : p + 1], moments[:, : p + 1, p + 1 :]).swapaxes(
-            1, 2
-        )
+        solved: Floats = np.linalg.solve(moments[:, : p + 1, : p + 1], moments[:, : p + 1, p + 1 :])
+        return solved.swapaxes(1, 2)
     contrasts = canonical_pairs(moments, p).contrasts[..., :rank]
     slopes = geometry.covariance_of(moments)[:, p:, :p] @ contrasts @ contrasts.swapaxes(1, 2)
     intercepts = moments[:, p + 1 :, :1] - slopes @ moments[:, 1 : p + 1, :1]
     return np.concatenate([intercepts, slopes], axis=2)
+
+
+def _trust_all(data: Data) -> Verdict:
+    return Verdict(weights=data.usable.astype(float), factor=1.0, central=data.usable)
 
 
 def _allowing_for_exact_fit(

@@ -17,7 +17,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 
 SCREEN_LEVEL = 0.999
 
-_RANDOM_STARTS = 10
+_RANDOM_STARTS = 8
 _MOST_CLUSTERS = 4
 _MEDIAN_STEPS = 10
 
@@ -129,7 +129,7 @@ def _screen(z: Floats, usable: Flags, rng: np.random.Generator, y: Floats | None
         if searched:
             break
         rest = sample.compress(remaining, axis=1)
-        members, moments = subsets.search(rest, h, _RANDOM_STARTS, rng, finalists=1)
+        members, moments = subsets.search(rest, h, _RANDOM_STARTS, rng, thorough=False)
         transform = geometry.factorise(moments[0] / h)[1][1:]
         if not transform.diagonal(1).all() and (planes := Hyperplanes.through(rest, members[0])):
             raise DegenerateError(planes.variables, usable & planes.hold(z))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Response:
     n_slices: int | None = None
     basis: Floats | None = None
 
-    @property
+    @cached_property
     def grouped(self) -> bool:
         """Whether the values stand for real groups: classes, or just two numbers."""
         return self.categorical or bool(((self.y == self.y.min()) | (self.y == self.y.max())).all())
@@ -60,7 +61,9 @@ class Regressors:
     @property
     def count(self) -> int:
         """The number of regressors: one less than the number of slices."""
-        return len(self.edges) if self.edges is not None else int(np.sum(self.independent))
+        return (
+            len(self.edges) if self.edges is not None else int(np.asarray(self.independent).sum())
+        )
 
     def slices(self, y: Floats) -> Ints | None:
         """Return each row's slice, or None for a basis."""

@@ -50,11 +50,15 @@ def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> F
 
 
 def search(
-    z: Floats, h: int, n_random: int, rng: np.random.Generator, finalists: int = _FINALISTS
+    z: Floats, h: int, n_random: int, rng: np.random.Generator, *, thorough: bool = True
 ) -> tuple[Floats, Floats]:
-    """Return the best subsets of `z` found, (s, n), and their moments, best first."""
+    """Return the best subsets of `z` found, (s, n), and their moments, best first.
+
+    A search that is not `thorough` only seeks a subset free of outliers, in data whose clusters
+    have been taken out.
+    """
     p, n = z.shape
-    members = _starts(z, n_random, 1 - h / n, rng)
+    members = _starts(z, n_random, 1 - h / n if thorough else 0.0, rng)
     moments = np.zeros((len(members), p + 1, p + 1))
     # The last start hangs on the coordinates, so it must win clearly to win at all.
     handicap = np.zeros(len(members))
@@ -64,11 +68,11 @@ def search(
         # Here far rows cost a subset less than the wider choice gains it, so bar such subsets.
         distances = geometry.squared_distances(z, geometry.factorise(moments[-1] / h)[1][1:])
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
-    best = np.unique(log_dets.round(8), return_index=True)[1][:finalists]
+    best = np.unique(log_dets.round(8), return_index=True)[1][: _FINALISTS if thorough else 1]
     best = best[log_dets[best] < np.inf]
     members, moments, log_dets = members[best], moments[best], log_dets[best]
     if log_dets[0] > -np.inf:
-        log_dets = _concentrate(z, h, members, moments, _MOST_STEPS, finalists > 1)[0]
+        log_dets = _concentrate(z, h, members, moments, _MOST_STEPS if thorough else 5, thorough)[0]
         log_dets += handicap[best]
     order = np.argsort(log_dets.round(8), kind="stable")
     return members[order], moments[order]
@@ -90,9 +94,9 @@ def _starts(z: Floats, n_random: int, trimmed: float, rng: np.random.Generator) 
         white = geometry.apply(geometry.whitening(z, everyone), z)
         projected = telling_directions(white) @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
-        starts.append((projected - location[:, None]) ** 2 <= 9 * variance[:, None])
+        starts.append(1.0 * ((projected - location[:, None]) ** 2 <= 9 * variance[:, None]))
     starts.append(_nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)[None])
-    return np.concatenate(starts, dtype=np.float64)
+    return np.concatenate(starts)
 
 
 def _nearest(distances: Floats, h: int) -> Floats:

@@ -16,9 +16,10 @@ from robreg.estimators import geometry
 from robreg.exceptions import ConvergenceWarning
 from robreg.kernels import rho
 from robreg.kernels import tau as kernels
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats
 
-PRECISE = (1e-8, 2000)
+# The tolerance on the length of the change in the weights, and the most steps.
+PRECISE = (1e-7, 2000)
 ROUGH = (1e-2, 50)
 
 _FIRST_STEPS = (0.0, 3)
@@ -163,7 +164,9 @@ class Problem:
             self, tuning=replace(self.tuning, c2=self.tuning.c1, tau0_squared=self.tuning.breakdown)
         )
 
-    def solve(self, start: Floats, rank: int, stopping: tuple[float, int] = PRECISE) -> Solution:
+    def solve(
+        self, start: Floats | Flags, rank: int, stopping: tuple[float, int] = PRECISE
+    ) -> Solution:
         """Iterate from the weights `start`, (n,)."""
         weights = (start * self.active)[None]
         transforms, outcomes = self._iterate(weights, rank, stopping)

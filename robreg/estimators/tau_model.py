@@ -55,29 +55,28 @@ class Metric:
     ----------
     transform : ndarray, (continuous, 1 + rows of z)
         Gives the whitened residuals.
-    orthogonal : ndarray, (continuous - K, 1 + rows of z)
-        Gives their part at right angles to the fitted means, in which y plays no role.
+    first, count : int
+        Where the regressors' columns start in it, and how many they are.
+    rank : int
+        K.
     tails : ndarray, (2, continuous), or None
         The whitened offsets of the first and the last slice. A slice's mean stands for all its
         rows, but the ends reach outward, and a row that does so is not outlying.
     """
 
     transform: Floats
-    orthogonal: Floats
+    first: int
+    count: int
+    rank: int
     tails: Floats | None
 
-    @classmethod
-    def of(cls, transform: Floats, regressors: slice, k: int, shares: Floats | None) -> Metric:
-        """Build it from a τ solution. `shares`, (H - 1,), is given if the slices have tails."""
-        effects = -transform[:, regressors]
-        across = np.linalg.svd(effects)[0][:, k:].T @ transform
+    def orthogonal(self) -> Floats:
+        """Return what gives the residuals' part at right angles to the fitted means, free of y."""
+        regressors = slice(self.first, self.first + self.count)
+        across = np.linalg.svd(self.transform[:, regressors])[0][:, self.rank :].T @ self.transform
         across[:, regressors] = 0.0
         # Rotating the rows into a triangle leaves lengths alone, and suits the kernel.
-        orthogonal = np.linalg.qr(across[::-1, ::-1], mode="r")[::-1, ::-1].copy()
-        tails = None
-        if shares is not None and k:
-            tails = np.array([-effects @ shares, effects[:, -1] - effects @ shares])
-        return cls(transform=transform, orthogonal=orthogonal, tails=tails)
+        return np.flip(np.linalg.qr(np.flip(across), mode="r")).copy()
 
     def squares(self, z: Floats, ends: list[Flags], reach: float = TAIL_REACH) -> Floats:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""
@@ -87,9 +86,9 @@ class Metric:
         for tail, rows in zip(self.tails, ends, strict=True):
             length = tail @ tail + 1e-300
             along = geometry.apply(tail @ self.transform, z)[rows]
-            outward = np.clip(along / length, 0.0, reach)
+            outward = np.minimum(np.maximum(along / length, 0.0), reach)
             squares[rows] -= outward * (2 * along - outward * length)
-        return np.maximum(squares, 0.0)
+        return np.maximum(squares, 0.0, out=squares)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +108,7 @@ class TauModel:
         The rows that passed the screen, which does not depend on K.
     active : ndarray of bool, (n,)
         The rows that took part in the last τ iteration.
-    least : ndarray, (n,)
+    least : ndarray, (n,), or None
         The weights that rows in the tails kept whatever their distance.
     """
 
@@ -121,7 +120,7 @@ class TauModel:
     screen: bool
     screened: Flags = per_row()
     active: Flags = per_row()
-    least: Floats = per_row()
+    least: Floats | None = per_row()
 
     def diagnose(
         self, x: Floats, y: Floats | None, basis: Floats | None, regressors: Regressors
@@ -141,7 +140,7 @@ class TauModel:
         if self.metric is not None:
             if y is not None and regressors is not None:
                 found["distance"] = np.sqrt(self.metric.squares(z, regressors.ends(y)))
-            across = geometry.squared_distances(z, self.metric.orthogonal)
+            across = geometry.squared_distances(z, self.metric.orthogonal())
             found["orthogonal_distance"] = np.sqrt(across)
         if y is not None and self.response_range is not None:
             found["response_distance"] = self.response_range.distance(y)

@@ -57,7 +57,7 @@ def _s_estimate(
     """Return 1 for the rows that an S-estimate fits, else 0."""
     z, q = data.z, problem.n_responses
     try:
-        joint = screen_rows(np.vstack([data.stacked, z[data.p :]]), data.n_tied, central, rng)
+        joint = screen_rows(data.with_responses(z[data.p :]), data.n_tied, central, rng)
     except DegenerateError as exact:
         joint = exact.rows
     positions = geometry.canonical_sample(z, data.usable, subsets.sample_size(len(z)))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from robreg.estimators import geometry, sir, subsets, tau
+from robreg.estimators import geometry, sir, tau
 from robreg.estimators.columns import WILD, Columns, require_full_rank, require_independent
 from robreg.estimators.cutoffs import chi2_quantile, predictive_quantile
 from robreg.estimators.mcd import require_rows
@@ -24,7 +24,6 @@ from robreg.estimators.tau_model import WILD_RESPONSE, Metric, ResponseRange, Ta
 from robreg.kernels.jit import Flags, Floats
 
 _FLAG_LEVEL = 0.99
-_RANDOM_STARTS = 20
 # Heavy tails are taken back up to this multiple of the squared distance that flags a row.
 _HEAVY_TAIL = 6.0
 _WORTH_RESLICING = 0.01
@@ -41,8 +40,8 @@ class Setup:
     z : ndarray, (p + r, n)
         The tied columns' groupings, the regressors, and the continuous columns.
     active : ndarray of bool, (n,)
-    start : ndarray, (n,)
-        Weights that no outlier has.
+    start : ndarray of bool, (n,)
+        Rows among which there is no outlier.
     """
 
     x: Floats
@@ -51,7 +50,7 @@ class Setup:
     regressors: Regressors
     z: Floats
     active: Flags
-    start: Floats
+    start: Flags
     efficiency: float
     breakdown: float
 
@@ -92,7 +91,7 @@ class Setup:
         return 1 + tuning.tilt * np.minimum(squares, tuning.c2**2)
 
     def solve(
-        self, k: int, start: Floats, least: Floats | None = None, *, rough: bool = False
+        self, k: int, start: Floats | Flags, least: Floats | None = None, *, rough: bool = False
     ) -> tau.Solution:
         """Run the τ iteration with `k` directions."""
         assert self.problem is not None
@@ -107,11 +106,14 @@ class Setup:
 
     def metric(self, solution: tau.Solution, k: int, *, tails: bool) -> Metric:
         """Return the distances that `solution` defines."""
-        rows = slice(self.n_tied, self.n_tied + self.regressors.count)
-        shares = None
-        if tails and self.regressors.edges is not None and not self.response.grouped:
-            shares = self.z[rows] @ solution.weights / solution.weights.sum()
-        return Metric.of(solution.transform, slice(rows.start + 1, rows.stop + 1), k, shares)
+        first, count, offsets = self.n_tied, self.regressors.count, None
+        if tails and k and self.regressors.edges is not None and not self.response.grouped:
+            shares = self.z[first : first + count] @ solution.weights / solution.weights.sum()
+            effects = -solution.transform[:, 1 + first :][:, :count]
+            offsets = np.array([-effects @ shares, effects[:, -1] - effects @ shares])
+        return Metric(
+            transform=solution.transform, first=1 + first, count=count, rank=k, tails=offsets
+        )
 
 
 def fit_tau_sir(
@@ -124,8 +126,7 @@ def fit_tau_sir(
     rng: np.random.Generator,
 ) -> sir.SIRFit:
     """Fit τ-SIR to `x`, (n, p). `n_components` may be a function that chooses it."""
-    require_rows(*x.shape, "TauSIR")
-    make_regressors(response, x.shape[1])  # errors about the response come before any work
+    require_rows(len(x), x.shape[1], "TauSIR")
     response_range = None if response.grouped else ResponseRange.of(response.y)
 
     def attempt(columns: Columns) -> sir.SIRFit:
@@ -136,8 +137,7 @@ def fit_tau_sir(
         if setup.problem is None:
             return _finish(setup, model, k, None)
         if not screen:
-            solution = _lowest_minimum(setup, k, rng)
-            return _finish(setup, model, k, solution)
+            return _finish(setup, model, k, _published(setup, k))
         solution = setup.solve(k, setup.start, rough=True)
         explained, diffuse = _second_thoughts(setup, model, setup.metric(solution, k, tails=True))
         setup = replace(setup, active=setup.active | explained | diffuse)
@@ -175,7 +175,7 @@ def make_setup(
         regressors=regressors,
         z=z,
         active=active,
-        start=start.astype(float),
+        start=start,
         efficiency=model.efficiency,
         breakdown=model.breakdown,
     )
@@ -186,10 +186,8 @@ def screened_setup(x: Floats, response: Response, model: TauModel) -> Setup:
     active = model.screened if model.screen else model.columns.tied_distance(x) <= WILD
     regressors = make_regressors(response, x.shape[1], active if model.screen else None)
     setup = make_setup(x, response, model, regressors, active)
-    start = setup.with_full_rank(setup.start)
-    return (
-        setup if start is setup.start else replace(setup, start=start, active=active | (start > 0))
-    )
+    start = setup.with_full_rank(setup.start.astype(float)) > 0
+    return replace(setup, start=start, active=active | start)
 
 
 def _screen(
@@ -227,21 +225,15 @@ def _screen(
         screen=screen,
         screened=keep,
         active=keep,
-        least=np.zeros(len(x)),
+        least=None,
     )
 
 
-def _lowest_minimum(setup: Setup, k: int, rng: np.random.Generator) -> tau.Solution:
-    """Search for the global minimum, which is the estimator as published."""
-    assert setup.problem is not None
-    z, n = setup.z, len(setup.active)
-    usable = setup.active & geometry.not_gross(z, n // 2)
-    positions = geometry.canonical_sample(z[-setup.problem.n_responses :], usable, n)
-    count = min(_RANDOM_STARTS, 100_000 // n)
-    starts = np.zeros((count + 2, n))
-    starts[0], starts[1] = setup.start, usable
-    starts[2:, positions] = subsets.random_subsets(len(positions), 2 * len(z), count, rng)
-    return setup.solve(k, setup.problem.search(starts, k).weights)
+def _published(setup: Setup, k: int) -> tau.Solution:
+    """Return the lower of the minima reached from the screened rows and from all rows."""
+    everyone = geometry.not_gross(setup.z, len(setup.active) // 2)
+    starts = (setup.solve(k, start, rough=True) for start in (setup.start, everyone))
+    return setup.solve(k, min(starts, key=lambda found: found.objective).weights)
 
 
 def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Flags, Flags]:
@@ -260,8 +252,10 @@ def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Fla
     kinds = np.zeros((2, len(aside)), dtype=bool)
     candidates = squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)
     for kind, rows, reach in zip(kinds, candidates, (10.0, 3.0), strict=True):
-        across = geometry.apply(metric.orthogonal, z.compress(rows, axis=1))
-        kind[aside] = rows & _evenly_spread(across, reach**2 / setup.active.sum())
+        kind[aside] = rows
+        if np.count_nonzero(rows) >= 3:
+            across = geometry.apply(metric.orthogonal(), z.compress(rows, axis=1))
+            kind &= _evenly_spread(across, reach**2 / setup.active.sum())
     return kinds[0], kinds[1]
 
 
@@ -271,7 +265,7 @@ def _evenly_spread(across: Floats, fit_variance: float) -> bool:
     `fit_variance` is that of the fit itself, as far along it as these rows are likely to lie.
     """
     p, m = across.shape
-    if p == 0 or m < 3:
+    if p == 0:
         return True
     offset = across.mean(axis=1)
     variance = float(((across - offset[:, None]) ** 2).sum()) / (p * (m - 1))
@@ -289,11 +283,13 @@ def _tail_weights(setup: Setup, metric: Metric) -> Floats:
 
 def _finish(setup: Setup, model: TauModel, k: int, solution: tau.Solution | None) -> sir.SIRFit:
     x, y, r = setup.x, setup.response.y, setup.regressors.count
-    weights = setup.with_full_rank(setup.start if solution is None else solution.weights)
-    moment_weights = weights if solution is None else weights * setup.tilt(solution.transform)
-    moments = geometry.moments_of(setup.design, moment_weights)
-    of_x = np.r_[0, r + 1 : len(moments)]
-    require_full_rank(moments[np.ix_(of_x, of_x)])
+    weights = setup.with_full_rank(
+        setup.start.astype(float) if solution is None else solution.weights
+    )
+    tilt = 1.0 if solution is None else setup.tilt(solution.transform)
+    moments = geometry.moments_of(setup.design, weights * tilt)
+    of_x = [0, *range(r + 1, len(moments))]
+    require_full_rank(moments.take(of_x, axis=0).take(of_x, axis=1))
     slices, predictors = setup.regressors.slices(y), setup.design[r:]
     data = sir.InverseMoments(
         moments=moments,
@@ -307,7 +303,7 @@ def _finish(setup: Setup, model: TauModel, k: int, solution: tau.Solution | None
         nobs=len(x),
     )
     fit = sir.solve_inverse(data, k)
-    indices = (fit.directions.T * fit.scale) @ predictors
+    spread = index_spread((fit.directions.T * fit.scale) @ predictors, weights > 0)
     metric = None if solution is None else setup.metric(solution, k, tails=model.screen)
     model = replace(model, metric=metric, active=setup.active)
     diagnostics = model.diagnose_stacked(setup.z, x, y, setup.regressors)
@@ -320,7 +316,7 @@ def _finish(setup: Setup, model: TauModel, k: int, solution: tau.Solution | None
     }
     return replace(
         fit,
-        directions=fit.directions / index_spread(indices, weights > 0),
+        directions=fit.directions / spread,
         scatter=fit.scatter * (1.0 if solution is None or setup.n_tied else solution.factor),
         llf=np.nan,
         screening=Screening(

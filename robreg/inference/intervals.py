@@ -104,7 +104,7 @@ class Draws:
         """Return the flat standard errors."""
         root = self._centred().transpose(1, 0, 2)
         if self.basis is not None and self.width > root.shape[1] > root.shape[2]:
-            root = np.linalg.qr(root, mode="r")  # the same variances from fewer rows
+            root = np.asarray(np.linalg.qr(root, mode="r"))  # the same variances from fewer rows
         errors = [np.linalg.norm(self._expand(root, part), axis=1) for part in self._chunks()]
         return np.concatenate(errors, axis=1).ravel()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,7 +15,7 @@ from robreg.estimators.canonical import Canonical, canonical_pairs
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
 from robreg.inference.resampling import Scheme
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Floats, Ints
 
 METHODS = ("asymptotic", "bootstrap", "permutation", "bic", "ladle")
 
@@ -78,13 +79,8 @@ class _Null:
         of_x *= self.shares
         return of_x, of_f
 
-    def statistic(self) -> float:
-        """Return Li's statistic, with a variance that allows for weights and unequal spread."""
-        a, b = self.noise()
-        return _studentise(a, b, _lengths(a), _lengths(b))
 
-
-def sequential_test(method: str, alpha: float, **columns: Floats) -> DimensionTest:
+def sequential_test(method: str, alpha: float, **columns: Any) -> DimensionTest:
     """Return the outcome of testing K = 0, 1, ... in turn, given a column "pvalue"."""
     chosen = first_accepted(columns["pvalue"], alpha)
     return DimensionTest(
@@ -92,13 +88,13 @@ def sequential_test(method: str, alpha: float, **columns: Floats) -> DimensionTe
     )
 
 
-def degrees_of_freedom(p: int, r: int) -> Floats:
+def degrees_of_freedom(p: int, r: int) -> Ints:
     """Return the χ² degrees of freedom of each null, K = 0 to min(p, r) - 1."""
     k = np.arange(min(p, r))
     return (p - k) * (r - k)
 
 
-def bic_choice(statistics: Floats, df: Floats, nobs: float, alpha: float) -> DimensionTest:
+def bic_choice(statistics: Floats, df: Ints, nobs: float, alpha: float) -> DimensionTest:
     """Choose K by the BIC, given each null's χ² statistic against the model of full rank."""
     criterion = np.append(statistics - np.log(nobs) * df, 0.0)
     hypothesis = "The BIC less that of the model of full rank. The least is chosen."
@@ -123,7 +119,7 @@ def test_rank(
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
     scheme = scheme or Scheme(problem.z.shape[1])
-    if method == "permutation" and scheme.n_units < scheme.nobs:
+    if method == "permutation" and scheme.dependent:
         raise ValueError('Permutation needs independent rows. Use method="bootstrap".')
     rng = np.random.default_rng(0) if rng is None else rng
     run = partial(replicate, cells=problem.z.size, rng=rng, n_jobs=n_jobs, label=method)
@@ -131,12 +127,17 @@ def test_rank(
         return _ladle(problem, scheme, alpha, partial(run, total=reps))
     df, statistics, pvalues = degrees_of_freedom(problem.p, problem.r), [], []
     for k in range(len(df)):
-        null = problem.null(k)
-        statistics.append(null.statistic())
-        if method in ("asymptotic", "bic"):
+        a, b = problem.null(k).noise()
+        statistics.append(_studentise(a[None], b, _lengths(a) @ _lengths(b))[0])
+        if method in ("asymptotic", "bic") and scheme.dependent:
+            # The χ² with the statistic's mean and variance, given on the nominal χ²'s scale.
+            mean, variance = clustered_moments(a, b, scheme)
+            matched = ((a @ b.T) ** 2).sum() * mean / variance
+            pvalues.append(special.chdtrc(mean**2 / variance, matched))
+            statistics[-1] = special.chdtri(df[k], max(pvalues[-1], 1e-300))
+        elif method in ("asymptotic", "bic"):
             pvalues.append(special.chdtrc(df[k], statistics[-1]))
         else:
-            a, b = null.noise()
             draw = partial(_flipped, scheme) if method == "bootstrap" else _permuted
             draws = run(partial(draw, a, b), reps)
             pvalues.append((1 + np.count_nonzero(draws >= statistics[-1])) / (reps + 1))
@@ -144,38 +145,48 @@ def test_rank(
             break
     found, df = np.array(statistics), df[: len(statistics)]
     if method == "bic":
-        return bic_choice(found, df, np.count_nonzero(problem.weights), alpha)
+        return bic_choice(found, df, int(np.count_nonzero(problem.weights)), alpha)
     kind = "robust " if problem.robust is not None else ""
     name = f"a {kind}{'chi-squared' if method == 'asymptotic' else method} test"
     return sequential_test(name, alpha, statistic=found, df=df, pvalue=np.array(pvalues))
+
+
+def clustered_moments(a: Floats, b: Floats, scheme: Scheme) -> tuple[float, float]:
+    """Return the trace of the scores' covariance and of its square, from the units' totals."""
+    units, count = scheme.units, scheme.n_units
+    totals = np.array([np.bincount(units, row * column, count) for row in a for column in b])
+    own = np.einsum("ji,ji->i", totals, totals)
+    between = ((totals @ totals.T) ** 2).sum() - own @ own
+    return float(own.sum()), float(max(between, own.sum() ** 2 / len(totals) / 2))
 
 
 def _lengths(variates: Floats) -> Floats:
     return np.einsum("ji,ji->i", variates, variates)
 
 
-def _studentise(a: Floats, b: Floats, a_lengths: Floats, b_lengths: Floats) -> float:
-    cross = a @ b.T
-    return float((cross * cross).sum() * cross.size / (a_lengths @ b_lengths + 1e-300))
+def _studentise(a: Floats, b: Floats, variance: Floats) -> Floats:
+    """Return Li's statistic for each of a stack `a`, (s, p, n), over its estimated variance.
+
+    That is the sum of the rows' squared lengths in `a` times those in `b`, which allows for
+    weights and for unequal spread.
+    """
+    cross = (a.reshape(-1, a.shape[-1]) @ b.T).reshape(len(a), -1)
+    return (cross * cross).sum(axis=1) * cross.shape[1] / (variance + 1e-300)
 
 
 def _flipped(
     scheme: Scheme, a: Floats, b: Floats, rng: np.random.Generator, numbers: range
 ) -> Floats:
     """The wild bootstrap: each unit's noise in the responses takes a random sign."""
-    lengths = _lengths(a), _lengths(b)
-    return np.array(
-        [_studentise(a * signs, b, *lengths) for signs in scheme.signs(rng, len(numbers))]
-    )
+    return _studentise(a * scheme.signs(rng, len(numbers))[:, None], b, _lengths(a) @ _lengths(b))
 
 
 def _permuted(a: Floats, b: Floats, rng: np.random.Generator, numbers: range) -> Floats:
     """Shuffle the responses' noise, with its weight, among the rows that have weight."""
     weighted = a.any(axis=0)
-    a, b = a[:, weighted], b[:, weighted]
-    a_lengths, b_lengths = _lengths(a), _lengths(b)
-    orders = (rng.permutation(len(a_lengths)) for _ in numbers)
-    return np.array([_studentise(a.take(o, axis=1), b, a_lengths[o], b_lengths) for o in orders])
+    a, b = a.compress(weighted, axis=1), b.compress(weighted, axis=1)
+    orders = rng.permuted(np.tile(np.arange(a.shape[1]), (len(numbers), 1)), axis=1)
+    return _studentise(a.take(orders, axis=1).swapaxes(0, 1), b, _lengths(a)[orders] @ _lengths(b))
 
 
 def _ladle(

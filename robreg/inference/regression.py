@@ -82,7 +82,7 @@ def test_dimension(
 
 
 def _coefficients(fit: RegressionFit, x: Floats, y: Floats) -> _Coefficients:
-    z, p = fit.columns.standardise(np.hstack([x, y])), x.shape[1]
+    z, p = fit.columns.standardise_pair(x, y), x.shape[1]
     allowed, problem = fit.columns.first(p).tied_distance(x) <= WILD, None
     if fit.tau_options is not None and fit.planes is None:
         problem = tau.regression_problem(z, p, allowed.astype(float), *fit.tau_options.tolist())

@@ -63,6 +63,11 @@ class Scheme:
         return -(-self.nobs // (self.block_length or 1))
 
     @property
+    def dependent(self) -> bool:
+        """Whether some rows share a unit."""
+        return self.n_units < self.nobs
+
+    @property
     def units(self) -> Ints:
         """Each row's unit, (n,)."""
         if self.groups is not None:
@@ -177,7 +182,7 @@ def drop_failures(replicates: Floats) -> tuple[Floats, int]:
 
 
 def _succeeded(replicates: Floats) -> Flags:
-    return np.isfinite(replicates.reshape(len(replicates), -1)).all(axis=1)
+    return np.asarray(np.isfinite(replicates.reshape(len(replicates), -1)).all(axis=1))
 
 
 def _draw(

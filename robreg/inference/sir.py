@@ -51,7 +51,8 @@ class _Directions:
 
 def refit_sir(fit: sir.SIRFit, x: Floats, response: Response) -> Refit:
     """Return the refit of the directions, one equation each. The slices stay as they are."""
-    r, problem, tilt = fit.regressors.count, None, 1.0
+    r, problem = fit.regressors.count, None
+    tilt: Floats | float = 1.0
     if fit.robust is None or fit.screening is None:
         design, weights = _classical_design(fit, x, response), np.ones(len(x))
     else:
@@ -59,7 +60,7 @@ def refit_sir(fit: sir.SIRFit, x: Floats, response: Response) -> Refit:
         design, weights = setup.design, fit.screening.weights
         if setup.problem is not None and fit.robust.metric is not None:
             problem = replace(setup.problem, least=fit.robust.least)
-            tilt = setup.tilt(fit.robust.metric.transform)  # type: ignore[assignment]
+            tilt = setup.tilt(fit.robust.metric.transform)
     covariance = geometry.covariance_of(geometry.moments_of(design[r:], weights))
     solve = _Directions(
         design=design,
@@ -79,10 +80,12 @@ def refit_sir(fit: sir.SIRFit, x: Floats, response: Response) -> Refit:
     )
 
 
-def choose_sir(x: Floats, response: Response) -> tuple[sir.SIRFit, DimensionTest]:
-    """Fit SIR with K chosen by Li's test."""
+def choose_sir(
+    x: Floats, response: Response, scheme: Scheme | None = None
+) -> tuple[sir.SIRFit, DimensionTest]:
+    """Fit SIR with K chosen by Li's test, or its form for clusters."""
     data = sir.classical_moments(x, response)
-    test = classical_test(sir.solve_inverse(data, 0), len(x), "asymptotic", ALPHA)
+    test = test_dimension(sir.solve_inverse(data, 0), x, response, scheme=scheme)
     return sir.solve_inverse(data, test.n_components), test
 
 
@@ -93,12 +96,15 @@ def choose_tau_sir(
     breakdown: float,
     screen: bool,
     rng: np.random.Generator,
+    scheme: Scheme | None = None,
 ) -> tuple[sir.SIRFit, DimensionTest]:
     """Fit τ-SIR with K chosen by the robust χ² test."""
     tests = []
 
     def choose(setup: tau_sir.Setup) -> int:
-        tests.append(rank.test_rank(_rank_problem(setup), alpha=ALPHA, stop_early=True))
+        tests.append(
+            rank.test_rank(_rank_problem(setup), alpha=ALPHA, scheme=scheme, stop_early=True)
+        )
         return tests[-1].n_components
 
     return tau_sir.fit_tau_sir(x, response, choose, efficiency, breakdown, screen, rng), tests[-1]
@@ -126,7 +132,10 @@ def test_dimension(
     **options: Any,
 ) -> DimensionTest:
     """Test for K by one of `rank.METHODS` or, for SIR, "likelihood"; see `rank.test_rank`."""
-    if fit.robust is None and method in ("asymptotic", "likelihood", "bic"):
+    dependent = options.get("scheme") is not None and options["scheme"].dependent
+    if method == "likelihood" and dependent:
+        raise ValueError('The likelihood needs independent rows. Use method="asymptotic".')
+    if fit.robust is None and not dependent and method in ("asymptotic", "likelihood", "bic"):
         return classical_test(fit, len(x), method, alpha)
     return rank.test_rank(_problem_of(fit, x, response), method, alpha, **options)
 
@@ -155,29 +164,20 @@ def test_predictors(
     effects = geometry.least_squares(geometry.moments_of(stacked, weights), len(others))
     contrasts -= geometry.apply(effects, others)
     tested *= weights
-    size = 1 / (weights @ weights)
+    size = 1 / float(weights @ weights)
     statistic = size * float(((tested @ contrasts.T) ** 2).sum())
 
-    if scheme is not None and scheme.n_units < scheme.nobs:
-        mean, variance = _clustered_moments(tested * size**0.5, contrasts, scheme)
+    if scheme is not None and scheme.dependent:
+        mean, variance = rank.clustered_moments(tested * size**0.5, contrasts, scheme)
     else:
         if fit.robust is None:
             spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
         else:
             spread = size * np.einsum("ji,ji->i", tested, tested) / m
             spectrum = np.linalg.eigvalsh((contrasts * spread) @ contrasts.T)
-        mean, variance = m * spectrum.sum(), m * spectrum @ spectrum
+        mean, variance = m * float(spectrum.sum()), m * float(spectrum @ spectrum)
     df = mean**2 / variance
     return statistic, float(df), float(special.chdtrc(df, statistic * mean / variance))
-
-
-def _clustered_moments(a: Floats, b: Floats, scheme: Scheme) -> tuple[float, float]:
-    """Return the trace of the scores' covariance and of its square, from the units' totals."""
-    units, count = scheme.units, scheme.n_units
-    totals = np.array([np.bincount(units, row * column, count) for row in a for column in b])
-    own = np.einsum("ji,ji->i", totals, totals)
-    between = ((totals @ totals.T) ** 2).sum() - own @ own
-    return float(own.sum()), float(max(between, own.sum() ** 2 / len(totals) / 2))
 
 
 def _classical_design(fit: sir.SIRFit, x: Floats, response: Response) -> Floats:
@@ -186,7 +186,7 @@ def _classical_design(fit: sir.SIRFit, x: Floats, response: Response) -> Floats:
 
 def _rank_problem(setup: tau_sir.Setup) -> rank.RankProblem:
     return rank.RankProblem.robustly(
-        setup.design, setup.regressors.count, setup.start, setup.problem
+        setup.design, setup.regressors.count, setup.start.astype(float), setup.problem
     )
 
 

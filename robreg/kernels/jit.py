@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -34,4 +35,4 @@ def kernel(function: _Function) -> _Function:
 
 def inner(function: _Function) -> _Function:
     """Compile a function for other kernels only. With no Python wrapper it compiles faster."""
-    return cast(_Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)

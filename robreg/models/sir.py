@@ -10,6 +10,7 @@ from robreg.estimators.slicing import Response
 from robreg.estimators.tau_sir import fit_tau_sir
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.resampling import Scheme
 from robreg.inference.sir import choose_sir, choose_tau_sir
 from robreg.models import options
 from robreg.models.basis import read_basis
@@ -51,7 +52,8 @@ class _InverseModel(SupervisedModel):
         random = {"rng": plan.generator()} if own else {}
         with naming_columns(rows):
             if n_components is None:
-                fit, choice = choose(rows.x, response, **own, **random)
+                scheme = Scheme(rows.nobs, plan.groups)
+                fit, choice = choose(rows.x, response, **own, **random, scheme=scheme)
             else:
                 fit, choice = fit_with(rows.x, response, n_components, **own, **random), None
         check_anchors(fit.directions, fit.scale, anchors)

@@ -56,7 +56,7 @@ def test_hbk_has_ten_bad_leverage_points_and_four_good(real_data):
 def test_efficiency_is_as_asked(q):
     rng, squares = np.random.default_rng(q), []
     for _ in range(60):
-        x, y, slopes, _ = bad_leverage(rng, 400, 5, q, 0.0)
+        x, y, _, _ = bad_leverage(rng, 400, 5, q, 0.0)
         classical = least_squares(x, y)
         squares.append(((by_tau(x, y).coef - classical) ** 2).mean() * (400 - 7))
     # An efficient estimate is uncorrelated with its difference from any other.

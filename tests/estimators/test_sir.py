@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.linalg import sqrtm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from statsmodels.regression.dimred import SlicedInverseReg
 
 from robreg.estimators.link import fit_link
@@ -140,4 +141,5 @@ def test_the_link_fits_a_surface_and_classes():
     errors = fit_link(x[:1000], Response(y[:1000])).predict(x[1000:]) - y[1000:]
     assert np.median(np.abs(errors)) < 1.1 * 0.5 * stats.norm.ppf(0.75)  # the noise alone
     classes = np.digitize(x[:, 0], [-0.5, 0.5]).astype(float)
-    assert np.mean(fit_link(x, Response(classes, True)).predict(x) == classes) > 0.95
+    theirs = LinearDiscriminantAnalysis().fit(x, classes).predict(x)
+    assert np.mean(fit_link(x, Response(classes, True)).predict(x) == theirs) > 0.998

@@ -85,9 +85,10 @@ def test_tests_allow_for_clusters():
         left_out = [
             sir.test_predictors(fit, x, response, np.array([0, 1]), s)[2] for s in (scheme, None)
         ]
-        pvalues.append([test.columns["pvalue"][0], *left_out])
+        chosen_by = sir.choose_sir(x, response, scheme)[1]
+        pvalues.append([chosen_by.columns["pvalue"][0], test.columns["pvalue"][0], *left_out])
     mean = np.mean(pvalues, axis=0)
-    assert np.abs(mean[:2] - 0.5).max() < 0.12 and mean[2] < 0.3
+    assert np.abs(mean[:3] - 0.5).max() < 0.12 and mean[3] < 0.3
 
 
 @pytest.mark.parametrize("method", rank.METHODS)

@@ -31,14 +31,14 @@ def test_a_dependent_variable_is_skipped_and_its_equation_found():
 def test_jacobi_rotations_give_the_singular_values():
     matrix = np.random.default_rng(1).normal(size=(5, 8))
     rotated, rotation = matrix.copy(), np.eye(5)
-    numba.njit(lambda a, b: linalg.orthogonalise_rows(a, b))(rotated, rotation)
+    numba.njit(linalg.orthogonalise_rows)(rotated, rotation)
     np.testing.assert_allclose(np.linalg.norm(rotated, axis=1), np.linalg.svd(matrix)[1])
     np.testing.assert_allclose(rotation @ matrix, rotated, atol=1e-12)
 
 
 def test_selection_matches_sorting_with_ties():
     values = np.random.default_rng(2).integers(9, size=40).astype(float)
-    select = numba.njit(lambda v, k, work: order.kth_smallest(v, k, work))
+    select = numba.njit(order.kth_smallest)
     assert [select(values, k, np.empty(40)) for k in range(40)] == sorted(values)
 
 
