@@ -148,15 +148,18 @@ class _Grid(_Exports, SimpleTable):
         """Return the table as HTML."""
         caption = [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
         rows = [f"<tr>{row}</tr>" for row in self._html_rows()]
-        return "\n".join([f'<table class="simpletable {_NOT_MATH}">', *caption, *rows, "</table>"])
+        opening = f'<table class="simpletable {_NOT_MATH}" style="margin-bottom: 1em">'
+        return "\n".join([opening, *caption, *rows, "</table>"])
 
     def as_latex_tabular(self, center: bool = True) -> str:
         """Return the table as a LaTeX ``tabular``, which needs the booktabs package."""
         span = rf"\multicolumn{{{len(self._alignment)}}}{{c}}"
-        title = [rf"{span}{{{_latex_bold(self.title)}}} \\"] if self.title else []
+        title = [rf"{span}{{\makebox[0pt]{{{_latex_bold(self.title)}}}}} \\"] if self.title else []
         lines = [rf"\begin{{tabular}}{{{self._alignment}}}", *title, r"\toprule"]
         lines += [*self._latex_rows(), r"\bottomrule", r"\end{tabular}"]
-        return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
+        if center:  # and small enough for the text width of the standard classes
+            lines = [r"\begin{center}\small\setlength{\tabcolsep}{3.5pt}", *lines, r"\end{center}"]
+        return "\n".join(lines)
 
     as_latex = as_latex_tabular
 

@@ -42,7 +42,7 @@ def coefficients(
     slopes = slice(-results.model.exog.shape[1], None)
     values = {names[position]: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
-    quantity = f"Coefficient for {names[position]}, with {100 * (1 - alpha):g}% interval"
+    quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"
     return _by_predictor(results, ax, values, quantity, 0, interval)
 
 
@@ -70,7 +70,7 @@ def vip(results: Any, ax: Axes | None = None) -> Figure:
         Where to draw. By default, a new figure.
     """
     values = {"VIP": np.asarray(results.vip)}
-    return _by_predictor(results, ax, values, "Variable importance in the projection", 1)
+    return _by_predictor(results, ax, values, "VIP", 1)
 
 
 def _by_predictor(

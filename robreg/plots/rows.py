@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Distances among the predictors; the first that a fit has goes on the horizontal axis.
+# In order of preference. The outlier map has leverage across and misfit up.
 _LEVERAGE = ("score_distance", "leverage_distance", "distance")
-_CUTOFFS_BEFORE_LOG = 25
+_MISFIT = ("residual_distance", "response_distance", "tied_distance", "orthogonal_distance")
+_CUTOFFS_BEFORE_LOG = 50
 _LARGEST_DRAWN = 1e150
 _MANY_POINTS = 5000
+_MOST_POINTS_AVOIDED = 200
 
 
 def outlier_map(
@@ -33,16 +35,16 @@ def outlier_map(
 ) -> Figure:
     """Plot two diagnostics against each other, with their cutoffs and the furthest rows named.
 
-    A fit with only one diagnostic has it plotted by row. An axis with very distant rows is
-    logarithmic beyond the cutoff.
+    A hollow marker is an outlier that is within both cutoffs. A fit with only one
+    diagnostic has it plotted by row. An axis with very distant rows turns logarithmic.
 
     Parameters
     ----------
     ax : Axes, optional
         Where to draw. By default, a new figure.
     x, y : str, optional
-        Keys of ``cutoffs``. By default the distance among the predictors, and the residual
-        distance or else the orthogonal one.
+        Keys of ``cutoffs``. By default `x` is the distance among the predictors, and `y` the
+        residual distance or, without one, the distance that catches the most rows.
     diagnostics : DataFrame, optional
         What ``diagnose`` returned for new rows, to plot in place of the training rows.
     n_labels : int
@@ -51,7 +53,8 @@ def outlier_map(
     cutoffs = results.cutoffs
     if diagnostics is None:
         diagnostics = results.diagnostics.assign(outlier=np.asarray(results.outliers))
-    x, y = _map_axes([name for name in cutoffs if name in diagnostics], x, y)
+    beyond = {name: diagnostics[name] > cutoffs[name] for name in cutoffs if name in diagnostics}
+    x, y = _map_axes({name: rows.sum() for name, rows in beyond.items()}, x, y)
     flagged = diagnostics["outlier"].fillna(False).to_numpy(dtype=bool)
     ax = axes(ax)
     vertical = _distance_axis(ax, "y", diagnostics[y], cutoffs[y])
@@ -61,7 +64,8 @@ def outlier_map(
     else:
         horizontal = _distance_axis(ax, "x", diagnostics[x], cutoffs[x])
         reach = np.fmax(reach, _in_cutoffs(horizontal, cutoffs[x]))
-    _points(ax, horizontal, vertical, flagged)
+    by_other = flagged & ~(beyond[y] | beyond[x or y]).to_numpy()
+    _points(ax, horizontal, vertical, flagged, by_other)
     _name_furthest(ax, horizontal, vertical, diagnostics.index, reach * flagged, n_labels)
     return finish(ax, _title(x or "row_position"), _title(y))
 
@@ -85,10 +89,12 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     table = results.scores if name == "score_distance" else results.model.exog
     classical, rank = _mahalanobis(np.asarray(table))
     ax = axes(ax)
-    horizontal = _distance_axis(ax, "x", classical, np.sqrt(chdtri(rank, 0.025)))
+    classical_cutoff = np.sqrt(chdtri(rank, 0.025))
+    horizontal = _distance_axis(ax, "x", classical, classical_cutoff)
     vertical = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
     _points(ax, horizontal, vertical, np.asarray(results.outliers))
-    _diagonal(ax, 0, min(horizontal.max(), vertical.max()))
+    if cutoff > 0.9 * classical_cutoff:  # else the robust distance leaves out tied columns
+        _diagonal(ax, 0, min(horizontal.max(), vertical.max()))
     reach = np.where(vertical > cutoff, vertical, 0)
     _name_furthest(ax, horizontal, vertical, results.model.row_labels, reach, n_labels)
     return finish(ax, "Classical distance", f"Robust {_title(name).lower()}")
@@ -116,7 +122,7 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str = 0) -> F
     ax = axes(ax)
     observed, fitted = _on_one_axis(results, [results.model.endog, results.link(grid)], [ax.yaxis])
     _points(ax, indices[:, position], observed, flagged)
-    label = "link" if results.n_components == 1 else "link, other indices at their medians"
+    label = "link" if results.n_components == 1 else "link (others at median)"
     ax.plot(grid[:, position], fitted, color="k", label=label)
     title = f"Index {position + 1}" if results.n_components > 1 else "Index"
     return finish(ax, title, results.model.endog_names)
@@ -152,17 +158,18 @@ def predictions(
     return finish(ax, f"Observed {names[position]}", f"Predicted {names[position]}")
 
 
-def _map_axes(names: list[str], x: str | None, y: str | None) -> tuple[str | None, str]:
+def _map_axes(beyond: dict[str, int], x: str | None, y: str | None) -> tuple[str | None, str]:
+    """Choose the diagnostics to show, given the number of rows beyond the cutoff of each."""
+    names = list(beyond)
     for argument, name in [("x", x), ("y", y)]:
         if name is not None and name not in names:
             raise ValueError(f"{argument} must be one of {names}, not {name!r}.")
     if y is None:
-        others = [name for name in names if name != x] or names
-        y = min(others, key=lambda name: (name != "residual_distance", name in _LEVERAGE))
-    if x is None:
-        others = [name for name in names if name != y]
-        x = min(others, key=lambda name: name not in _LEVERAGE, default=None)
-    return x, y
+        # An inverse regression has no residual: show whichever distance catches the most rows.
+        misfits = [name for name in _MISFIT if name in names and name != x]
+        y = max(misfits or names, key=lambda name: (name == "residual_distance", beyond[name]))
+    across = (name for name in (*_LEVERAGE, *names) if name in names and name != y)
+    return x or next(across, None), y
 
 
 def _title(name: str) -> str:
@@ -179,7 +186,8 @@ def _on_one_axis(results: Any, columns: list[Any], axis_list: list[Any]) -> list
     if classes is None:
         return [np.asarray(column, dtype=float).ravel() for column in columns]
     for axis in axis_list:
-        axis.set_ticks(range(len(classes)), [plain(name) for name in classes])
+        slant = 90 if axis.axis_name == "x" and len(classes) > 5 else 0
+        axis.set_ticks(range(len(classes)), [plain(name) for name in classes], rotation=slant)
     observed, fitted = columns
     return [np.ravel(observed), pd.Index(classes).get_indexer(np.ravel(fitted)).astype(float)]
 
@@ -208,45 +216,51 @@ def _distance_axis(ax: Axes, axis: str, values: Any, cutoff: float) -> Floats:
         set_scale = ax.set_xscale if axis == "x" else ax.set_yscale
         decades = np.log10(edge / cutoff)
         set_scale("symlog", linthresh=10 ** np.ceil(np.log10(cutoff)), linscale=decades / 2)
+        ax.locator_params(axis, numticks=6)  # type: ignore[arg-type]
     return drawn
 
 
-def _points(ax: Axes, x: Floats, y: Floats, flagged: Flags) -> None:
+def _points(ax: Axes, x: Floats, y: Floats, flagged: Flags, by_other: Flags | None = None) -> None:
     many = len(x) > _MANY_POINTS
     style: dict[str, Any] = {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
     x, y = (np.clip(values, -_LARGEST_DRAWN, _LARGEST_DRAWN) for values in (x, y))
     label = "regular" if flagged.any() else None
     ax.plot(x[~flagged], y[~flagged], marker="o", color=REGULAR, alpha=0.6, label=label, **style)
-    if flagged.any():
-        ax.plot(x[flagged], y[flagged], marker="^", color=OUTLIER, label="outlier", **style)
+    hollow = np.zeros_like(flagged) if by_other is None else by_other
+    for rows, face, label in [
+        (flagged & ~hollow, OUTLIER, "outlier"),
+        (hollow, "none", "outlier by another distance"),
+    ]:
+        if rows.any():
+            ax.plot(x[rows], y[rows], marker="^", color=OUTLIER, mfc=face, label=label, **style)
 
 
 def _diagonal(ax: Axes, start: float, stop: float) -> None:
     line = np.linspace(start, stop, 100)  # a curve if only one axis is logarithmic
-    ax.plot(line, line, **(GUIDE | {"linestyle": ":"}))
+    ax.plot(line, line, ":", color="0.4", linewidth=0.9, zorder=1)
 
 
 def _name_furthest(
     ax: Axes, x: Floats, y: Floats, labels: pd.Index, reach: Floats, count: int
 ) -> None:
     """Label the rows of largest positive `reach`, moving a label down until it stands free."""
-    rows = [row for row in np.argsort(-reach, kind="stable")[:count] if reach[row] > 0]
     ax.margins(0.08)
     ax.autoscale_view()
-    to_points = 72 / ax.figure.dpi
-    taken: list[tuple[float, float, float]] = []
-    for row in sorted(rows, key=lambda row: -y[row]):
-        point = np.clip([x[row], y[row]], -_LARGEST_DRAWN, _LARGEST_DRAWN)
-        left, height = ax.transData.transform(point) * to_points
-        text = plain(labels[row])
-        right, drop = left + 6 * len(text) + 3, 0
-        while any(left < b and a < right and abs(height - drop - at) < 9 for a, b, at in taken):
+    rows = np.argsort(-reach, kind="stable")[: min(np.sum(reach > 0), _MOST_POINTS_AVOIDED)]
+    points = np.clip(np.column_stack([x[rows], y[rows]]), -_LARGEST_DRAWN, _LARGEST_DRAWN)
+    places = ax.transData.transform(points) * 72 / ax.figure.dpi
+    taken = [(across - 3, across + 3, height) for across, height in places]
+    for at in sorted(range(min(count, len(rows))), key=lambda at: -places[at, 1]):
+        text = plain(labels[rows[at]])
+        left, height = places[at, 0] + 6, places[at, 1]
+        right, drop = left + 6 * len(text), 0
+        while any(left < b and a < right and abs(height - drop - h) < 9 for a, b, h in taken):
             drop += 3
         taken.append((left, right, height - drop))
         leader = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (0, 0.5), "shrinkA": 0}
         ax.annotate(
             text,
-            tuple(point),
+            tuple(points[at]),
             (6, -drop),
             textcoords="offset points",
             fontsize="small",
