@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import robreg as rr
+from robreg.datasets import make_index_model, make_regression, make_spectra
+
+pytest.importorskip("sklearn")
+
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from robreg import sklearn as estimators
+
+
+# Some of the checks' data lie exactly on a plane. The array API check needs a setting of SciPy's.
+@pytest.mark.filterwarnings("ignore::robreg.ExactFitWarning")
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_scikit_learns_checks(name):
+    outcomes = check_estimator(getattr(estimators, name)(), on_skip=None)
+    unmet = {outcome["check_name"] for outcome in outcomes if outcome["status"] != "passed"}
+    assert unmet <= {"check_array_api_input"} and len(outcomes) > 40
+
+
+@pytest.mark.parametrize("name", ["SIMPLS", "RSIMPLS", "MCDRegression", "TauRegression"])
+@pytest.mark.parametrize("n_responses", [1, 2])
+def test_a_regressor_is_the_model_with_scikit_learns_shapes(name, n_responses):
+    simulation = make_regression(100, 4, n_responses, contamination=0.1)
+    x, y = simulation.exog, simulation.endog
+    regressor = getattr(estimators, name)().fit(x, y)
+    np.testing.assert_allclose(regressor.predict(x), getattr(rr, name)(y, x).fit().predict(x))
+    np.testing.assert_allclose(regressor.predict(x), x @ regressor.coef_.T + regressor.intercept_)
+    assert regressor.coef_.shape == LinearRegression().fit(x, y).coef_.shape
+    assert regressor.results_.model.exog_names == list(x.columns)
+
+
+def test_a_grid_search_finds_the_number_of_components():
+    simulation = make_spectra(120, 50, 3, contamination=0.1)
+    grid = {"n_components": [1, 2, 3]}
+    search = GridSearchCV(estimators.RSIMPLS(), grid, scoring="neg_median_absolute_error", cv=3)
+    assert search.fit(simulation.exog, simulation.endog).best_params_ == {"n_components": 3}
+    new = make_spectra(200, 50, 3, rng=1)
+    assert search.best_estimator_.score(new.exog, new.endog) > 0.97
+
+
+def test_a_pipeline_carries_feature_names():
+    simulation = make_index_model(400, 5, contamination=0.1)
+    pipeline = make_pipeline(StandardScaler(), estimators.TauSIR(1)).set_output(transform="pandas")
+    indices = pipeline.fit_transform(simulation.exog, simulation.endog)
+    assert list(indices.columns) == ["tausir0"]
+    assert list(pipeline[-1].feature_names_in_) == list(simulation.exog.columns)
+    assert indices["tausir0"].corr((simulation.exog @ simulation.truth)["dir1"]) > 0.95
+    with pytest.raises(ValueError, match="feature names"):
+        pipeline[-1].transform(simulation.exog.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [3, 1, 2]])
+def test_a_categorical_response_stays_categorical(labels):
+    simulation = make_index_model(150, 4)
+    classes = pd.qcut(simulation.endog, 3, labels=labels)
+    transformer = estimators.SIR(1).fit(simulation.exog, classes)
+    assert set(transformer.results_.model.classes) == set(labels)
+
+
+def test_the_detector_flags_what_the_model_flags():
+    simulation = make_regression(200, 4, contamination=0.1)
+    flagged = estimators.MCD().fit_predict(simulation.exog) == -1
+    assert flagged[simulation.outliers].all()
+    assert flagged.tolist() == rr.MCD(simulation.exog).fit().outliers.tolist()
