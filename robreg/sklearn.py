@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-import robreg
 from robreg.kernels.jit import Floats, Ints
+from robreg.models import mcd, pls, regression, robpca, sir
 
 try:
     from sklearn.base import (
@@ -132,7 +132,7 @@ class SIR(_InverseRegression):
         K.
     """
 
-    _model = robreg.SIR
+    _model = sir.SIR
 
     def __init__(
         self, n_components: int | None = None, *, n_slices: int | None = None, basis: Basis = None
@@ -153,7 +153,7 @@ class TauSIR(_InverseRegression):
         K.
     """
 
-    _model = robreg.TauSIR
+    _model = sir.TauSIR
 
     def __init__(
         self,
@@ -188,7 +188,7 @@ class ROBPCA(_Transformer):
         K.
     """
 
-    _model = robreg.ROBPCA
+    _model = robpca.ROBPCA
     _supervised = False
 
     def __init__(
@@ -220,7 +220,7 @@ class SIMPLS(_Transformer, _Regressor):
     n_components_ : int
     """
 
-    _model = robreg.SIMPLS
+    _model = pls.SIMPLS
 
     def __init__(
         self, n_components: int | None = None, *, scale: bool = False, random_state: Seed = None
@@ -240,7 +240,7 @@ class RSIMPLS(_Transformer, _Regressor):
     n_components_ : int
     """
 
-    _model = robreg.RSIMPLS
+    _model = pls.RSIMPLS
 
     def __init__(
         self,
@@ -269,7 +269,7 @@ class MCDRegression(_Regressor):
     intercept_ : float or ndarray, (q,)
     """
 
-    _model = robreg.MCDRegression
+    _model = regression.MCDRegression
 
     def __init__(self, *, support: float = 0.75, random_state: Seed = None) -> None:
         self.support = support
@@ -285,7 +285,7 @@ class TauRegression(_Regressor):
     intercept_ : float or ndarray, (q,)
     """
 
-    _model = robreg.TauRegression
+    _model = regression.TauRegression
 
     def __init__(
         self,
@@ -312,7 +312,7 @@ class MCD(OutlierMixin, _Estimator):
         Minus the cutoff for the robust distance, fixed at fit time.
     """
 
-    _model = robreg.MCD
+    _model = mcd.MCD
     _supervised = False
 
     def __init__(self, *, support: float = 0.5, random_state: Seed = None) -> None:

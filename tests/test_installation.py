@@ -26,8 +26,8 @@ import importlib, pathlib, pkgutil, sys
 import robreg
 home = pathlib.Path(robreg.__file__).parent
 assert home.parent.samefile(sys.argv[1]) and (home / "py.typed").exists()
-data = robreg.datasets.make_spectra(40, 20).data
-print(robreg.SIMPLS.from_formula("y ~ .", data).fit(n_components=3).summary())
+data = robreg.datasets.make_index_model(200, 3).data
+print(robreg.SIR.from_formula("y ~ .", data).fit(n_components=1).params.nlargest(2).sort_index())
 assert not {"matplotlib", "sklearn"} & set(sys.modules)
 for module in pkgutil.walk_packages(robreg.__path__, "robreg."):
     importlib.import_module(module.name)
@@ -63,7 +63,8 @@ def test_the_installed_package_runs_elsewhere(source, clone, tmp_path):
         requirement = f"git+{clone.as_uri()}"
     run([*pip, "install", "--target", target, requirement], tmp_path)
     assert {path.name.partition("-")[0] for path in target.iterdir()} == {"robreg"}
-    assert "nm1100" in run([sys.executable, "-c", USE, target], tmp_path, PYTHONPATH=str(target))
+    printed = run([sys.executable, "-c", USE, target], tmp_path, PYTHONPATH=str(target))
+    assert re.findall(r"x\d", printed) == ["x1", "x2"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the commands are for a POSIX shell")
