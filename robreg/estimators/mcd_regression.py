@@ -59,7 +59,11 @@ def _joint_mcd(data: Data, responses: Floats, support: float, rng: np.random.Gen
     continuous, n = data.p - data.n_tied, z.shape[1]
     size = mcd.subset_size(support, n, len(z) - data.n_tied)
     rows = data.allowed
-    h = min(-(-size * int(rows.sum()) // n), int(data.usable.sum()))
+    # As many rows are trimmed as if all took part, but never more than half.
+    count = int(rows.sum())
+    h = min(
+        max(count - (n - size), (count + len(z) - data.n_tied + 1) // 2), int(data.usable.sum())
+    )
 
     def choose(residuals: Floats) -> Flags:
         allowed = residuals if rows.all() else residuals.compress(rows, axis=1)

@@ -191,19 +191,19 @@ def fit_regression(
     rank = min(p, q) if rank is None else rank
     effects = effects_of_rank(geometry.moments_of(z, weights)[None], p, rank)[0]
     residuals = z[p:] - geometry.apply(effects, z[:p])
-    weights = np.where(weights > _TRACE, weights, 0.0)
-    count = float(np.count_nonzero(weights))
+    counted = np.where(weights > _TRACE, weights, 0.0)
+    count = float(np.count_nonzero(counted))
     df = max(count - p - 1, 1.0)
-    moments = geometry.moments_of(residuals, weights)
+    moments = geometry.moments_of(residuals, counted)
+    exact = len(geometry.relations(moments)[0])
+    planes = planes if exact else None  # a reduced rank may not reach the hyperplane
     moments[1:, 1:] *= verdict.factor * count / df
-    exact = 0 if planes is None else len(planes.variables)
     if exact == q:
         moments[1:], moments[:, 1:] = 0.0, 0.0
 
     exact_fit = None
-    if planes is not None:
-        report = Hyperplanes.through(z, weights) if of_x is not None else None
-        exact_fit = columns.exact_fit((report or planes).equations, (report or planes).hold(z))
+    if planes is not None and (report := Hyperplanes.through(z, counted)):
+        exact_fit = columns.exact_fit(report.equations, report.hold(z))
     elif of_x is not None:
         exact_fit = replace(of_x, normals=np.pad(of_x.normals, ((0, 0), (0, q))))
     limits = {
@@ -256,11 +256,17 @@ def _allowing_for_exact_fit(
     data: Data, method: Callable[[Data], Verdict]
 ) -> tuple[Verdict, Hyperplanes | None]:
     """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
-    p, verdict = data.p, method(data)
+    p, copies = data.p, data.allowed & ~data.z.any(axis=0)
+    # Copies of one row, if they are most rows, are at every column's centre and on many planes.
+    one_point = 2 * np.count_nonzero(copies) > len(copies)
+    if one_point:
+        verdict = replace(_trust_all(data), weights=copies.astype(float))
+    else:
+        verdict = method(data)
     planes = Hyperplanes.through(data.z, verdict.weights, p)
     if planes is None:
         return verdict, None
-    rows = planes.hold(data.z)
+    rows = copies if one_point else planes.hold(data.z)
     remaining = np.delete(data.z, planes.variables, axis=0)
     weights = (rows & data.allowed).astype(float)
     if len(remaining) > p:
@@ -270,7 +276,8 @@ def _allowing_for_exact_fit(
     if len(geometry.relations(geometry.moments_of(data.z[:p], weights))[0]):
         others = data.restricted(~rows)
         enough = others.usable.sum() > 2 * len(data.z) + 2
-        weights = np.maximum(
-            weights, _TRACE * (method(others).weights if enough else others.usable)
-        )
+        weights = np.maximum(weights, _TRACE * (method if enough else _trust_all)(others).weights)
+        effects = effects_of_rank(geometry.moments_of(data.z, weights)[None], p, len(data.z))[0]
+        equations = np.hstack([-effects, np.eye(len(effects))])[planes.variables - p]
+        planes = replace(planes, equations=equations, tolerance=planes.tolerance + 1e3 * _TRACE)
     return replace(verdict, weights=weights), planes

@@ -252,10 +252,11 @@ def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Fla
     kinds = np.zeros((2, len(aside)), dtype=bool)
     candidates = squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)
     for kind, rows, reach in zip(kinds, candidates, (10.0, 3.0), strict=True):
-        kind[aside] = rows
-        if np.count_nonzero(rows) >= 3:
-            across = geometry.apply(metric.orthogonal(), z.compress(rows, axis=1))
-            kind &= _evenly_spread(across, reach**2 / setup.active.sum())
+        even = np.count_nonzero(rows) < 3 or _evenly_spread(
+            geometry.apply(metric.orthogonal(), z.compress(rows, axis=1)),
+            reach**2 / setup.active.sum(),
+        )
+        kind[aside] = rows & even
     return kinds[0], kinds[1]
 
 

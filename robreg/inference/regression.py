@@ -43,7 +43,6 @@ class _Coefficients:
             weights = retrim(self.z, p, prior * self.allowed, full, _TRIMMING_STEPS, limit=limit)
         weights = prior * np.maximum(weights * self.allowed, 1e-3 * full)
         moments = geometry.moments_of_each(self.z, weights)
-        moments += 1e-14 * np.eye(len(self.z) + 1)  # an exact fit may leave slopes open
         effects = effects_of_rank(moments, p, fit.rank)
         effects[failed] = np.nan
         center, scale = fit.columns.center, fit.columns.scale

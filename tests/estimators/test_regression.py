@@ -108,3 +108,14 @@ def test_an_exact_fit_is_returned_with_zero_scale(fit, off):
     np.testing.assert_allclose(found.coef[:, 1], 1, atol=0.4)
     np.testing.assert_array_equal(found.exact_fit.rows, np.arange(100) >= off)
     assert found.residual_cov[0, 0] < 1e-20 and found.screening.outliers[-10:].all()
+
+
+@both
+def test_copies_of_one_row_fix_a_point_and_the_other_rows_the_slopes(fit):
+    x, y, slopes, _ = bad_leverage(np.random.default_rng(4), 200, 3, 1, 0.05)
+    x[80:], y[80:] = 0.5, 1.5
+    found = fit(x, y)
+    np.testing.assert_array_equal(found.exact_fit.rows, np.arange(200) >= 80)
+    np.testing.assert_array_equal(found.screening.outliers, np.arange(200) < 80)
+    np.testing.assert_allclose(found.predict(x[80:]), 1.5)
+    np.testing.assert_allclose(found.coef, slopes, atol=0.4)
