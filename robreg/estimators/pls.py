@@ -63,7 +63,9 @@ class Gauge:
         metric[self.ties.columns] = 0.0
         scores, orthogonal = project(x, self.center, self.rotations, self.loadings, metric)
         if len(self.ties.columns):
-            orthogonal = np.hypot(orthogonal, self.ties.excess(x, self.factor))
+            orthogonal = np.hypot(
+                orthogonal, self.ties.excess(x[:, self.ties.columns], self.factor)
+            )
         return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
 
 
@@ -269,23 +271,25 @@ def fit_simpls(
     """Fit SIMPLS to `x`, (n, p), and `y`, (n, q); or to their rows of `weights` 1."""
     if weights is None:
         require_components(n_components, min(len(x) - 1, x.shape[1]), x)
-        require_variation(y)
+        require_variation(x, y)
     kept = np.ones(len(x)) if weights is None else weights
     count = float(kept.sum())
     origin = x[kept.argmax()].copy()
     parts = extract(x, y, kept[None], n_components, standardise=scale, origin=origin)
     _require_finite(parts, x, y)
-    if weights is None and not parts.x_variance.any():
-        raise ColumnError("Every predictor is constant: {columns}.", range(x.shape[1]))
     deviation = np.sqrt(parts.x_variance[0] * count / max(count - 1, 1))
     scales = np.where(deviation > 0, deviation, 1.0) if scale else None
-    coef = parts.slopes[0].T
-    with np.errstate(over="ignore", invalid="ignore"):
-        residuals = (y - x @ coef)[kept > 0]
-    residuals -= residuals.mean(axis=0)
-    residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance[0]] = 0.0
+    explained = parts.y_loadings[0].T @ parts.y_loadings[0]
+    responses = (y if weights is None else y[kept > 0]) - parts.y_mean[0]
+    left = responses.T @ responses / count - explained
+    if (left.diagonal() < 1e-6 * parts.y_variance[0]).any():  # that difference has few digits left
+        with np.errstate(over="ignore", invalid="ignore"):
+            residuals = (y - x @ parts.slopes[0].T)[kept > 0]
+        residuals -= residuals.mean(axis=0)
+        residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance[0]] = 0.0
+        left = residuals.T @ residuals / count
     used = np.count_nonzero(parts.rotations[0].any(axis=1))
-    return assemble(parts, scales, residuals.T @ residuals / max(count - used - 1, 1))
+    return assemble(parts, scales, left * count / max(count - used - 1, 1))
 
 
 def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> PLSFit:
@@ -296,8 +300,8 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
     y_loadings = parts.y_loadings[0, used]
     lengths = lengths_of(rotations)[:, None]
     x_weights = rotations / lengths
-    x_share = (loadings**2).sum(axis=1) / (parts.x_variance[0] / divisor**2).sum()
-    y_share = (y_loadings**2).sum(axis=1) / parts.y_variance[0].sum()
+    x_share = (loadings**2).sum(axis=1) / ((parts.x_variance[0] / divisor**2).sum() or 1.0)
+    y_share = (y_loadings**2).sum(axis=1) / (parts.y_variance[0].sum() or 1.0)
     coef = np.ascontiguousarray(parts.slopes[0].T)
     return PLSFit(
         coef=coef,
@@ -308,7 +312,7 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
         x_weights=x_weights.T,
         loadings=(loadings * lengths).T,
         y_loadings=(y_loadings * lengths).T,
-        vip=np.sqrt(len(coef) * (y_share / y_share.sum()) @ x_weights**2),
+        vip=np.sqrt(len(coef) * (y_share / (y_share.sum() or 1.0)) @ x_weights**2),
         explained_variance=np.column_stack([x_share, y_share]),
     )
 
@@ -342,14 +346,13 @@ def require_components(n_components: int, most: int, x: Floats) -> None:
         )
 
 
-def require_variation(y: Floats) -> None:
-    """Raise a `ColumnError` if every response is constant."""
+def require_variation(x: Floats, y: Floats) -> None:
+    """Raise a `ColumnError` if every response, or every predictor, is constant."""
     if (y == y[0]).all():
-        raise ColumnError(
-            "The response {columns} is constant, so there is nothing to predict.",
-            range(y.shape[1]),
-            "endog",
-        )
+        message = "The response {columns} is constant, so there is nothing to predict."
+        raise ColumnError(message, range(y.shape[1]), "endog")
+    if (x[-1] == x[0]).all() and (x == x[0]).all():
+        raise ColumnError("Every predictor is constant: {columns}.", range(x.shape[1]))
 
 
 def _require_finite(parts: Components, x: Floats, y: Floats) -> None:

@@ -24,7 +24,8 @@ from robreg.estimators.pls import (
 )
 from robreg.estimators.regression import RESIDUAL_LEVEL
 from robreg.estimators.robpca import find_subspace, published_cutoff
-from robreg.estimators.rows import REACH, Cloud, Span, canonical_order, locate, project, span_of
+from robreg.estimators.rows import Cloud, Span, project, span_of
+from robreg.estimators.samples import arrange
 from robreg.estimators.ties import no_ties
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -53,9 +54,8 @@ class Joint:
 
 def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joint:
     """Return the table to which the published method applies ROBPCA."""
-    cloud, varying = locate(x, scales), ~responses.constant
-    standard = responses.standardise(y, varying).T.clip(-REACH, REACH)
-    order = canonical_order(cloud.lengths + lengths_of(standard) / np.e, x, y)[0]
+    varying = ~responses.constant
+    cloud, standard, order, _ = arrange(x, y, responses, scales)
     span = span_of(cloud.gather(x, order))
     z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
     if span.pivots is None:

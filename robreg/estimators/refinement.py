@@ -11,26 +11,34 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from robreg.estimators.cutoffs import predictive_quantile
+from robreg.estimators.cutoffs import chi2_quantile, predictive_quantile
 from robreg.estimators.outlyingness import outlyingness
 from robreg.estimators.pls import lengths_of
 from robreg.estimators.robpca import least, predictive_cutoff
 from robreg.estimators.rows import middle
-from robreg.estimators.trials import Judge, Sample, Trial
+from robreg.estimators.samples import Sample
+from robreg.estimators.trials import Judge, Trial
 from robreg.kernels.jit import Flags
 
 CUT = 4.0
 
 _LEAST_CUT = 2.5
 _STRICT_CUT = 3.0
+_SIDE_CUT = 6.0
+_FAR_CUT = 5.0
 _WIDE_CUT = 7.0
+_CENTRAL_SHARE = 0.6
+_MOST_BIAS = 0.4
 _GROWTH_STEPS = 5
-# What leaving a row out costs, in nats, beyond naming it.
+# What leaving a row out costs, in nats, beyond naming it; and what keeping a far one does.
 _PRICE = 2.0
+_FAR_PRICE = 5.0
 # Rows are learnable if taking them in cuts their out-of-sample error to this share.
 _LEARNED = 0.7
 # The wide cut reaches only this far beyond the kept rows in x.
-_NEIGHBOURHOOD = 1.5
+_NEIGHBOURHOOD = 1.1
+_ISOLATED = 1.25
+_CROWD_SHARE = 0.05
 _CORE_LEVEL = 0.999
 
 
@@ -76,14 +84,21 @@ def fitting(trial: Trial, cut: float, lenient: bool = False) -> Flags:
     If `lenient`, up to twice the residual is allowed of a row that the x model describes badly.
     """
     allowance = np.sqrt(trial.relative_orthogonal.clip(1.0, 4.0)) if lenient else 1.0
-    within = trial.distance <= limit(cut, len(trial.transform)) * allowance
-    return within & (trial.remoteness <= 1)
+    q = len(trial.transform)
+    within = trial.distance <= limit(cut, q) * allowance
+    # One member of a crowd of bad leverage points would tilt the fit and let in the rest.
+    doubtful = (trial.isolation > _ISOLATED) & (trial.distance > limit(_LEAST_CUT, q))
+    close = trial.remoteness <= 1
+    if np.mean(doubtful & (trial.remoteness <= 2)) >= _CROWD_SHARE:
+        within &= ~doubtful
+    return within & close
 
 
 def ordinary(trial: Trial, k: int) -> Flags:
     """Return which rows are close to the x model, and not far out within it."""
     count = np.count_nonzero(trial.kept)
     close = trial.orthogonal <= predictive_cutoff(trial.orthogonal[trial.kept], 0.75, _CORE_LEVEL)
+    close |= trial.relative_orthogonal <= 1
     return close & (trial.score**2 <= predictive_quantile(_CORE_LEVEL, k, count - 1))
 
 
@@ -98,17 +113,21 @@ class _Search:
         sample = self.judge.sample
         n, q = sample.y.shape
         x, y = sample.z[:, sample.metric > 0], sample.y / sample.y_spread
-        joint = np.hstack(
-            [x / (middle(lengths_of(x)) or 1.0), y / q**0.5 * (not sample.two_valued)]
-        )
+        joint = np.hstack([x / (middle(lengths_of(x)) or 1.0), y / q**0.5])
         outlying = outlyingness(joint, self.h, rng)
         # With many predictors, few directions show a wrong response; its own size may.
         tame = outlying <= 3 * middle(outlying)
-        central = least(np.where(tame, lengths_of(y), np.inf), max(3 * n // 5, 2)) & tame
-        trials = [self._concentrate(rows) for rows in (least(outlying, self.h), central)]
-        # A start that swallowed a remote group can model it well, so that must count against it.
-        remote = np.logical_or.reduce([trial.remoteness > 2 for trial in trials])
-        return min(trials, key=lambda t: _cost(t, ~remote) + 5 * np.mean(t.kept & remote))
+        few = min(max(round(_CENTRAL_SHARE * n), 3), self.h)
+        central = least(np.where(tame, lengths_of(y), np.inf), few) & tame
+        trials = [
+            self._concentrate(least(outlying, self.h), self.h),
+            self._concentrate(central, few),
+        ]
+        # A start that swallowed a far group can model it well, so that must count against it.
+        far = np.logical_or.reduce(
+            [(t.remoteness > 2) | (t.distance > limit(_FAR_CUT, q)) for t in trials]
+        )
+        return min(trials, key=lambda t: _cost(t, ~far) + _FAR_PRICE * np.mean(t.kept & far))
 
     def grow(self, base: Trial) -> Selection:
         """Take rows back into `base` while they fit, or while the model can learn them."""
@@ -117,28 +136,42 @@ class _Search:
         allowed = (grown.remoteness <= 1) | grown.kept
         wide = self._relax(self._widen(grown, allowed), CUT, allowed, 2, lenient=True)
         for trial in (wide, grown):
-            if _learned(base, trial) or _cost(trial, allowed) <= _cost(base, allowed):
+            if _is_harmless(trial, base, allowed):
                 kept = trial.kept | (fitting(trial, CUT, lenient=True) & allowed)
                 return Selection(kept=kept, trial=trial, cut=CUT, core=self._core(base, kept))
-        # A crowd of wrong responses lies close by. Cut halfway to it, or it would creep in.
-        trial, cut, q = base, CUT, len(base.transform)
-        for _ in range(3):
-            beyond = trial.distance[(trial.distance > limit(_STRICT_CUT, q)) & allowed]
-            if len(beyond):
-                cut = float(np.clip(middle(beyond) / 2 - limit(CUT, q) + CUT, _LEAST_CUT, CUT))
-            trial = self._relax(trial, cut, allowed, 1)
+        trial, cut = self._fend_off(base, allowed)
         return Selection(kept=trial.kept, trial=trial, cut=cut, core=self._core(base, trial.kept))
 
-    def _concentrate(self, rows: Flags) -> Trial:
+    def _fend_off(self, trial: Trial, allowed: Flags) -> tuple[Trial, float]:
+        """Grow beside a crowd of wrong responses that would creep in: cut halfway to it."""
+        strict, cut = limit(_STRICT_CUT, len(trial.transform)), CUT
+        for _ in range(_GROWTH_STEPS - 1):
+            white = trial.residuals @ trial.transform
+            crowd = white[(trial.distance > strict) & allowed]
+            middle_of_crowd = np.median(crowd, axis=0) if len(crowd) > 2 else np.zeros(1)
+            gap = float(np.linalg.norm(middle_of_crowd))
+            if gap > strict:
+                cut = max(gap / 2, _LEAST_CUT)
+                kept = fitting(trial, _SIDE_CUT) & (white @ middle_of_crowd <= cut * gap)
+            else:
+                cut, kept = _STRICT_CUT, fitting(trial, _STRICT_CUT)
+            trial = self.judge.trial(kept & allowed, self.k)
+        return trial, min(cut, CUT)
+
+    def _concentrate(self, rows: Flags, size: int) -> Trial:
+        """Alternate fits with keeping the `size` best rows; end on h, and those that fit them."""
         # Few components at first: outliers are trimmed before one can be spent on them.
         levels = sorted({max(round(self.k / parts), 1) for parts in (8, 4, 2)})
-        for level in [*levels, self.k, self.k]:
+        for level, count in [
+            *((level, size) for level in levels),
+            (self.k, size),
+            (self.k, self.h),
+        ]:
             trial = self.judge.trial(rows, level)
-            badness = np.maximum(
-                trial.distance / limit(_LEAST_CUT, len(trial.transform)),
-                np.maximum(trial.relative_orthogonal / trial.gate**0.5, trial.relative_score / 5),
-            )
-            rows = least(badness, self.h)
+            q = len(trial.transform)
+            usual = max(middle(trial.distance[rows]), 0.1) / chi2_quantile(0.5, q) ** 0.5
+            in_x = np.maximum(trial.relative_orthogonal / trial.gate**0.5, trial.relative_score / 5)
+            rows = least(np.maximum(trial.distance / (usual * limit(_LEAST_CUT, q)), in_x), count)
         return self._relax(self.judge.trial(rows, self.k), _STRICT_CUT, np.ones_like(rows), 1)
 
     def _relax(
@@ -153,9 +186,7 @@ class _Search:
 
     def _widen(self, trial: Trial, allowed: Flags) -> Trial:
         for _ in range(_GROWTH_STEPS):
-            near = fitting(trial, _WIDE_CUT) & allowed
-            for distances in (trial.relative_orthogonal, trial.relative_score):
-                near &= distances <= _NEIGHBOURHOOD * max(distances[trial.kept].max(), 1.0)
+            near = fitting(trial, _WIDE_CUT) & allowed & (trial.isolation <= _NEIGHBOURHOOD)
             if _settled(near | trial.kept, trial.kept):
                 break
             trial = self.judge.trial(near | trial.kept, self.k)
@@ -173,12 +204,20 @@ def _settled(new: Flags, old: Flags) -> bool:
     return 1000 * np.count_nonzero(new != old) <= len(old) or np.count_nonzero(new) < 3
 
 
-def _learned(base: Trial, trial: Trial) -> bool:
-    """Tell whether the rows that `trial` adds to `base` predict each other once they are in."""
-    new = trial.kept & ~base.kept
-    return not new.any() or trial.error(new, base.transform) < _LEARNED * base.error(
-        new, base.transform
-    )
+def _is_harmless(trial: Trial, base: Trial, allowed: Flags) -> bool:
+    """Tell whether the rows that `trial` adds to `base` belong with it.
+
+    They may not bias its predictions. And they must either predict each other once they are
+    in, as an unusual kind of sample does, or cost less to fit than to leave out.
+    """
+    new, transform = trial.kept & ~base.kept, base.transform
+    if not new.any():
+        return True
+    bias = (trial.residuals - base.residuals)[base.kept].mean(axis=0) @ transform
+    if np.linalg.norm(bias) > _MOST_BIAS:
+        return False
+    learned = trial.error(new, transform) < _LEARNED * base.error(new, transform)
+    return learned or _cost(trial, allowed) <= _cost(base, allowed)
 
 
 def _cost(trial: Trial, counted: Flags) -> float:

@@ -17,6 +17,7 @@ from robreg.estimators.records import ExactFit, Screening, per_row
 from robreg.estimators.rows import canonical_order, locate, project, span_of
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.outlyingness import reweight
 from robreg.kernels.projection import FARTHEST
 
 # Either of two distances flags a row, so each gets a smaller share of false alarms.
@@ -24,6 +25,8 @@ FLAG_LEVEL = 0.99
 # A distance under this share of a typical row's length is rounding error.
 NEGLIGIBLE = 1e-7
 
+_ORTHOGONAL_LEVEL = 0.995
+_TAIL = 4.0
 _MOST_COMPONENTS = 10
 _ENOUGH_VARIANCE = 0.9
 _FOLDS = 5
@@ -230,12 +233,16 @@ def published_cutoff(orthogonal: Floats, share: float) -> float:
     return float(max(limit * (1 + 1e-9), NEGLIGIBLE))
 
 
-def predictive_cutoff(held_out: Floats, share: float, level: float = FLAG_LEVEL) -> float:
+def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL_LEVEL) -> float:
     """Return the limit for a new row's orthogonal distance, from rows' out-of-sample ones."""
-    (location,), (scale,) = location_and_scale(np.cbrt(held_out)[None] ** 2, share)
-    # The robust scale is as uncertain as a standard deviation of a third as many values.
-    limit = (location + scale * special.stdtrit(len(held_out) / 3, level)) ** 1.5
-    return float(max(limit * (1 + 1e-9), NEGLIGIBLE))
+    values = np.cbrt(held_out)[None] ** 2
+    location, scale = location_and_scale(values, share)
+    # Where one direction dominates the distances they are skewed, so take their tail back in.
+    variance = scale**2
+    reweight(values, _TAIL**2, location, variance)
+    # This scale is as uncertain as a standard deviation of half as many values.
+    margin = np.sqrt(variance[0]) * special.stdtrit(len(held_out) / 2, level)
+    return float(max((location[0] + margin) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
 
 
 def _orthogonal_cutoff(decomposer: Decomposer, found: Subspace, share: float) -> float:

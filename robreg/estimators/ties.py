@@ -32,24 +32,29 @@ class Ties:
     reach: Floats
     discrete: Flags
 
-    def excess(self, x: Floats, factor: Floats) -> Floats:
-        """Return how far each row is past the reach, with columns times `factor`, (p,)."""
-        beyond = np.abs(x[:, self.columns] - self.mode) - self.reach
-        beyond = beyond.clip(0.0, FARTHEST) * factor[self.columns]
+    def excess(self, tied: Floats, factor: Floats) -> Floats:
+        """Return how far past the reach each row of `tied`, (m, d), is; in units `factor`, (p,)."""
+        beyond = (np.abs(tied - self.mode) - self.reach).clip(0.0, FARTHEST) * factor[self.columns]
         return np.sqrt(np.einsum("ij,ij->i", beyond, beyond))
 
-    def lost_levels(self, x: Floats, kept: Flags) -> list[Flags]:
-        """Return the rows of each level that has lost most of them."""
+    def lost_levels(self, x: Floats, kept: Flags, core: Flags) -> list[Flags]:
+        """Return the rows of each level that has lost most of them, if they can vouch for another.
+
+        `core` is the kept rows that are ordinary in x, which those of a rare level are not.
+        Among very many columns two outliers share some level by chance, so it then takes three.
+        """
+        if not self.discrete.any():
+            return []
         unusual = x[:, self.columns[self.discrete]] != self.mode[self.discrete]
-        levels = list(unusual.T[2 * unusual[kept].sum(axis=0) < unusual.sum(axis=0)])
-        if 0 < 2 * unusual.shape[1] < kept.sum():
+        levels = list(unusual.T)
+        if 2 * unusual.shape[1] < core.sum():
             # A factor's first level has no column, and shows as a relation among the others.
             dummies = np.array(unusual.T, dtype=np.float64, order="C")
-            equations = geometry.relations(geometry.moments_of(dummies, kept))[1]
-            levels += [
-                rows for rows in np.abs(geometry.apply(equations, dummies)) > 0.1 if rows.any()
-            ]
-        return levels
+            equations = geometry.relations(geometry.moments_of(dummies, core))[1]
+            levels += list(np.abs(geometry.apply(equations, dummies)) > 0.1)
+        fewest = 2 if len(x) > x.shape[1] else 3
+        lost = [rows for rows in levels if 2 * np.count_nonzero(rows & kept) < rows.sum()]
+        return [rows for rows in lost if fewest <= rows.sum() and (kept & ~rows).sum() > 2]
 
 
 def no_ties() -> Ties:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robreg.estimators.pls import extract, lengths_of, whitening
-from robreg.estimators.robpca import NEGLIGIBLE
+from robreg.estimators.pls import extract, lengths_of
 from robreg.estimators.rows import middle
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.estimators.samples import Sample
+from robreg.kernels.jit import Flags, Floats
 
 # A row is remote from the x model at this many robust deviations of the log orthogonal
 # distance, but never under the first multiple of the median, and always over the second.
@@ -18,46 +18,6 @@ _GATE_RANGE = (3.0, 10.0)
 _SCORE_GATE = 50.0
 _MAD = 1.4826
 _MANY_ROWS = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    """Rows in canonical order and working units.
-
-    Attributes
-    ----------
-    z : ndarray, (n, r)
-    y : ndarray, (n, q)
-    y_spread : ndarray, (q,)
-    metric : ndarray, (r,)
-        1 for the coordinates that count in an orthogonal distance, else 0.
-    excess : ndarray, (n,)
-        What wild values in tied columns add to it.
-    ranks : ndarray of int, (n,)
-        Rising, and equal for identical rows.
-    two_valued : bool
-        Whether the responses are all class indicators, whose residuals are never outlying.
-    """
-
-    z: Floats
-    y: Floats
-    y_spread: Floats
-    metric: Floats
-    excess: Floats
-    ranks: Ints
-    two_valued: bool
-
-    def take(self, rows: Ints) -> Sample:
-        """Return some of the rows."""
-        return Sample(
-            z=self.z[rows],
-            y=self.y[rows],
-            y_spread=self.y_spread,
-            metric=self.metric,
-            excess=self.excess[rows],
-            ranks=np.cumsum(np.diff(self.ranks[rows], prepend=-1) > 0),
-            two_valued=self.two_valued,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +30,6 @@ class Trial:
     residuals : ndarray, (n, q)
     transform : ndarray, (q, q)
         Gives the kept rows' residuals unit covariance.
-    rank : int
-        Of those residuals.
     distance : ndarray
         The residual distance, allowing for leverage.
     orthogonal, score : ndarray
@@ -85,7 +43,6 @@ class Trial:
     kept: Flags
     residuals: Floats
     transform: Floats
-    rank: int
     distance: Floats
     orthogonal: Floats
     score: Floats
@@ -97,6 +54,15 @@ class Trial:
     def remoteness(self) -> Floats:
         """Above 1 for a row so far out in x that it could take over a component."""
         return np.maximum(self.relative_orthogonal / self.gate, self.relative_score / _SCORE_GATE)
+
+    @property
+    def isolation(self) -> Floats:
+        """How far out in x each row is, as a multiple of the furthest kept row."""
+        orthogonal, score = (
+            distances / max(distances[self.kept].max(), 1.0)
+            for distances in (self.relative_orthogonal, self.relative_score)
+        )
+        return np.maximum(orthogonal, score)
 
     def error(self, rows: Flags, transform: Floats) -> float:
         """Return the mean length of the residuals of `rows`, times `transform`."""
@@ -132,15 +98,14 @@ class Judge:
         # The cap denies a bad leverage point the excuse of being hard to predict.
         leverage = np.minimum((1 + score**2) / np.count_nonzero(kept), 1.0)
         adjusted = residuals / np.sqrt(1 + leverage)[:, None]
-        transform, rank = whitening(adjusted[kept], sample.y_spread)
-        relative = orthogonal / max(middle(orthogonal[kept]), NEGLIGIBLE)
+        transform = sample.whitening(adjusted[kept])[0]
+        relative = orthogonal / max(middle(orthogonal[kept]), sample.floor)
         deviation = _MAD * middle(np.abs(np.log(relative[kept].clip(1e-3))))
         return Trial(
             kept=kept,
             residuals=residuals,
             transform=transform,
-            rank=rank,
-            distance=lengths_of(adjusted @ transform) * (not sample.two_valued),
+            distance=lengths_of(adjusted @ transform),
             orthogonal=orthogonal,
             score=score,
             relative_orthogonal=relative,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -151,12 +152,12 @@ def choose_components(
 
     A robust fit's rows depend on K and K on the rows, so the two are found in turn.
     """
-    (n, p), seed = x.shape, int(rng.integers(2**63))
+    n, p = x.shape
     most = min(p, max(n - y.shape[1] - 2, 1)) if robust else p
     k = max(min(_PILOT_COMPONENTS, p, n // 8), 1) if robust else 1
     fit = fit_with(k)
     for _ in range(_ROUNDS):
-        table = cross_validate(fit, x, y, groups=groups, rng=np.random.default_rng(seed))
+        table = cross_validate(fit, x, y, groups=groups, rng=deepcopy(rng))
         chosen = min(table.n_components, most)
         if chosen == k:
             break

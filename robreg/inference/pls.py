@@ -21,7 +21,6 @@ from robreg.inference.cross_validation import (
     split,
     training_of,
 )
-from robreg.inference.intervals import Draws
 from robreg.inference.mcd import retrim
 from robreg.inference.resampling import Refit
 from robreg.inference.robpca import WeightedSubspace, rotated
@@ -139,9 +138,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
     )
 
 
-def noise_variance(
-    fit: PLSFit, x: Floats, y: Floats, draws: Draws | None = None, groups: Ints | None = None
-) -> Floats:
+def noise_variance(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None) -> Floats:
     """Return the variance of a new response about its prediction, less that of the fit, (q,).
 
     Residuals understate it where predictors are many, so it comes from cross-validation.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from robreg.estimators import geometry
 from robreg.estimators.cutoffs import LEVEL, consistency, reweighting_limit
 from robreg.estimators.robpca import PCAFit
 from robreg.estimators.rows import Span, canonical_order, locate, span_of
-from robreg.exceptions import DataError
 from robreg.inference.mcd import retrim
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -103,7 +103,7 @@ class _EigenvaluesAndLoadings:
     def __call__(self, prior: Floats) -> Floats:
         from scipy.optimize import linear_sum_assignment
 
-        out = np.repeat(self.estimate[None], len(prior), axis=0)
+        out = _unchanged(self.estimate, prior)
         _, axes, variances = self.subspace(prior.take(self.order, axis=1))
         k = self.subspace.k
         # Close eigenvalues swap places, so match each axis with the one that it is nearest.
@@ -118,7 +118,8 @@ def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
     """Return the refit with an equation for each component: its eigenvalue, then its loadings."""
     rank = int(np.count_nonzero(fit.eigenvalues))
     if not rank:
-        raise DataError("Most rows are identical, so there are no components to resample.")
+        estimate = np.column_stack([fit.eigenvalues, fit.loadings.T])
+        return Refit(solve=partial(_unchanged, estimate), estimate=estimate, cells=1, df_resid=1)
     cloud = locate(x, fit.scale)
     order = canonical_order(cloud.lengths, x)[0]
     z, basis = rotated(span_of(cloud.gather(x, order)))
@@ -138,6 +139,10 @@ def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
         df_resid=fit.screening.weights.sum() - 1,
         basis=basis,
     )
+
+
+def _unchanged(estimate: Floats, prior: Floats) -> Floats:
+    return np.repeat(estimate[None], len(prior), axis=0)
 
 
 def rotated(span: Span) -> tuple[Floats, Floats | None]:
