@@ -53,6 +53,21 @@ def growth(options):
             yield [name, size(shapes[1]), *cells]
 
 
+def summaries(options):
+    cases = [(name, TALL[0], 50) for name in FITS] + [(name, WIDE[1], 999) for name in FOR_SPECTRA]
+    for name, shape, reps in cases:
+        if options.selects(f"scaling summary {name} {size(shape)}"):
+            y, x = data_for(name, shape)
+            summarise(name, y[:100], x[:100, :10], reps)  # imports and compilation do not count
+            memory = peak_memory(partial(summarise, name, y, x, reps), x)
+            yield [name, size(shape), str(reps), f"{memory:.1f}×", f"{max(shape) // min(shape):,}×"]
+
+
+def summarise(name, y, x, reps):
+    results = FITS[name](y, x).bootstrap(reps)
+    return results.summary(), results.bse
+
+
 def threads(options):
     for name, shape in [
         ("TauSIR", (1000, 10)),
@@ -73,6 +88,11 @@ def report(options):
         f"Ten times the data: time at most {MOST_GROWTH}×, memory under {MOST_MEMORY}× the input",
         ["Model", "n × p", "A tenth of it, ms", "ms", "Growth", "Peak memory", "Met"],
         growth(options),
+    )
+    print_table(
+        "Memory of a fit with `summary()` and `bse`",
+        ["Model", "n × p", "Replicates", "Peak memory", "An n × n or p × p matrix would be"],
+        summaries(options),
     )
     if not options.one_thread:
         print_table(
