@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -141,11 +142,12 @@ def _check_levels_repeat(factor: pd.Categorical, what: str) -> None:
         )
     spellings: dict[str, Any] = {}
     for level in levels:
-        other = spellings.setdefault(" ".join(str(level).casefold().split()), level)
+        words = unicodedata.normalize("NFKC", str(level)).casefold().split()
+        other = spellings.setdefault("".join(filter(str.isprintable, " ".join(words))), level)
         if other != level:
             raise DataError(
-                f"{what} has the levels {other!r} and {level!r}, which differ only in case or "
-                f"spacing. Spell them alike. {remedy}"
+                f"{what} has the levels {other!r} and {level!r}, which differ only in case, "
+                f"spacing or encoding. Spell them alike. {remedy}"
             )
 
 

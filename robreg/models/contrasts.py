@@ -54,9 +54,9 @@ class FTest(_Printed):
     """A joint test of constraints."""
 
     def __init__(self, draws: Draws, null: Floats, hypothesis: str) -> None:
-        statistic, rank, _ = draws.wald(null)
+        statistic, rank, pvalue = draws.wald(null)
         super().__init__(F=statistic, df_num=rank, df_denom=draws.df)
-        self.pvalue = np.float64(self.pvalue)
+        self.pvalue = np.float64(pvalue)
         self.hypothesis = hypothesis
 
     def summary(self, xname: Any = None, alpha: float = 0.05, title: str | None = None) -> Summary:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -143,6 +144,11 @@ class Design:
             needed += variable.expression.inputs if variable.expression else [name]
         return list(dict.fromkeys(needed))
 
+    @property
+    def transforms(self) -> bool:
+        """Whether any column comes from an expression."""
+        return any(variable.expression for variable in self.variables.values())
+
     def assemble(self, numbers: Floats, values: Mapping[str, np.ndarray]) -> Floats:
         """Return the matrix, from the copied columns and the variables' numbers or level codes."""
         if not self.blocks:
@@ -165,7 +171,7 @@ class Design:
 
     def read(self, data: Any, argument: str) -> Rows:
         """Return new data as rows of this matrix."""
-        table = as_table(data, argument)
+        table = as_table([data] if isinstance(data, Real) else data, argument)
         if isinstance(table, pd.Series):
             table = self._series_as_table(table)
         index = table.index if isinstance(table, pd.DataFrame) else None
@@ -187,11 +193,12 @@ class Design:
         return Rows(values=self.assemble(numbers[keep], coded), complete=complete, index=index)
 
     def _series_as_table(self, series: pd.Series) -> pd.DataFrame:
+        """Return a Series as one row or, if the model reads a single column, as that column."""
         sources = self.sources
-        labelled_as_a_row = self.by_name and str(sources[0]) in map(str, series.index[:100_000])
-        if len(sources) == 1 and not (labelled_as_a_row and series.dtype == object):
-            return series.to_frame(sources[0])
-        return series.to_frame().T
+        if len(sources) > 1 or (series.index.dtype.kind == "O" and sources[0] in series.index):
+            return series.to_frame().T
+        unnamed = series.name is None or sources[0] == default_labels(self.prefix, 1)[0]
+        return series.to_frame(sources[0] if unnamed else series.name)
 
     def _by_position(self, table: Any, argument: str) -> pd.DataFrame | np.ndarray:
         if self.blocks and self.inputs is None:
@@ -232,6 +239,8 @@ class Design:
         if levels is None or isinstance(values, np.ndarray):
             return np.asarray(values)[keep]
         known = levels.astype(object).get_indexer(values.categories.astype(object))
+        if levels.inferred_type == "string":  # a file gives back the labels "1", "2" as numbers
+            known = levels.get_indexer(values.categories.map(str))
         codes = known[values.codes[keep]]
         if (codes < 0).any():
             position = int(np.arange(len(values))[keep][codes.argmin()])
@@ -287,6 +296,6 @@ def incomplete_rows(
                     else "Fill it in, or pass missing='drop' to leave such rows out."
                 )
             )
-        absent = np.isnan(part).any(axis=1)
+        absent = np.asarray(np.isnan(part).any(axis=1))
         incomplete = absent if incomplete is None else incomplete | absent
     return incomplete

@@ -16,7 +16,7 @@ from robreg.kernels.jit import Flags, Floats
 from robreg.models.columns import holds_numbers, is_boolean
 from robreg.models.design import Block, Design, Variable, default_labels, incomplete_rows
 from robreg.models.expressions import Expression, Outcome, read_variable
-from robreg.models.frames import Frame, as_table, is_numeric
+from robreg.models.frames import Frame, as_table, is_numeric, stray_columns
 
 MOST_LEVELS = 5_000
 MOST_CODED_CELLS = 1_000_000_000
@@ -222,7 +222,7 @@ def draft_terms(
     for term in terms:
         place = positions.get(term[0])
         if place is not None and (
-            is_numeric(dtypes[place]) or holds_numbers(frame.data.iloc[:, place])
+            dtypes[place].kind in "biuf" or holds_numbers(frame.data.iloc[:, place])
         ):
             copied.append(place)
         else:
@@ -270,7 +270,8 @@ def draft_table(data: Any, argument: str, prefix: str) -> Draft:
         return replace(draft, design=replace(draft.design, by_name=False), index=None)
     if isinstance(table, pd.Series):
         table = table.to_frame(default_labels(prefix, 1)[0] if table.name is None else table.name)
-    return _draft_frame(table, argument, prefix)
+    stray = stray_columns(table, table.columns.tolist(), argument)
+    return _draft_frame(table.drop(columns=stray) if stray else table, argument, prefix)
 
 
 def _draft_frame(table: pd.DataFrame, argument: str, prefix: str) -> Draft:

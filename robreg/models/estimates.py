@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from robreg.exceptions import DataError, SizeLimitError
-from robreg.inference.intervals import Draws
+from robreg.inference.intervals import INTERVALS, Draws
 from robreg.kernels.jit import Floats, Ints
 from robreg.models import options
 from robreg.models.constraints import Constraints, read_constraints
@@ -116,22 +116,26 @@ class Estimates:
         """Two-sided p-values for zero. One is below alpha when `conf_int` leaves out zero."""
         return self._flat(self._draws.pvalues(self._interval) if self._errors.size else np.empty(0))
 
-    def conf_int(self, alpha: float = 0.05) -> Any:
+    def conf_int(self, alpha: float = 0.05, *, interval: str | None = None) -> Any:
         """Return confidence intervals for `params`.
 
         Parameters
         ----------
         alpha : float
-            One less the level. The kind of interval is set by ``bootstrap(interval=...)``.
+            One less the level.
+        interval : {"normal", "percentile", "bca"}, optional
+            Another kind of interval from the same draws. By default the kind that
+            ``bootstrap(interval=...)`` set, with which `pvalues` agree.
 
         Returns
         -------
         DataFrame or ndarray, (parameters, 2)
         """
         alpha = options.fraction("alpha", alpha)
+        interval = options.choice("interval", interval or self._interval, INTERVALS)
         if not self._estimate.size:
             return self._flat(np.empty((0, 2)))
-        return self._flat(self._unless_fixed(self._draws.conf_int(alpha, self._interval)))
+        return self._flat(self._unless_fixed(self._draws.conf_int(alpha, interval)))
 
     def cov_params(self, column: Any = None) -> Any:
         """Return the bootstrap covariance matrix of `params`.

@@ -25,7 +25,7 @@ _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 # Elsewhere a missing input makes a missing output, even where NumPy would say NaN > 0 is False.
 _HANDLES_MISSING = re.compile(
     r"\b(fillna|[fb]fill|interpolate|combine_first|nan_to_num|(is|not)(na|nan|null)|isfinite"
-    r"|lag|shift)\b"
+    r"|lag|shift)\("
 )
 
 _ROWS_RETRIED = 50
@@ -107,7 +107,7 @@ def names_in(text: str, frame: Frame) -> list[str]:
 
 def adopt(name: str, frame: Frame, scope: Mapping[str, Any]) -> bool:
     """Return whether `name` is data: a column, or a caller's variable with a value per row."""
-    value = scope.get(name)
+    value: Any = scope.get(name)
     per_row = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
     if name not in frame and per_row and np.shape(value)[:1] == (len(frame),):
         check_same_rows((name, value), (frame.argument, frame.data))
@@ -210,16 +210,16 @@ class _Parsed(ast.NodeTransformer):
 
 
 def _tidy(column: Any) -> Any:
-    """Return a private copy in a dtype on which arithmetic neither overflows nor meets pd.NA."""
+    """Return a column in a dtype on which arithmetic neither overflows nor meets pd.NA."""
     if isinstance(column, np.ndarray):
-        return column.copy()
+        return column
     column = column.reset_index(drop=True)
     if isinstance(column, pd.DataFrame):
         return column
     if columns.is_boolean(column) and not column.hasnans:
         return column.astype(bool)
     if columns.holds_numbers(column):
-        floats = pd.Series(columns.to_floats(column), name=column.name, copy=True)
+        floats = pd.Series(columns.to_floats(column), name=column.name, copy=False)
         identifiers = column.dtype.kind in "iu" and floats.abs().max() >= 2**53
         return column if identifiers else floats
     if pd.api.types.infer_dtype(column) == "string":
@@ -259,9 +259,11 @@ def _missing(data: Any) -> Flags:
 
 def _compute(expression: Expression, parsed: _Parsed, data: dict[str, Any], learning: bool) -> Any:
     known = {**vars(builtins), **_library(), **expression.context}
-    names = {"_remember": _remembering(expression.state, learning)}
+    names: dict[str, Any] = {"_remember": _remembering(expression.state, learning)}
     names |= {code: known[name] for name, code in parsed.functions.items()}
-    names |= {code: data.get(name, known.get(name)) for name, code in parsed.values.items()}
+    for name, code in parsed.values.items():
+        # A copy, since the caller's function may work in place.
+        names[code] = data[name].copy() if name in data else known[name]
     return eval(parsed.code, names)
 
 
@@ -284,7 +286,7 @@ def _run(
     for column in data.values():
         if not isinstance(column, pd.DataFrame):
             absent |= _missing(column)
-    lost = np.flatnonzero(_missing(outcome.values) & ~absent) if undefined else ()
+    lost = np.flatnonzero(_missing(outcome.values) & ~absent).tolist() if undefined else []
     if len(lost):
         warnings.warn(
             f"{text} is undefined in {len(lost)} of {len(frame)} rows, first in "

@@ -10,10 +10,9 @@ from typing import Any
 from robreg.exceptions import DataError
 from robreg.models import expressions
 from robreg.models.draft import Draft, Term, draft_terms
-from robreg.models.frames import Frame
+from robreg.models.frames import Frame, stray_columns
 
-_NAME = r"[^\W\d][\w.]*|`[^`\\]+`"
-_SUM_OF_NAMES = re.compile(rf"\s*(?:{_NAME})(?:\s*\+\s*(?:{_NAME}))*\s*")
+_NAME = re.compile(r"[^\W\d][\w.]*|`[^`\\]+`")
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,9 @@ def parse(formula: str, frame: Frame) -> tuple[Side | None, Side]:
         labels = frame.data.columns.tolist()
         others = [str(label) for place, label in enumerate(labels) if place not in taken]
         right = _parse_side(right_text, others)
+        unasked = [term[0] for term in right.terms if term[0].startswith("Unnamed")]
+        if stray := stray_columns(frame.data, (n for n in unasked if n not in formula), "data"):
+            right = _parse_side(right_text, [name for name in others if name not in stray])
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
@@ -82,14 +84,42 @@ def _columns_read(side: Side, frame: Frame) -> list[str]:
 
 
 def _parse_side(text: str, unused: list[str]) -> Side:
-    from formulaic.parser import DefaultFormulaParser
+    # formulaic's time grows with the square of the number of terms, so sums go term by term.
+    terms: dict[frozenset[str], Term] = {}
+    code, intercept = set(), True
+    for summand in map(str.strip, _summands(text)):
+        if summand == ".":
+            found = [(name,) for name in unused]
+        elif _NAME.fullmatch(summand):
+            found = [(summand.strip("`"),)]
+        else:
+            side = _parse_terms(summand, unused)
+            found, intercept = side.terms, intercept and side.intercept
+            code |= side.code
+        for term in found:
+            terms.setdefault(frozenset(term), term)
+    return Side(sorted(terms.values(), key=len), code, intercept)
 
-    # formulaic takes a time that grows with the square of the number of terms.
-    if text.strip() == ".":
-        return Side([(name,) for name in dict.fromkeys(unused)], set())
-    if _SUM_OF_NAMES.fullmatch(text):
-        names = dict.fromkeys(name.strip("`") for name in re.findall(_NAME, text))
-        return Side([(name,) for name in names], set())
+
+def _summands(text: str) -> list[str]:
+    """Return the parts of a sum, or the whole text if anything is subtracted from it."""
+    from formulaic.parser.algos import tokenize
+
+    cuts, depth = [-1], 0
+    for token in tokenize(text):
+        if token.kind is token.Kind.CONTEXT:
+            depth += 1 if token.token in "([" else -1
+        elif token.kind is token.Kind.OPERATOR and depth == 0:
+            if token.token == "+":
+                cuts.append(token.source_start)
+            elif "+" in token.token or "-" in token.token:
+                return [text]
+    parts = [text[start + 1 : end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+    return parts if all(map(str.strip, parts)) else [text]
+
+
+def _parse_terms(text: str, unused: list[str]) -> Side:
+    from formulaic.parser import DefaultFormulaParser
 
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     parsed = parser.get_terms(text, context={"__formulaic_variables_available__": unused}).root
@@ -104,4 +134,4 @@ def _parse_side(text: str, unused: list[str]) -> Side:
         else:
             terms.append(names)
             code |= {name for name, how in zip(names, methods, strict=True) if how == "python"}
-    return Side(sorted(terms, key=len), code, intercept)
+    return Side(terms, code, intercept)

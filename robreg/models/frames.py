@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from robreg.models.columns import read_numbers
 from robreg.models.options import suggestion
 
 _MOST_NAMES_SHOWN = 8
+_UNNAMED = re.compile(r"Unnamed: \d+")  # what pandas calls a column of a file that has no heading
+_UNMATERIALISED = ("_matrix", "_array", "LazyFrame")
 
 
 def listing(names: Sequence[object]) -> str:
@@ -44,9 +47,6 @@ def as_table(data: Any, argument: str) -> pd.DataFrame | pd.Series | np.ndarray:
     return data
 
 
-_UNMATERIALISED = ("_matrix", "_array", "LazyFrame")
-
-
 def _convert(data: Any) -> Any:
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "get_columns"):
@@ -63,7 +63,9 @@ def _convert(data: Any) -> Any:
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(list(data))
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(np.float64 if data.dtype.kind in "biuf" else object).filled(np.nan)
+        return np.ma.filled(
+            data.astype(np.float64 if data.dtype.kind in "biuf" else object), np.nan
+        )
     array = np.asarray(data)
     if array.dtype.names:
         return pd.DataFrame(array)
@@ -151,7 +153,7 @@ class Frame:
             hint = suggestion(absent[0], set(map(str, columns)) - set(map(str, names)))
             raise DataError(
                 f"{self.argument} has no column {listing(absent)}.{hint} Its columns are "
-                f"{listing(columns.tolist())}: add or rename what is missing."
+                f"{listing(columns.tolist())}: {_remedy(columns)}."
             )
         repeated = [name for name, places in zip(names, found, strict=True) if len(places) > 1]
         if repeated:
@@ -171,8 +173,11 @@ class Frame:
         """Return a private, C-contiguous copy of columns that have to be numeric."""
         whole = np.array_equal(positions, np.arange(self.data.shape[1]))
         part = self.data if whole else self.data.iloc[:, _as_slice(positions)]
-        if all(map(is_numeric, set(part.dtypes.to_numpy()))):
+        dtypes = set(part.dtypes.to_numpy())
+        if all(map(is_numeric, dtypes)):
             return np.array(part.to_numpy(dtype=np.float64), order="C")
+        if all(dtype.kind in "biuf" for dtype in dtypes):
+            return np.array(part.to_numpy(dtype=np.float64, na_value=np.nan), order="C")
         matrix = np.empty(part.shape, order="F")
         for place, (name, column) in enumerate(part.items()):
             matrix[:, place] = read_numbers(column, self.describe(name), self.index)
@@ -188,6 +193,34 @@ class Frame:
             for spelling, positions in self._places.items():
                 self._loose.setdefault(_canonical(spelling), []).extend(positions)
         return self._loose.get(_canonical(str(name)), [])
+
+
+def stray_columns(table: pd.DataFrame, names: Iterable[object], argument: str) -> list[str]:
+    """Return those of the columns named that a spreadsheet's stray separators made.
+
+    They have neither a heading nor values. One that looks like a saved index is an error.
+    """
+    empty = []
+    for name in names:
+        if not (isinstance(name, str) and _UNNAMED.fullmatch(name)):
+            continue
+        if table[name].isna().all(axis=None):
+            empty.append(name)
+        elif name == "Unnamed: 0":
+            raise DataError(
+                f"Column {name!r} of {argument} had no heading, so looks like a saved index. "
+                "Read the file with index_col=0, or drop or rename the column."
+            )
+    return empty
+
+
+def _remedy(columns: pd.Index) -> str:
+    names = [str(label) for label in columns[:_MOST_NAMES_SHOWN]]
+    if len(names) == 1 and re.search(r"[;\t|,]", names[0]):
+        return "if they come from a file, read it with the right sep="
+    if any(map(_UNNAMED.fullmatch, names[1:])):
+        return "if they come from a file with lines above its headings, read it with header="
+    return "add or rename what is missing"
 
 
 def _canonical(name: str) -> str:

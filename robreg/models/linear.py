@@ -57,7 +57,8 @@ class LinearResults(SupervisedResults):
         return self._label(variances, self._sample.endog.index)
 
     def _predict(self, x: Floats) -> Floats:
-        return np.asarray(self._fit.predict(x))
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
+            return np.asarray(self._fit.predict(x))
 
     def _per_response(self, rows: Rows, values: Floats) -> Any:
         responses = self._sample.endog.index

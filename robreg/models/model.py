@@ -97,6 +97,8 @@ class Model:
         return model
 
     def _take(self, endog: Any, exog: Any, missing: str) -> None:
+        if isinstance(endog if self._needs.response else exog, str):
+            raise DataError(f"For a formula, call {self._needs.name}.from_formula(formula, data).")
         options.choice("missing", missing, _MISSING)
         self._sample = sample.from_tables(self._needs, endog, exog, missing)
 

@@ -53,7 +53,7 @@ def change_of_basis(estimates: Floats, anchors: Sequence[int]) -> Floats:
     if not anchors:
         return identity
     block = estimates[..., list(anchors)]
-    return identity / block if len(anchors) == 1 else np.linalg.inv(block)
+    return np.asarray(identity / block if len(anchors) == 1 else np.linalg.inv(block))
 
 
 def fixed_parameters(shape: tuple[int, ...], anchors: Sequence[int]) -> Ints:

@@ -23,6 +23,7 @@ from robreg.models.results import Facts, Memo, for_rows, naming_columns
 from robreg.models.sample import Needs
 
 _FOLD_STREAM = 2
+_FOLDS = 10
 
 
 class PLSResults(LinearResults):
@@ -104,7 +105,7 @@ class PLSResults(LinearResults):
 
     def _noise_variance(self) -> Floats:
         rows = self._rows
-        return noise_variance(self._fit, rows.x, rows.y, self._draws, self._units(self._plan))
+        return noise_variance(self._fit, rows.x, rows.y, self._units(self._plan))
 
     def _validate(
         self,
@@ -134,12 +135,14 @@ class PLSResults(LinearResults):
         self,
         max_components: int | None = None,
         *,
-        folds: int = 10,
+        folds: int = _FOLDS,
         groups: Any = None,
         rng: options.Seed = None,
         n_jobs: int | None = None,
     ) -> DimensionResults:
         """Estimate the error of prediction for each number of components.
+
+        If K was chosen from the data, the default options return the table that chose it.
 
         Parameters
         ----------
@@ -159,6 +162,9 @@ class PLSResults(LinearResults):
             the least K within one standard error of the best.
         """
         folds = options.count("folds", folds, 2)
+        default = folds == _FOLDS and max_components is None and groups is None and rng is None
+        if default and self._memo.dimension is not None:
+            return DimensionResults(self._memo.dimension)
         method = cross_validation.cross_validate
         return self._validate(method, max_components, groups, rng, n_jobs, folds=folds)
 
@@ -241,7 +247,9 @@ class _PLSModel(SupervisedModel):
                 fit, choice = cross_validation.choose_components(
                     fit_with, rows.x, rows.y, robust=robust, groups=plan.groups, rng=rng
                 )
-        return PLSResults(self, fit, settings, plan, Memo(choice=choice, basis=None))
+        return PLSResults(
+            self, fit, settings, plan, Memo(choice=choice, dimension=choice, basis=None)
+        )
 
 
 class SIMPLS(_PLSModel):

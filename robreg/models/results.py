@@ -45,7 +45,7 @@ class Memo:
     choice : DimensionTest or None
         What chose K, if it was not given.
     dimension : DimensionTest or None
-        The test for K that the summary shows.
+        The test for K, or the cross-validation, under the default options.
     noise : ndarray, (q,), or None
         The variance of a new response about its true mean.
     rsquared : ndarray, (q,), or None
@@ -221,7 +221,9 @@ class Results(Estimates):
             reps=options.count("reps", reps, _FEWEST_REPS),
             interval=options.choice("interval", interval, INTERVALS),
         )
-        memo = replace(self._memo, draws=None, noise=None, dimension=None)
+        memo = replace(self._memo, draws=None, noise=None)
+        if groups is not None or block_length is not None:
+            memo.dimension = None
         results = type(self)(self._model, self._fit, self._settings, plan, memo)
         results._scheme()  # checks the groups, even if there turns out to be nothing to draw
         if self._estimate.size:

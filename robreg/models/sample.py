@@ -58,8 +58,9 @@ class Sample:
         Which of the rows given are used. None if all.
     index : Index or None
         The labels of the rows given.
-    table : DataFrame or None
-        The rows given, with any columns that may be named as clusters.
+    table : DataFrame, dict or None
+        The rows given, with any columns that may be named as clusters. Once saved, only the
+        codes of those columns.
     """
 
     x: Floats = per_row()
@@ -72,7 +73,7 @@ class Sample:
     formula: str | None
     kept: Flags | None = per_row()
     index: pd.Index | None = per_row()
-    table: pd.DataFrame | None = per_row()
+    table: pd.DataFrame | dict[str, np.ndarray] | None = per_row()
 
     @property
     def classes(self) -> pd.Index | None:
@@ -126,25 +127,32 @@ class Sample:
 
     def clusters(self, groups: Any) -> Ints:
         """Return codes 0, 1, ... for the rows used, from a column's name or from labels."""
-        if np.isscalar(groups):
-            if self.table is None:
-                raise DataError(
-                    f"groups={groups!r} names a column, but the model has no table to find it "
-                    "in. Pass the labels themselves, or use from_formula."
-                )
-            groups = Frame(self.table, "data").column(groups).array
-        labels = self.align(groups, "groups")
+        labels = self.align(self._column(groups) if np.isscalar(groups) else groups, "groups")
         if labels.ndim == 2 and labels.shape[1] != 1:
             raise DataError("groups must be one column: clustering in two ways is not supported.")
         factor = to_factor(pd.DataFrame(labels).iloc[:, 0]).remove_unused_categories()
         if (factor.codes < 0).any():
             where = row_name(self.row_labels, int(factor.codes.argmin()))
             raise DataError(f"groups is missing in {where}. Fill it in, or leave the row out.")
+        if len(factor.categories) < 2:
+            raise DataError("groups has one cluster only; clustering needs at least 2.")
         return np.asarray(factor.codes, dtype=np.int64)
+
+    def _column(self, name: Any) -> Any:
+        """Return a column of the rows given, or else a level of their index."""
+        frame = Frame(pd.DataFrame({} if self.table is None else self.table), "data")
+        if name not in frame and self.index is not None and name in self.index.names:
+            return self.index.get_level_values(self.index.names.index(name))
+        if self.table is None:
+            raise DataError(
+                f"groups={name!r} names a column, but the model has no table to find it in. "
+                "Pass the labels themselves, or use from_formula."
+            )
+        return frame.column(name).array
 
     def for_saving(self) -> Sample:
         """Return the sample with the table's columns reduced to what clustering needs of them."""
-        if self.table is None:
+        if not isinstance(self.table, pd.DataFrame):
             return self
         codes = {}
         for name, column in self.table.items():
@@ -156,8 +164,10 @@ class Sample:
                 numbers = to_factor(column).codes
             except TypeError:  # lists and the like cannot label clusters
                 continue
-            codes[str(name)] = np.where(numbers < 0, np.nan, numbers.astype(np.float32))
-        return replace(self, table=pd.DataFrame(codes))
+            codes[str(name)] = (
+                np.where(numbers < 0, np.nan, numbers) if (numbers < 0).any() else numbers
+            )
+        return replace(self, table=codes)
 
 
 def from_tables(needs: Needs, endog: Any, exog: Any, missing: str) -> Sample:
@@ -173,9 +183,21 @@ def from_tables(needs: Needs, endog: Any, exog: Any, missing: str) -> Sample:
             ("exog", predictors.numbers if index is None else exog),
         )
         index = own_index(endog) if index is None else index
+        _check_not_both(responses, predictors)
     labelled = predictors.design.by_name or (responses is not None and responses.design.by_name)
     source = table if isinstance(table, pd.DataFrame) else None
     return _gather(needs, responses, predictors, missing, index, labelled, None, source)
+
+
+def _check_not_both(responses: Draft, predictors: Draft) -> None:
+    left, right = responses.design.labels, predictors.design.labels
+    if left is None or right is None:
+        return
+    for name, values in zip(left, responses.numbers.T, strict=True):
+        if name in right:
+            twin = predictors.numbers[:, right.get_loc(name)]
+            if np.array_equal(values, twin, equal_nan=True):
+                raise DataError(f"The response {name!r} is also in exog. Drop it from there.")
 
 
 def from_formula(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from robreg.estimators.records import Screening
 from robreg.exceptions import DataError, ExactFitWarning
 from robreg.kernels.jit import Flags, Floats
 from robreg.models.design import Rows
-from robreg.models.frames import Frame, as_table, check_same_rows, own_index
+from robreg.models.frames import Frame, as_table, check_same_rows, listing, own_index
 from robreg.models.results import Facts, Results
 
 _MOST_TERMS_SHOWN = 8
@@ -137,6 +138,11 @@ class ScreenedResults(Results):
         if endog is not None:
             if not design.width:
                 raise DataError(f"{self._model._needs.name} has no response. Leave out endog.")
+            if design.transforms and np.ndim(endog) < 2 and not isinstance(endog, Mapping):
+                raise DataError(
+                    f"The formula transforms the response, so endog could be before or after "
+                    f"that. Put the columns {listing(design.sources)} in the new data instead."
+                )
             responses = design.read(endog, "endog")
             check_same_rows(("endog", _labels(endog, responses)), ("exog", _labels(exog, rows)))
             return responses

@@ -136,6 +136,10 @@ class SIRResults(RankedResults):
         """The training rows' indices, (n, K)."""
         return self.transform()
 
+    def _indices(self, x: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild index
+            return self._fit.transform(x)
+
     def transform(self, exog: Any = None) -> Any:
         """Return the indices, ``(exog - center) @ directions``.
 
@@ -150,7 +154,7 @@ class SIRResults(RankedResults):
             NaN for a row with a missing value.
         """
         rows = self._read(exog)
-        indices = self._fit.transform(rows.values)
+        indices = self._indices(rows.values)
         indices = indices @ self._change if self._anchors else indices
         return for_rows(rows, indices, self.equation_names)
 
@@ -162,7 +166,7 @@ class SIRResults(RankedResults):
     @property
     def _link(self) -> Link:
         if self._memo.link is None:
-            indices = self._fit.transform(self._rows.x)
+            indices = self._indices(self._rows.x)
             weights = self._screening.weights if self._robust else None
             self._memo.link = fit_link(indices, self._response, weights)
         return self._memo.link
@@ -195,7 +199,7 @@ class SIRResults(RankedResults):
             NaN for a row with a missing value.
         """
         rows, name = self._read(exog), self._sample.endog.index[0]
-        predicted = self._link.predict(self._fit.transform(rows.values))
+        predicted = self._link.predict(self._indices(rows.values))
         if self._sample.classes is None:
             return for_rows(rows, predicted, name)
         classes = np.asarray(self._classes(rows.restore(predicted)))

@@ -67,10 +67,6 @@ def encode(value: Any) -> Any:
         return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
     if isinstance(value, pd.Index):
         return {"index": [_encode_labels(value), encode(list(value.names))]}
-    if isinstance(value, pd.DataFrame):
-        return {
-            "table": [[encode(name), encode(column.to_numpy())] for name, column in value.items()]
-        }
     if isinstance(value, types.ModuleType):
         return {"module": value.__name__}
     for kind, (cls, _) in _AS_TEXT.items():
@@ -136,12 +132,22 @@ def _encode_labels(index: pd.Index) -> dict[str, Any]:
     if isinstance(index, pd.PeriodIndex):
         return {"periods": [index.asi8, index.freqstr]}
     if isinstance(index, pd.DatetimeIndex):
-        zone = None if index.tz is None else str(index.tz)
-        return {"times": [index.values, zone, index.freqstr]}
+        naive = index if index.tz is None else index.tz_convert(None)
+        return {"times": [naive.to_numpy(), _zone_name(index.tz), index.freq is not None]}
     if isinstance(index.dtype, np.dtype) and index.dtype.kind != "O":
         return {"labels": [index.to_numpy(), None]}
     labels = [None if label is pd.NA or label is pd.NaT else label for label in index.tolist()]
     return {"labels": [encode(labels), "object" if index.dtype == object else None]}
+
+
+def _zone_name(zone: Any) -> str | None:
+    if zone is None:
+        return None
+    try:
+        pd.Timestamp(0, tz=str(zone))
+    except (KeyError, ValueError):  # a zone with no name that pandas could read back
+        return "UTC"
+    return str(zone)
 
 
 def _decode_times(content: list[Any]) -> pd.Index:
@@ -160,7 +166,7 @@ def _encode_object(value: Any) -> dict[str, Any]:
     from joblib import wrap_non_picklable_objects
 
     if _holds_table(value, set()):
-        return {"unavailable": "refers to a table of data, and so was not saved"}
+        return {"unavailable": "holds a table of data, and so was not saved"}
     by_name = getattr(value, "__module__", None) != "__main__"
     for portable in (True, False)[not by_name :]:
         try:
@@ -173,7 +179,9 @@ def _encode_object(value: Any) -> dict[str, Any]:
 
 
 def _holds_table(value: Any, seen: set[int]) -> bool:
-    """Return whether saving a function by value would save a DataFrame that it can see."""
+    """Return whether saving this would save a DataFrame, which may hold the training rows."""
+    if isinstance(value, pd.DataFrame):
+        return True
     if not isinstance(value, types.FunctionType) or id(value) in seen:
         return False
     if value.__module__ != "__main__" and "<" not in value.__qualname__:
@@ -181,7 +189,7 @@ def _holds_table(value: Any, seen: set[int]) -> bool:
     seen.add(id(value))
     found = inspect.getclosurevars(value)
     reached = [*found.nonlocals.values(), *found.globals.values(), *(value.__defaults__ or ())]
-    return any(isinstance(item, pd.DataFrame) or _holds_table(item, seen) for item in reached)
+    return any(_holds_table(item, seen) for item in reached)
 
 
 def _decode_object(content: list[Any]) -> Any:
@@ -217,7 +225,6 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "periods": lambda content: pd.PeriodIndex.from_ordinals(content[0], freq=content[1]),
     "times": _decode_times,
     "labels": lambda content: pd.Index(content[0], dtype=content[1], tupleize_cols=False),
-    "table": lambda content: pd.DataFrame(dict(content)),
     "module": _decode_module,
     "object": _decode_object,
     "unavailable": Unavailable,

@@ -1,0 +1,202 @@
+"""Formulas: the right matrix for the training rows, and the same recipe for new ones."""
+
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import robreg as rr
+from tests.models.helpers import COLUMNS, assert_close, table
+
+FORMULAS = [
+    "a + b:c + I(d**2)",
+    "a * g",
+    "a:g + b",
+    "g:C(firm % 2) + a",
+    "g * C(firm % 2) * a",
+    "g / a",
+    "(a + b + c)**2 - a:b",
+    "C(g, Treatment('west')) + np.exp(a)",
+    "C(g, contr.sum) + C(firm % 4, contr.helmert)",
+    "C(g, levels=['west', 'north', 'south'])",
+    "center(a) + scale(b) + standardize(c) + poly(d, 3)",
+    "bs(a, df=5) + cr(b, df=3, constraints='center'):g",
+    "{a + b} + Q('c')",
+    "b:a + 1 + a:b + (c + d):g + c",
+]
+
+
+def design(formula, data, **arguments):
+    model = rr.SIMPLS.from_formula(formula, data, **arguments)
+    return pd.DataFrame(model.exog, model.row_labels, model.exog_names)
+
+
+def assert_predicts_rows_alone(formula, data, **arguments):
+    results = rr.SIMPLS.from_formula(formula, data, **arguments).fit(n_components=1)
+    for rows in ([40], [70, 12, 55]):
+        assert_close(results.predict(data.loc[rows]), results.fittedvalues.loc[rows])
+
+
+@pytest.mark.parametrize("right", FORMULAS)
+def test_the_matrix_is_formulaics_less_the_intercept(right):
+    data = table()
+    expected = formulaic.model_matrix(right, data).drop(columns="Intercept")
+    pd.testing.assert_frame_equal(
+        design(f"y ~ {right}", data), pd.DataFrame(expected).astype(float)
+    )
+    assert_predicts_rows_alone(f"y ~ {right}", data)
+
+
+@pytest.mark.parametrize("right", FORMULAS)
+def test_an_empty_row_changes_nothing(right):
+    data = table()
+    holed = data.reindex([*range(30), -1, *range(30, 100)])
+    pd.testing.assert_frame_equal(design(f"y ~ {right}", holed), design(f"y ~ {right}", data))
+    results = rr.SIMPLS.from_formula(f"y ~ {right}", holed).fit(n_components=1)
+    assert results.predict(holed).isna().tolist() == (holed.index == -1).tolist()
+    assert results.predict(holed.loc[[-1]]).isna().all()
+
+
+def test_pls_with_all_components_is_least_squares_with_the_same_names():
+    formula, data = "y ~ a * g + np.exp(b / 5)", table(planted=0)
+    expected = smf.ols(formula, data).fit()
+    results = rr.SIMPLS.from_formula(formula, data).fit(n_components=6)
+    pd.testing.assert_series_equal(results.params.sort_index(), expected.params.sort_index())
+    pd.testing.assert_series_equal(results.resid, expected.resid, check_names=False)
+    assert results.rsquared == pytest.approx(expected.rsquared)
+    assert (results.df_model, results.df_resid) == (expected.df_model, expected.df_resid)
+
+
+@pytest.mark.parametrize(
+    "left", ["`y 1` + z", "np.exp(`y 1` / 9) + z.clip(0)", "Q('y 1') + I(z - 1)", "{`y 1` - z}"]
+)
+def test_the_dot_leaves_out_whatever_the_responses_use(left):
+    data = table().rename(columns={"y": "y 1"})
+    assert list(design(f"{left} ~ . - g - firm", data)) == COLUMNS
+
+
+def test_names_that_are_no_identifiers():
+    names = {"a": 900, "b": "fat %", "c": "Sepal.Length", "d": "µg", "z": "fat__", "firm": "C"}
+    data = table().rename(columns=names)
+    assert list(design("y ~ .", data))[:4] == ["900", "fat %", "Sepal.Length", "µg"]
+    right = "I(-`900`) + I(`fat %` + fat__) + abs(Sepal.Length) + np.exp(µg) + C(C > 9)"
+    tidy = table()
+    expected = [-tidy.a, tidy.b + tidy.z, tidy.c.abs(), np.exp(tidy.d), tidy.firm > 9]
+    assert_close(design(f"y ~ {right}", data), np.column_stack(expected))
+    assert_predicts_rows_alone(f"y ~ {right}", data)
+    with pytest.raises(ValueError, match="backticks"):
+        design("y ~ 900 + g", data)
+
+
+def test_the_callers_functions_constants_and_arrays():
+    data = table()
+    power, extra, cuts = 2, np.arange(100.0), [-99, 0, 99]  # noqa: F841
+
+    def halve(values):
+        return values / 2
+
+    formula = "y ~ halve(a) + I(b**power) + extra + pd.cut(c, cuts)"
+    model = rr.SIMPLS.from_formula(formula, data)
+    assert_close(model.exog, np.column_stack([data.a / 2, data.b**2, extra, data.c > 0]))
+    results = model.fit(n_components=2)
+    cuts[1] = 1
+    assert_close(results.predict(data.assign(extra=extra)), results.fittedvalues)
+    with pytest.raises(rr.DataError, match="no column 'extra'"):
+        results.predict(data)
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "I((a - a.mean()) / np.std(a))",
+        "I(center(a) * center(a))",
+        "I(a > a.median())",
+        "formulaic.transforms.scale(a)",
+        "a.map(lambda value: max(value, 0))",
+    ],
+)
+def test_what_an_expression_learns_from_the_training_rows_is_kept(right):
+    assert_predicts_rows_alone(f"y ~ {right} + b", table(), context={"formulaic": formulaic})
+
+
+@pytest.mark.parametrize("right", ["a.rank()", "zscore(a)", "pd.qcut(a, 3, labels=False)"])
+def test_a_term_that_depends_on_its_batch_is_refused_on_new_data(right):
+    context = {"zscore": lambda values: (values - values.mean()) / values.std(), "pd": pd}
+    results = rr.SIMPLS.from_formula(f"y ~ {right} + b", table(), context=context).fit()
+    with pytest.raises(rr.DataError, match="depends on the other rows"):
+        results.predict(table().head())
+
+
+def test_missing_values_pass_through_comparisons_but_not_through_fillna():
+    data = table()
+    data.loc[5, "a"] = np.nan
+    assert 5 not in design("y ~ I(a > 0)", data).index
+    assert design("y ~ a.fillna(7)", data).loc[5].item() == 7
+    lagged = design("y ~ lag(a)", data)
+    pd.testing.assert_series_equal(lagged["lag(a)"], data.a.shift().dropna(), check_names=False)
+
+
+def test_integers_do_not_overflow_in_an_expression():
+    data = table().assign(small=np.arange(100, dtype=np.int8), large=np.arange(100) * 10**7)
+    assert design("y ~ I(small**2) + I(large**3)", data).iloc[-1].tolist() == [99**2, 99e7**3]
+
+
+def test_a_level_seen_only_in_dropped_rows_is_no_column():
+    data = table()
+    data.loc[3, ["g", "a"]] = ["east", np.nan]
+    assert list(design("y ~ a + g", data)) == ["a", "g[T.south]", "g[T.west]"]
+
+
+def test_values_outside_a_functions_domain():
+    data = table().assign(w=np.arange(100.0))
+    with pytest.raises(rr.DataError, match=r"infinite value in column 'np.log\(w\)', row 0"):
+        design("np.log(w) ~ a", data)
+    with pytest.warns(rr.RobregWarning, match="undefined in 3 of 100 rows, first in row 0"):
+        assert len(design("y ~ np.sqrt(w - 3)", data)) == 97
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ a + firms", "no column 'firms'. Did you mean 'firm'"),
+        ("y ~ np.log(firms)", "no column 'firms'. Did you mean 'firm'"),
+        ("y ~ boxcox(a)", "calls 'boxcox', which is not defined"),
+        ("y ~ a +", "Cannot parse"),
+        ("y ~ a | g", "Cannot parse"),
+        ("y ~ np.log(a", "Cannot parse"),
+        ("y ~ 1", "no predictors"),
+        ("a + b", "needs a response"),
+        ("y ~ y + a", "'y' on both sides"),
+        ("y ~ np.log(g)", r"Cannot evaluate np.log\(g\)"),
+        ("y ~ a.mean()", "a value for each of the 100 rows"),
+        ("y ~ C(g, Treatment('east'))", "Cannot code the factor"),
+        ("y ~ C(g, levels=['north', 'south'])", "does not list the level 'west'"),
+    ],
+)
+def test_a_formula_that_cannot_work_says_why(formula, message):
+    with pytest.raises(ValueError, match=message):
+        design(formula, table())
+
+
+def test_a_model_without_a_response_takes_one_side():
+    data = table()
+    assert rr.MCD.from_formula("a + np.exp(b)", data).exog_names == ["a", "np.exp(b)"]
+    with pytest.raises(rr.DataError, match="MCD has no response"):
+        rr.MCD.from_formula("y ~ a", data)
+
+
+def test_thousands_of_columns():
+    values = np.random.default_rng(0).normal(size=(10, 2001))
+    data = pd.DataFrame(values).add_prefix("v")
+    for right in (".", " + ".join(data.columns[1:])):
+        np.testing.assert_array_equal(design(f"v0 ~ {right}", data), values[:, 1:])
+
+
+@pytest.mark.parametrize("left", ["C(firm % 2)", "I(firm % 2 == 1)"])
+def test_an_expression_can_make_the_response_categorical(left):
+    data = table(planted=0).assign(a=lambda d: d.a + 9 * (d.firm % 2))
+    results = rr.TauSIR.from_formula(f"{left} ~ a + b - 1", data).fit()
+    assert list(results.slice_means.index) == [0, 1]
+    assert (results.predict(data) == data.firm % 2).all()
+    pd.testing.assert_frame_equal(results.diagnose(data).iloc[:, :-1], results.diagnostics)
