@@ -61,6 +61,11 @@ def squared_distances(z: Floats, transform: Floats) -> Floats:
     return out
 
 
+def triangular(transform: Floats) -> Floats:
+    """Rotate the rows of any transform, which keeps lengths, to suit `squared_distances`."""
+    return np.flip(np.linalg.qr(np.flip(transform), mode="r")).copy()
+
+
 def relations(moments: Floats) -> tuple[Ints, Floats]:
     """Return the variables that earlier ones determine, and those equations, (r, p + 1)."""
     factor, transform = factorise(moments)

@@ -19,7 +19,7 @@ from robreg.estimators.cutoffs import (
 )
 from robreg.estimators.geometry import Hyperplanes
 from robreg.estimators.records import ExactFit, Screening, per_row
-from robreg.estimators.subsets import best_subset
+from robreg.estimators.subsets import MOST_STARTS, best_subset
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
 
@@ -159,11 +159,17 @@ def fit_mcd(
 
 
 def concentrate(
-    z: Floats, h: int, usable: Flags, rng: np.random.Generator, *, small_sample: bool = True
+    z: Floats,
+    h: int,
+    usable: Flags,
+    rng: np.random.Generator,
+    *,
+    small_sample: bool = True,
+    most_starts: int = MOST_STARTS,
 ) -> Concentration:
     """Find the h-subset of standardised `z`, (p, n), and the rows that reweighting keeps."""
     p, n = z.shape
-    members = best_subset(z, h, usable, rng)
+    members = best_subset(z, h, usable, rng, most_starts)
     moments = geometry.moments_of(z, members)
     transform = geometry.factorise(moments)[1][1:]
     rank = int(np.count_nonzero(transform.diagonal(1)))

@@ -259,10 +259,7 @@ def _allowing_for_exact_fit(
     p, copies = data.p, data.allowed & ~data.z.any(axis=0)
     # Copies of one row, if they are most rows, are at every column's centre and on many planes.
     one_point = 2 * np.count_nonzero(copies) > len(copies)
-    if one_point:
-        verdict = replace(_trust_all(data), weights=copies.astype(float))
-    else:
-        verdict = method(data)
+    verdict = replace(_trust_all(data), weights=1.0 * copies) if one_point else method(data)
     planes = Hyperplanes.through(data.z, verdict.weights, p)
     if planes is None:
         return verdict, None

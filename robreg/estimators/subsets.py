@@ -10,6 +10,8 @@ from robreg.estimators.cutoffs import reweighting_limit
 from robreg.kernels import mcd as kernels
 from robreg.kernels.jit import Flags, Floats
 
+MOST_STARTS = 400
+
 _FIRST_STEPS = 3
 _MOST_STEPS = 500
 _FINALISTS = 8
@@ -29,7 +31,9 @@ def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
     return location, variance
 
 
-def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> Floats:
+def best_subset(
+    z: Floats, h: int, usable: Flags, rng: np.random.Generator, most_starts: int = MOST_STARTS
+) -> Floats:
     """Return 1 for the `h` observations of least covariance determinant, else 0, (n,)."""
     p, n = z.shape
     if h >= n:
@@ -39,7 +43,7 @@ def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> F
     positions = geometry.canonical_sample(z, usable, sample_size(p))
     m, n_usable = len(positions), int(np.count_nonzero(usable))
     # Tiny samples have many good subsets far apart, and cost little to search.
-    starts = int(np.clip(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p, 400))
+    starts = int(np.clip(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p, most_starts))
     members, moments = search(z.take(positions, axis=1), -(-h * m // n_usable), starts, rng)
     if m == n_usable:
         subset = np.zeros(n)

@@ -201,9 +201,10 @@ class Problem:
         """Return weights for a test of `rank`, given those of the fit of full rank.
 
         Weights fitted under the null keep the test's level. A little of the full fit's weight
-        keeps its power where the null would reject a whole class as outliers.
+        keeps its power where the null would reject a whole class as outliers. Rows without any
+        stay out, since the null may not see what is wrong with them.
         """
-        return np.maximum(self.solve(full, rank, ROUGH).weights, 0.1 * full)
+        return np.maximum(self.solve(full, rank, ROUGH).weights, 0.1 * full) * (full > 0)
 
     def resample(self, start: Floats, rank: int, prior: Floats) -> tuple[Floats, Floats]:
         """Refit from the weights `start` under each row of bootstrap weights `prior`, (b, n).

@@ -75,8 +75,7 @@ class Metric:
         regressors = slice(self.first, self.first + self.count)
         across = np.linalg.svd(self.transform[:, regressors])[0][:, self.rank :].T @ self.transform
         across[:, regressors] = 0.0
-        # Rotating the rows into a triangle leaves lengths alone, and suits the kernel.
-        return np.flip(np.linalg.qr(np.flip(across), mode="r")).copy()
+        return geometry.triangular(across)
 
     def squares(self, z: Floats, ends: list[Flags], reach: float = TAIL_REACH) -> Floats:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""

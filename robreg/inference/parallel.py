@@ -53,7 +53,7 @@ def replicate(
     """
     from joblib import Parallel, delayed
 
-    size = min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
+    size = batch_size(cells)
     entropy = int(rng.integers(2**63))
     tasks = (
         delayed(_run)(batch, entropy, range(start, min(start + size, total)))
@@ -65,6 +65,11 @@ def replicate(
             parts.append(part)
             bar.update(len(part))
     return np.concatenate(parts)
+
+
+def batch_size(cells: int) -> int:
+    """Return how many replicates to compute at once, if each works on `cells` numbers."""
+    return min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
 
 
 def _run(batch: Batch, entropy: int, numbers: range) -> Floats:

@@ -70,14 +70,27 @@ class _Null:
     moments: Floats
     pairs: Canonical
 
-    def noise(self) -> tuple[Floats, Floats]:
-        """Return the canonical variates beyond the k-th, of the responses and the regressors."""
+    def _beyond(self) -> list[tuple[Floats, Floats]]:
+        """Return the responses and the regressors, each with what gives its variates past k."""
         z, r, means = self.problem.z, self.problem.r, self.moments[0, 1:]
         a, b = self.pairs.directions[:, self.k :].T, self.pairs.contrasts[:, self.k :].T
-        of_x = geometry.apply(np.column_stack([-a @ means[r:], a]), z[r:])
-        of_f = geometry.apply(np.column_stack([-b @ means[:r], b]), z[:r])
-        of_x *= self.shares
-        return of_x, of_f
+        return [
+            (z[r:], np.column_stack([-a @ means[r:], a])),
+            (z[:r], np.column_stack([-b @ means[:r], b])),
+        ]
+
+    def noise(self) -> tuple[Floats, Floats]:
+        """Return those variates: the responses' times the rows' weights, and the regressors'."""
+        a, b = (geometry.apply(transform, z) for z, transform in self._beyond())
+        a *= self.shares
+        return a, b
+
+    def statistic(self) -> float:
+        """Return `_studentise` of the noise, with no need to hold the variates themselves."""
+        a, b = (geometry.squared_distances(z, geometry.triangular(t)) for z, t in self._beyond())
+        df = (self.problem.p - self.k) * (self.problem.r - self.k)
+        total = (self.pairs.correlations[self.k :] ** 2).sum()
+        return float(total * df / ((a * self.shares**2) @ b + 1e-300))
 
 
 def sequential_test(method: str, alpha: float, **columns: Any) -> DimensionTest:
@@ -127,10 +140,11 @@ def test_rank(
         return _ladle(problem, scheme, alpha, partial(run, total=reps))
     df, statistics, pvalues = degrees_of_freedom(problem.p, problem.r), [], []
     for k in range(len(df)):
-        a, b = problem.null(k).noise()
-        statistics.append(_studentise(a[None], b, _lengths(a) @ _lengths(b))[0])
+        null = problem.null(k)
+        statistics.append(null.statistic())
         if method in ("asymptotic", "bic") and scheme.dependent:
             # The χ² with the statistic's mean and variance, given on the nominal χ²'s scale.
+            a, b = null.noise()
             mean, variance = clustered_moments(a, b, scheme)
             matched = ((a @ b.T) ** 2).sum() * mean / variance
             pvalues.append(special.chdtrc(mean**2 / variance, matched))
@@ -139,7 +153,7 @@ def test_rank(
             pvalues.append(special.chdtrc(df[k], statistics[-1]))
         else:
             draw = partial(_flipped, scheme) if method == "bootstrap" else _permuted
-            draws = run(partial(draw, a, b), reps)
+            draws = run(partial(draw, *null.noise()), reps)
             pvalues.append((1 + np.count_nonzero(draws >= statistics[-1])) / (reps + 1))
         if stop_early and pvalues[-1] > alpha:
             break

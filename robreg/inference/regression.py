@@ -14,7 +14,7 @@ from robreg.estimators.regression import RESIDUAL_LEVEL, RegressionFit, effects_
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.mcd import retrim
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Design, Refit
 from robreg.kernels.jit import Flags, Floats
 
 _TRIMMING_STEPS = 3
@@ -55,14 +55,14 @@ class _Coefficients:
 def refit_regression(fit: RegressionFit, x: Floats, y: Floats) -> Refit:
     """Return the refit of the coefficients: an equation for each response, intercept first."""
     solve, p = _coefficients(fit, x, y), x.shape[1]
-    root = np.sqrt(fit.screening.weights)
+    weights, zero = fit.screening.weights, -fit.columns.center[:p] / fit.columns.scale[:p]
     return Refit(
         solve=solve,
         estimate=np.column_stack([fit.intercept, fit.coef.T]),
         origin=solve(np.ones((1, len(x))))[0],
         cells=solve.z.size,
-        df_resid=np.count_nonzero(root) - p - 1,
-        design=(np.vstack([np.ones(len(x)), solve.z[:p]]) * root).T,
+        df_resid=int(np.count_nonzero(weights)) - p - 1,
+        design=Design(solve.z[:p], weights, zero),
     )
 
 

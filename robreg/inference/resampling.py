@@ -12,9 +12,10 @@ from functools import partial
 
 import numpy as np
 
+from robreg.estimators import geometry
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
-from robreg.inference.parallel import replicate
+from robreg.inference.parallel import batch_size, replicate
 from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_FAILURES = 0.05
@@ -101,6 +102,24 @@ class Scheme:
         return np.take_along_axis(heads, (np.arange(self.nobs) + offsets) // self.block_length, 1)
 
 
+@dataclass(frozen=True)
+class Design:
+    """A weighted regression whose coefficients behave like an equation's parameters.
+
+    Attributes
+    ----------
+    z : ndarray, (p, n)
+        The standardised regressors.
+    weights : ndarray, (n,)
+    zero : ndarray, (p,), optional
+        If the parameters begin with an intercept, the value of z at which it is taken.
+    """
+
+    z: Floats
+    weights: Floats
+    zero: Floats | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Refit:
     """What a fit hands to the bootstrap.
@@ -121,9 +140,8 @@ class Refit:
     basis : ndarray, (r, m), optional
         If given, estimates are coordinates, and an equation's parameters are
         ``coordinates @ basis``.
-    design : ndarray, (n, k), optional
-        If the parameters behave like the last r of the k least-squares coefficients on this
-        design (rows times the root of their weight), the draws are corrected for its leverage.
+    design : Design, optional
+        If given, the draws are corrected for its leverage.
     """
 
     solve: Callable[[Floats], Floats]
@@ -132,7 +150,7 @@ class Refit:
     cells: int
     df_resid: float
     basis: Floats | None = None
-    design: Floats | None = None
+    design: Design | None = None
 
 
 def bootstrap(
@@ -204,17 +222,27 @@ def _small_sample_factor(refit: Refit, scheme: Scheme, rng: np.random.Generator)
     on a few rows or clusters would get too small an error. With equal error variances the
     bootstrap's expected variance is E[(X'WX)⁻¹ X'W²X (X'WX)⁻¹] - (X'X)⁻¹.
     """
-    if refit.design is None:
+    design = refit.design
+    if design is None:
         return (scheme.n_units / (scheme.n_units - 1)) ** 0.5
-    n, k = refit.design.shape
-    orthonormal, triangle = np.linalg.qr(refit.design)
-    to_coefficients = np.linalg.pinv(triangle)[k - refit.estimate.shape[1] :]
-    count = int(np.clip(_CALIBRATION_WORK / (n * k * k), 8, _CALIBRATION_DRAWS))
-    excess = np.zeros((k, k))
-    for _ in range(count):
-        weighted = orthonormal * scheme.weights(rng, 1).T
-        inverse = np.linalg.inv(orthonormal.T @ weighted)
-        excess += inverse @ (weighted.T @ weighted) @ inverse - np.eye(k)
+    p, n = design.z.shape
+    whiten = geometry.factorise(geometry.moments_of(design.z, design.weights))[1]
+    to_coefficients = whiten.T[1:]
+    if design.zero is not None:
+        to_coefficients = np.vstack([whiten @ np.append(1.0, design.zero), to_coefficients])
+    count = int(np.clip(_CALIBRATION_WORK / (n * p * p), 8, _CALIBRATION_DRAWS))
+    excess = -np.eye(p + 1) * count
+    for done in range(0, count, size := batch_size(design.z.size)):
+        prior = scheme.weights(rng, min(size, count - done))
+        totals = [(prior**power @ design.weights)[:, None, None] for power in (1, 2)]
+        bread, meat = (
+            whiten @ geometry.moments_of_each(design.z, prior**power * design.weights) @ whiten.T
+            for power in (1, 2)
+        )
+        inverse = np.linalg.inv(bread)
+        excess += (inverse @ meat @ inverse * (totals[1] / totals[0] ** 2)).sum(
+            axis=0
+        ) * design.weights.sum()
     expected = ((to_coefficients @ excess) * to_coefficients).sum(axis=1) / count
     true = (to_coefficients**2).sum(axis=1)
     return np.sqrt(np.divide(true, expected, out=np.ones_like(true), where=expected > 1e-6 * true))

@@ -13,7 +13,7 @@ from robreg.estimators.canonical import canonical_pairs
 from robreg.estimators.slicing import Response
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
-from robreg.inference.resampling import Refit, Scheme
+from robreg.inference.resampling import Design, Refit, Scheme
 from robreg.kernels.jit import Floats, Ints
 
 ALPHA = 0.05
@@ -75,8 +75,8 @@ def refit_sir(fit: sir.SIRFit, x: Floats, response: Response) -> Refit:
         solve=solve,
         estimate=fit.directions.T.copy(),
         cells=design.size,
-        df_resid=np.count_nonzero(weights) - x.shape[1] - 1,
-        design=(np.vstack([np.ones(len(x)), design[r:]]) * np.sqrt(weights)).T,
+        df_resid=int(np.count_nonzero(weights)) - x.shape[1] - 1,
+        design=Design(design[r:], weights),
     )
 
 
@@ -155,7 +155,8 @@ def test_predictors(
     """
     problem = _problem_of(fit, x, response)
     z, r, m = problem.z, problem.r, len(columns)
-    weights = problem.null(fit.n_components).shares
+    # Weights fitted to a direction would lean toward whatever chance had put into it.
+    weights = problem.null(0).shares
     others = np.delete(z[r:], columns, axis=0)
     stacked = np.vstack([others, z[r + columns]])
     tested = geometry.apply(geometry.whitening(stacked, weights)[len(others) :], stacked)

@@ -10,13 +10,17 @@ from robreg.estimators.slicing import Response
 from robreg.estimators.tau_sir import fit_tau_sir
 from robreg.exceptions import ResamplingError
 from robreg.inference.intervals import INTERVALS
-from robreg.inference.resampling import Refit, Scheme, bootstrap
+from robreg.inference.resampling import Design, Refit, Scheme, bootstrap
 from robreg.inference.sir import refit_sir
 from tests.designs import index_model
 
 
 def weighted_least_squares(x, y, weights):
     return np.array([np.linalg.solve(x.T * w @ x, x.T * w @ y) for w in weights])[:, None]
+
+
+def design_of(x):
+    return Design(x.T[1:].copy(), np.ones(len(x)), np.zeros(x.shape[1] - 1))
 
 
 def draws_of(x, y, scheme=None, reps=1999, seed=0, **options):
@@ -45,7 +49,7 @@ def regression():
 def test_errors_match_the_sandwich_estimators(regression, scheme, cov_type, cov_kwds):
     x, y = regression
     expected = sm.OLS(y, x).fit(cov_type=cov_type, cov_kwds=cov_kwds)
-    draws = draws_of(x, y, Scheme(1000, **scheme), design=x)
+    draws = draws_of(x, y, Scheme(1000, **scheme), design=design_of(x))
     np.testing.assert_allclose(draws.standard_errors(), expected.bse, rtol=0.06)
     statistic, rank, _ = draws.take(np.array([1, 2])).wald()
     assert rank == 2 and statistic == pytest.approx(expected.fvalue, rel=0.15)
@@ -55,7 +59,7 @@ def test_a_level_with_few_rows_gets_an_honest_error():
     rng = np.random.default_rng(1)
     x = np.column_stack([np.ones(60), rng.normal(size=60), np.arange(60) < 3])
     errors = [
-        draws_of(x, y, reps=49, seed=rng, design=x).standard_errors()
+        draws_of(x, y, reps=49, seed=rng, design=design_of(x)).standard_errors()
         for y in rng.normal(size=(150, 60))
     ]
     variances = np.mean(np.square(errors), axis=0)
