@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -148,6 +148,15 @@ class Design:
     def transforms(self) -> bool:
         """Whether any column comes from an expression."""
         return any(variable.expression for variable in self.variables.values())
+
+    def with_context(self, change: Callable[[str, Any], Any]) -> Design:
+        """Return the design with ``change(name, value)`` for each of the caller's objects."""
+        variables = dict(self.variables)
+        for key, variable in self.variables.items():
+            if (expression := variable.expression) is not None:
+                context = {name: change(name, value) for name, value in expression.context.items()}
+                variables[key] = replace(variable, expression=replace(expression, context=context))
+        return replace(self, variables=variables)
 
     def assemble(self, numbers: Floats, values: Mapping[str, np.ndarray]) -> Floats:
         """Return the matrix, from the copied columns and the variables' numbers or level codes."""

@@ -17,6 +17,7 @@ import pandas as pd
 from robreg.exceptions import DataError, RobregWarning
 from robreg.kernels.jit import Flags
 from robreg.models import columns
+from robreg.models.borrowed import Unavailable
 from robreg.models.columns import Values
 from robreg.models.frames import Frame, check_same_rows
 
@@ -29,13 +30,6 @@ _HANDLES_MISSING = re.compile(
 )
 
 _ROWS_RETRIED = 50
-
-
-@dataclass(frozen=True)
-class Unavailable:
-    """Stands for one of the caller's objects that a saved model could not bring along."""
-
-    reason: str
 
 
 @dataclass(frozen=True)

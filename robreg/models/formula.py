@@ -86,6 +86,7 @@ def _columns_read(side: Side, frame: Frame) -> list[str]:
 def _parse_side(text: str, unused: list[str]) -> Side:
     # formulaic's time grows with the square of the number of terms, so sums go term by term.
     terms: dict[frozenset[str], Term] = {}
+    found: list[Term]
     code, intercept = set(), True
     for summand in map(str.strip, _summands(text)):
         if summand == ".":

@@ -219,10 +219,8 @@ def restore(saved: saving.State, context: Mapping[str, Any] | None = None) -> An
     if saved["model"] not in Model._by_name:
         raise DataError(f"This robreg has no model {saved['model']!r}. Upgrade robreg to load it.")
     rows = state.decode(saved["sample"], Sample)
-    for variable in (*rows.exog.variables.values(), *rows.endog.variables.values()):
-        if variable.expression is not None and context:
-            used = variable.expression.context
-            used.update({name: context[name] for name in used if name in context})
+    if context:
+        rows = rows.with_context(context.get)
     model = Model._by_name[saved["model"]]._of(rows)
     return model._results._from_state(model, saved) if "fit" in saved else model
 

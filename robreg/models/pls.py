@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import pandas as pd
 from robreg import plots
 from robreg.estimators.pls import PLSFit, fit_simpls
 from robreg.estimators.rsimpls import fit_rsimpls
+from robreg.exceptions import DataError, ResamplingError
 from robreg.inference import cross_validation
+from robreg.inference.dimension import DimensionTest
 from robreg.inference.pls import noise_variance, refit_pls
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
@@ -24,6 +27,7 @@ from robreg.models.sample import Needs
 
 _FOLD_STREAM = 2
 _FOLDS = 10
+_MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
 class PLSResults(LinearResults):
@@ -109,16 +113,16 @@ class PLSResults(LinearResults):
 
     def _validate(
         self,
-        method: Callable[..., Any],
+        method: Callable[..., DimensionTest],
         max_components: int | None,
         groups: Any,
         rng: options.Seed,
         n_jobs: int | None,
         **own: Any,
-    ) -> DimensionResults:
+    ) -> DimensionTest:
         plan, rows = self._replanned(groups, None, rng), self._rows
         with naming_columns(rows):
-            test = method(
+            return method(
                 self._fit,
                 rows.x,
                 rows.y,
@@ -128,7 +132,6 @@ class PLSResults(LinearResults):
                 n_jobs=options.workers(n_jobs),
                 **own,
             )
-        return DimensionResults(test)
 
     @options.spellchecked
     def cross_validate(
@@ -163,10 +166,13 @@ class PLSResults(LinearResults):
         """
         folds = options.count("folds", folds, 2)
         default = folds == _FOLDS and max_components is None and groups is None and rng is None
-        if default and self._memo.dimension is not None:
-            return DimensionResults(self._memo.dimension)
-        method = cross_validation.cross_validate
-        return self._validate(method, max_components, groups, rng, n_jobs, folds=folds)
+        test = self._memo.dimension if default else None
+        if test is None:
+            method = cross_validation.cross_validate
+            test = self._validate(method, max_components, groups, rng, n_jobs, folds=folds)
+        if default:
+            self._memo.dimension = test
+        return DimensionResults(test)
 
     @options.spellchecked
     def test_dimension(
@@ -180,7 +186,7 @@ class PLSResults(LinearResults):
         rng: options.Seed = None,
         n_jobs: int | None = None,
     ) -> DimensionResults:
-        """Test, for each K, whether more components predict better out of sample.
+        """Test, for each K, whether one more component explains more than noise would.
 
         Parameters
         ----------
@@ -200,7 +206,7 @@ class PLSResults(LinearResults):
         options.choice("method", method, ("randomization", "randomisation", "permutation"))
         own = {"alpha": options.fraction("alpha", alpha), "reps": options.count("reps", reps)}
         test = cross_validation.randomization_test
-        return self._validate(test, max_components, groups, rng, n_jobs, **own)
+        return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.vip, "VIP"
@@ -216,11 +222,22 @@ class PLSResults(LinearResults):
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         shares = np.vstack([[0.0, 0.0], self._fit.explained_variance]).cumsum(axis=0)
         table = pd.DataFrame(shares, columns=["x explained", "y explained"]).rename_axis("K")
-        if self._memo.choice is None:
-            return [*super()._tables(shown), ("Components", table.iloc[1:])]
-        _, errors = DimensionResults(self._memo.choice)._shown()
-        errors = errors.iloc[: self.n_components + 3, :2].set_axis(["CV rmse", "std err"], axis=1)
-        return [*super()._tables(shown), ("Components", table.join(errors, how="outer"))]
+        title, test = "Components", self._summary_validation()
+        if test is not None:
+            errors = test.table[["rmse", "std_err"]].set_axis(["CV rmse", "std err"], axis=1)
+            rows = max(self.n_components, test.n_components) + 3
+            table = table.join(errors.iloc[:rows], how="outer")
+            if self._memo.choice is None:
+                title += f": {test.method} would choose K = {test.n_components}"
+        return [*super()._tables(shown), (title, table)]
+
+    def _summary_validation(self) -> DimensionResults | None:
+        if self._memo.choice is not None:
+            return DimensionResults(self._memo.choice)
+        if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
+            with suppress(DataError, ResamplingError):  # too few rows to leave any out
+                return self.cross_validate()
+        return None
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
@@ -229,6 +246,8 @@ class PLSResults(LinearResults):
             notes.append("K = 0: no component predicts better than the mean of the response.")
         elif asked is not None and asked > self.n_components:
             notes.append(f"Of the {asked} components asked for, the rest had nothing to explain.")
+        if self._summary_validation() is None:
+            notes.append("K has not been cross-validated: see cross_validate().")
         return [*notes, "The errors are those of the K-component fit, with K taken as known."]
 
 

@@ -342,9 +342,10 @@ class Results(Estimates):
         return results
 
     def _state(self) -> saving.State:
+        settings = {name: self._sample.unless_data(it) for name, it in self._settings.items()}
         parts = {
             "fit": self._fit,
-            "settings": self._settings,
+            "settings": settings,
             "plan": self._plan,
             "memo": self._memo,
         }

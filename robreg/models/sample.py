@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 from robreg.estimators.records import per_row
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.models import borrowed
 from robreg.models import formula as formulas
 from robreg.models.columns import row_name, to_factor
 from robreg.models.design import Design
@@ -20,6 +21,7 @@ from robreg.models.frames import Frame, as_table, check_same_rows, listing, own_
 
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_ROWS_EXAMINED = 20
 
 
 @dataclass(frozen=True)
@@ -150,24 +152,36 @@ class Sample:
             )
         return frame.column(name).array
 
+    def with_context(self, change: Callable[[str, Any], Any]) -> Sample:
+        """Return the sample with ``change(name, value)`` for each of the caller's objects."""
+        exog, endog = self.exog.with_context(change), self.endog.with_context(change)
+        return replace(self, exog=exog, endog=endog)
+
+    def unless_data(self, value: Any) -> Any:
+        """Return an object of the caller's, unless saving it would save rows that must not be."""
+        return borrowed.unless_data(value, self.nobs if self.x is None else np.inf)
+
     def for_saving(self) -> Sample:
-        """Return the sample with the table's columns reduced to what clustering needs of them."""
-        if not isinstance(self.table, pd.DataFrame):
-            return self
-        codes = {}
-        for name, column in self.table.items():
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
-                values = column.to_numpy()
-                if not np.array_equal(values, np.round(values), equal_nan=True):
-                    continue
-            try:
-                numbers = to_factor(column).codes
-            except TypeError:  # lists and the like cannot label clusters
-                continue
-            codes[str(name)] = (
-                np.where(numbers < 0, np.nan, numbers) if (numbers < 0).any() else numbers
-            )
-        return replace(self, table=codes)
+        """Return the sample without the data that the model does not use."""
+        table = _cluster_codes(self.table) if isinstance(self.table, pd.DataFrame) else self.table
+        return replace(self, table=table).with_context(lambda _, value: self.unless_data(value))
+
+
+def _cluster_codes(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Return which rows are alike in each column that could label clusters: not fractions."""
+    floats = np.flatnonzero([dtype.kind == "f" for dtype in table.dtypes])
+    sample = table.iloc[:_ROWS_EXAMINED, floats].to_numpy(dtype=np.float64, na_value=np.nan)
+    measurements = floats[(np.abs(np.modf(sample)[0]) > 0).any(axis=0)]
+    codes = {}
+    for name, column in table.iloc[:, np.delete(np.arange(table.shape[1]), measurements)].items():
+        try:
+            numbers = to_factor(column).codes
+        except TypeError:  # lists and the like
+            continue
+        codes[str(name)] = (
+            np.where(numbers < 0, np.nan, numbers) if (numbers < 0).any() else numbers
+        )
+    return codes
 
 
 def from_tables(needs: Needs, endog: Any, exog: Any, missing: str) -> Sample:

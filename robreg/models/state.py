@@ -10,11 +10,6 @@ import dataclasses
 import datetime
 import decimal
 import functools
-import importlib
-import inspect
-import pickle
-import sys
-import types
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -22,9 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.models.expressions import Unavailable
-
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+from robreg.models import borrowed
 
 
 def without_rows(value: Any) -> Any:
@@ -54,8 +47,6 @@ def encode(value: Any) -> Any:
         return value.item()
     if type(value) is np.ndarray and value.dtype.kind != "O":
         return value
-    if isinstance(value, Unavailable):
-        return {"unavailable": value.reason}
     if _is_record(value):
         fields = dataclasses.fields(value)
         return {"record": [[field.name, encode(getattr(value, field.name))] for field in fields]}
@@ -67,12 +58,10 @@ def encode(value: Any) -> Any:
         return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
     if isinstance(value, pd.Index):
         return {"index": [_encode_labels(value), encode(list(value.names))]}
-    if isinstance(value, types.ModuleType):
-        return {"module": value.__name__}
     for kind, (cls, _) in _AS_TEXT.items():
         if type(value) is cls:
             return {kind: str(value)}
-    return _encode_object(value)
+    return borrowed.pack(value)
 
 
 def decode(state: Any, hint: Any = None) -> Any:
@@ -100,7 +89,7 @@ def decode(state: Any, hint: Any = None) -> Any:
 
 def _is_record(value: Any) -> bool:
     ours = type(value).__module__.startswith("robreg.")
-    return ours and dataclasses.is_dataclass(value)
+    return ours and dataclasses.is_dataclass(value) and type(value) is not borrowed.Unavailable
 
 
 @functools.cache
@@ -157,58 +146,6 @@ def _decode_times(content: list[Any]) -> pd.Index:
     return pd.DatetimeIndex(index, freq="infer") if frequency else index
 
 
-def _encode_object(value: Any) -> dict[str, Any]:
-    """Pickle an object of the caller's, such as a function used in a formula.
-
-    Importable ones go by name. One from a script or notebook goes as byte code, which only the
-    same version of Python can run.
-    """
-    from joblib import wrap_non_picklable_objects
-
-    if _holds_table(value, set()):
-        return {"unavailable": "holds a table of data, and so was not saved"}
-    by_name = getattr(value, "__module__", None) != "__main__"
-    for portable in (True, False)[not by_name :]:
-        try:
-            payload = value if portable else wrap_non_picklable_objects(value, keep_wrapper=False)
-            data = np.frombuffer(pickle.dumps(payload, protocol=4), dtype=np.uint8)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            continue
-        return {"object": [data, None if portable else _PYTHON]}
-    return {"unavailable": "could not be saved"}
-
-
-def _holds_table(value: Any, seen: set[int]) -> bool:
-    """Return whether saving this would save a DataFrame, which may hold the training rows."""
-    if isinstance(value, pd.DataFrame):
-        return True
-    if not isinstance(value, types.FunctionType) or id(value) in seen:
-        return False
-    if value.__module__ != "__main__" and "<" not in value.__qualname__:
-        return False
-    seen.add(id(value))
-    found = inspect.getclosurevars(value)
-    reached = [*found.nonlocals.values(), *found.globals.values(), *(value.__defaults__ or ())]
-    return any(_holds_table(item, seen) for item in reached)
-
-
-def _decode_object(content: list[Any]) -> Any:
-    data, python = content
-    if python not in (None, _PYTHON):
-        return Unavailable(f"was saved under Python {python}")
-    try:
-        return pickle.loads(data.tobytes())
-    except (ImportError, AttributeError) as error:
-        return Unavailable(f"cannot be found here ({error})")
-
-
-def _decode_module(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        return Unavailable(f"is the module {name}, which cannot be imported here")
-
-
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "timestamp": (pd.Timestamp, pd.Timestamp),
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
@@ -222,10 +159,12 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "levels": pd.MultiIndex.from_arrays,
     "categories": lambda content: pd.CategoricalIndex(pd.Categorical.from_codes(*content)),
     "intervals": lambda content: pd.IntervalIndex.from_arrays(*content),
-    "periods": lambda content: pd.PeriodIndex.from_ordinals(content[0], freq=content[1]),
+    "periods": lambda content: pd.Index(
+        pd.arrays.PeriodArray(content[0], pd.PeriodDtype(content[1]))
+    ),
     "times": _decode_times,
     "labels": lambda content: pd.Index(content[0], dtype=content[1], tupleize_cols=False),
-    "module": _decode_module,
-    "object": _decode_object,
-    "unavailable": Unavailable,
+    "module": borrowed.unpack_module,
+    "object": borrowed.unpack_object,
+    "unavailable": borrowed.Unavailable,
 }

@@ -216,7 +216,7 @@ def test_most_rows_on_a_hyperplane_are_an_exact_fit(name):
     assert "Exact fit: 80 of 100 rows" in str(results.summary())
 
 
-@each([name for name in ROBUST if name != "RSIMPLS"])
+@each(ROBUST)
 def test_most_rows_identical_are_an_exact_fit(name):
     y, x = arrays(planted=0)
     y[40:], x[40:] = y[40], x[40]
@@ -227,7 +227,8 @@ def test_most_rows_identical_are_an_exact_fit(name):
     if name in UNSUPERVISED:
         assert_close(results.location, x[40])
     elif name in LINEAR:
-        assert_close(results.predict(x[40]), [y[40]])
+        # RSIMPLS reports the point, and takes its slopes from all the rows that it keeps.
+        assert_close(results.predict(x[40]), [y[40]], 0.05 if name == "RSIMPLS" else 1e-9)
     results.remove_data()
     assert "Exact fit" in str(results.summary())
 

@@ -153,6 +153,14 @@ def test_the_summary_reports_the_fit(name):
     pd.testing.assert_series_equal(flat["Std.Err."], results.bse, check_names=False)
 
 
+@each(PLS)
+def test_the_summary_of_pls_cross_validates_a_given_k(name):
+    results = fit(name, *arrays(planted=0), n_components=1).bootstrap(20)
+    shown, validation = results.summary().tables[-1], results.cross_validate(folds=10, rng=0)
+    assert shown.title.endswith(f"would choose K = {validation.n_components}")
+    assert_close(shown.frame["CV rmse"], validation.table["rmse"][: len(shown.frame)])
+
+
 def test_a_summary_of_many_predictors_shows_the_most_important():
     x = np.random.default_rng(0).normal(size=(60, 300))
     results = fit("SIMPLS", 5 * x[:, 123] + x[:, 7], x).bootstrap(20)

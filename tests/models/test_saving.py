@@ -130,10 +130,19 @@ def test_a_table_that_the_formula_names_is_not_saved():
     assert everything.a.to_numpy()[:2].tobytes() not in saved(results, remove_data=True).getvalue()
 
 
+def test_a_basis_function_takes_no_rows_into_a_stripped_file():
+    y, x = arrays()
+    results = fit("TauSIR", y, x, basis=lambda values: (values - y.mean())[:, None] ** [1, 2])
+    assert rr.load(saved(results)).diagnose(x, y).equals(results.diagnose(x, y))
+    stream = saved(results, remove_data=True)
+    assert y[:2].tobytes() not in stream.getvalue()
+    assert rr.load(stream).diagnose(x, y).outlier[:10].all()
+
+
 def test_byte_code_from_another_python_is_never_run(monkeypatch):
     results = fit_formula("SIMPLS", table(), "twice(a) + b", context={"twice": lambda v: 2 * v})
     stream = saved(results)
-    monkeypatch.setattr("robreg.models.state._PYTHON", "4.0")
+    monkeypatch.setattr("robreg.models.borrowed._PYTHON", "4.0")
     with pytest.raises(rr.DataError, match="'twice', which was saved under Python 3"):
         rr.load(stream).predict(table())
 
