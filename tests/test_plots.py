@@ -163,3 +163,11 @@ def test_without_matplotlib_the_error_says_what_to_install():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert b"pip install matplotlib" in run.stderr
+
+
+def test_coefficients_are_drawn_without_the_training_rows():
+    simulation = make_regression(60, 3)
+    results = rr.SIMPLS(simulation.endog, simulation.exog).fit(n_components=2)
+    expected = points(results.plot_coefficients(), "y")
+    results.remove_data()
+    np.testing.assert_array_equal(points(results.plot_coefficients(), "y"), expected)

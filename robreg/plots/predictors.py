@@ -39,7 +39,7 @@ def coefficients(
         raise DataError("This fit has no direction to plot. Give n_components to get one.")
     position = position_of(equation, names, "equation")
     view = results.equation(position)
-    slopes = slice(-results.model.exog.shape[1], None)
+    slopes = slice(-len(results.model.exog_names), None)
     values = {names[position]: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
     quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"
