@@ -9,7 +9,6 @@ import numpy as np
 from robreg.estimators.axes import Axes, Decomposer
 from robreg.estimators.columns import Columns
 from robreg.estimators.cutoffs import LEVEL, chi2_quantile, consistency
-from robreg.estimators.mcd_regression import fit_mcd_regression
 from robreg.estimators.outlyingness import outlyingness
 from robreg.estimators.pls import (
     EXACT,
@@ -23,7 +22,7 @@ from robreg.estimators.pls import (
     whitening,
 )
 from robreg.estimators.regression import RESIDUAL_LEVEL
-from robreg.estimators.robpca import find_subspace, published_cutoff
+from robreg.estimators.robpca import central_rows, find_subspace, published_cutoff
 from robreg.estimators.rows import Cloud, Span, project, span_of
 from robreg.estimators.samples import arrange
 from robreg.estimators.ties import no_ties
@@ -56,10 +55,10 @@ def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joi
     """Return the table to which the published method applies ROBPCA."""
     varying = ~responses.constant
     cloud, standard, order, _ = arrange(x, y, responses, scales)
-    span = span_of(cloud.gather(x, order))
+    span = span_of(cloud, x, order)
     z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
     if span.pivots is None:
-        span = Span(z[:, : x.shape[1]], z[:, : x.shape[1]])
+        span = replace(span, coordinates=z[:, : x.shape[1]])  # frees the copy
     return Joint(z=np.ascontiguousarray(z), order=order, cloud=cloud, span=span)
 
 
@@ -81,7 +80,7 @@ def fit_published(
     found = find_subspace(Decomposer(z), outlyingness(z, h, rng), k + q, h, rng)
     parts = components_of(found.axes, q, k)
     rotations = parts.rotations[0, parts.rotations[0].any(axis=1)]
-    if not len(rotations):
+    if not len(rotations) or 2 * np.count_nonzero(~z.any(axis=1)) > n:
         raise DataError(
             "The responses or the predictors are constant in most rows, which leaves the "
             "published estimator no component to find. Use refine=True."
@@ -89,14 +88,17 @@ def fit_published(
     scores = z[:, :-q] @ rotations.T - rotations @ parts.x_mean[0]
     target, spread = z[:, -q:].copy(), responses.scale[varying] / cloud.spread
     if regression == "mcd":
-        regular = fit_mcd_regression(scores, target, h, rng).screening.weights > 0
+        standard = np.vstack([scores.T, (target / spread).T])
+        regular = central_rows(np.ascontiguousarray(standard), h, rng)
     else:
         regular = found.regular(z, h / n)
-        residuals = _least_squares(scores, target, regular)[1]
-        transform, rank = whitening(residuals[regular], spread)
-        count = regular.sum()
-        limit = chi2_quantile(LEVEL, max(rank, 1)) * count / (count - 1)
-        regular = lengths_of(residuals @ transform) ** 2 <= limit
+    residuals = _least_squares(scores, target, regular)[1]
+    transform, rank = whitening(residuals[regular], spread)
+    count = regular.sum()
+    limit = chi2_quantile(LEVELS[regression], max(rank, 1)) * count / max(count - 1, 1)
+    if regression == "mcd":
+        limit *= consistency(LEVEL, len(rotations) + q)
+    regular = lengths_of(residuals @ transform) ** 2 <= limit
     effects, residuals = _least_squares(scores, target, regular)
     count = regular.sum()
     residuals = (

@@ -96,7 +96,7 @@ def fitting(trial: Trial, cut: float, lenient: bool = False) -> Flags:
 
 def ordinary(trial: Trial, k: int) -> Flags:
     """Return which rows are close to the x model, and not far out within it."""
-    count = np.count_nonzero(trial.kept)
+    count = int(trial.kept.sum())
     close = trial.orthogonal <= predictive_cutoff(trial.orthogonal[trial.kept], 0.75, _CORE_LEVEL)
     close |= trial.relative_orthogonal <= 1
     return close & (trial.score**2 <= predictive_quantile(_CORE_LEVEL, k, count - 1))
@@ -201,7 +201,7 @@ class _Search:
 
 
 def _settled(new: Flags, old: Flags) -> bool:
-    return 1000 * np.count_nonzero(new != old) <= len(old) or np.count_nonzero(new) < 3
+    return bool(1000 * (new != old).sum() <= len(old) or new.sum() < 3)
 
 
 def _is_harmless(trial: Trial, base: Trial, allowed: Flags) -> bool:
@@ -225,5 +225,5 @@ def _cost(trial: Trial, counted: Flags) -> float:
     q = len(trial.transform)
     log_error = np.log(max(trial.error(trial.kept, trial.transform), 0.1))
     log_error -= np.linalg.slogdet(trial.transform)[1] / q
-    out = np.count_nonzero(counted & ~trial.kept) / max(np.count_nonzero(counted), 1)
+    out = (counted & ~trial.kept).sum() / max(int(counted.sum()), 1)
     return float(log_error + _PRICE * out + special.entr(out) + special.entr(1 - out))

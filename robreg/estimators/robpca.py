@@ -7,16 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special
 
-from robreg.estimators.axes import FLAT, Axes, Decomposer
+from robreg.estimators import geometry
+from robreg.estimators.axes import Axes, Decomposer
 from robreg.estimators.columns import describe_columns
-from robreg.estimators.cutoffs import LEVEL, chi2_quantile, predictive_quantile
-from robreg.estimators.mcd import fit_mcd, subset_size
+from robreg.estimators.cutoffs import LEVEL, chi2_quantile, consistency, predictive_quantile
+from robreg.estimators.mcd import concentrate, subset_size
 from robreg.estimators.outlyingness import location_and_scale, outlyingness
 from robreg.estimators.pls import lengths_of, require_components
 from robreg.estimators.records import ExactFit, Screening, per_row
 from robreg.estimators.rows import canonical_order, locate, project, span_of
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.linalg import SINGULAR
 from robreg.kernels.outlyingness import reweight
 from robreg.kernels.projection import FARTHEST
 
@@ -24,14 +26,17 @@ from robreg.kernels.projection import FARTHEST
 FLAG_LEVEL = 0.99
 # A distance under this share of a typical row's length is rounding error.
 NEGLIGIBLE = 1e-7
+# With more columns than this, an exact fit has too many equations to report.
+MOST_NORMALS = 2_000
 
 _ORTHOGONAL_LEVEL = 0.995
 _TAIL = 4.0
+_TAIL_STEPS = 4
 _MOST_COMPONENTS = 10
 _ENOUGH_VARIANCE = 0.9
+_MOST_STARTS = 40
 _FOLDS = 5
-_LARGEST_CROSS_FITTED = 200
-_MOST_NORMALS = 2_000
+_LARGEST_CROSS_FITTED = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +125,7 @@ def fit_robpca(
     if not cloud.lengths.any():
         raise DataError("All rows are identical, so there are no components to find.")
     order = canonical_order(cloud.lengths, x)[0]
-    span = span_of(cloud.gather(x, order))
+    span = span_of(cloud, x, order)
     z = span.coordinates
     # The choice of K must not change the fit, so it may not change the outlyingness.
     decomposer, outlying = Decomposer(z), outlyingness(z, subset_size(support, n, 1), rng)
@@ -152,7 +157,7 @@ def fit_robpca(
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
     on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * cloud.spread
-    exact = max(n // 2, rank + 1) < on_plane.sum() < n and p <= _MOST_NORMALS
+    exact = max(n // 2, rank + 1) < on_plane.sum() < n and p <= MOST_NORMALS
     return PCAFit(
         location=location,
         scale=scales,
@@ -193,24 +198,26 @@ def find_subspace(
         return Subspace(axes=axes, axis_rows=rows, scatter_rows=rows)
     scores = axes.project(z)[0]
     # An axis has no sign of its own; this one does not depend on the coordinates.
-    signs = np.where(np.sin(np.arange(len(z))) * rows @ scores < 0, -1.0, 1.0)
-    mcd = fit_mcd(scores * signs, h, rng, small_sample=small_sample)
+    spread = np.copysign(np.sqrt(axes.variances), np.sin(np.arange(len(z))) * rows @ scores)
+    standard = np.ascontiguousarray((scores / spread).T)
+    central = central_rows(standard, h, rng, small_sample)
+    count, moments = np.count_nonzero(central), geometry.moments_of(standard, central)
+    values, rotation = np.linalg.eigh(geometry.covariance_of(moments))
+    varying = values > SINGULAR * max(values[-1], 1.0)
+    values = values[varying] * consistency(LEVEL, int(varying.sum())) * count / max(count - 1, 1)
     # The singular values of a root keep the digits of eigenvalues far below the largest.
-    spread = np.sqrt(axes.variances)
-    values, rotation = np.linalg.eigh(mcd.scatter / np.outer(spread, spread))
-    root = (rotation * np.sqrt(np.where(values > 1e-11, values, 0.0))).T * spread
-    _, singular, rotation = np.linalg.svd(root)
-    rank = min(
-        np.count_nonzero(values > 1e-11), np.count_nonzero(singular**2 > FLAT * singular[0] ** 2)
-    )
-    vectors = axes.vectors * signs[:, None]
-    return Subspace(
-        axes=Axes(
-            axes.center + mcd.location @ vectors, rotation[:rank] @ vectors, singular[:rank] ** 2
-        ),
-        axis_rows=rows,
-        scatter_rows=mcd.screening.weights > 0,
-    )
+    root = (rotation[:, varying] * np.sqrt(values)).T * spread
+    _, singular, rotation = np.linalg.svd(root, full_matrices=False)
+    center = axes.center + (moments[0, 1:] * spread) @ axes.vectors
+    axes = Axes(center, rotation @ axes.vectors, singular**2)
+    return Subspace(axes=axes, axis_rows=rows, scatter_rows=central)
+
+
+def central_rows(z: Floats, h: int, rng: np.random.Generator, small_sample: bool = False) -> Flags:
+    """Return the observations of standardised `z`, (k, n), that the reweighted MCD keeps."""
+    usable = geometry.not_gross(z, h)
+    found = concentrate(z, h, usable, rng, small_sample=small_sample, most_starts=_MOST_STARTS)
+    return found.weights > 0
 
 
 def least(values: Floats, count: int) -> Flags:
@@ -239,7 +246,8 @@ def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL
     location, scale = location_and_scale(values, share)
     # Where one direction dominates the distances they are skewed, so take their tail back in.
     variance = scale**2
-    reweight(values, _TAIL**2, location, variance)
+    for _ in range(_TAIL_STEPS):
+        reweight(values, _TAIL**2, location, variance)
     # This scale is as uncertain as a standard deviation of half as many values.
     margin = np.sqrt(variance[0]) * special.stdtrit(len(held_out) / 2, level)
     return float(max((location[0] + margin) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
@@ -249,8 +257,11 @@ def _orthogonal_cutoff(decomposer: Decomposer, found: Subspace, share: float) ->
     """Return a limit that allows for the rows of the fit lying closer to it than new rows do."""
     z, rows, k = decomposer.z, found.axis_rows, len(found.axes.variances)
     count, distances = int(np.count_nonzero(rows)), found.axes.project(z)[1]
-    if min(count, z.shape[1]) > _LARGEST_CROSS_FITTED or count > 100 * z.shape[1] or count < k + 4:
-        distances[rows] *= ((count + k + 1) / max(count - k - 1, 1)) ** 0.5
+    r = z.shape[1]
+    if min(count, r) > _LARGEST_CROSS_FITTED or count > 100 * r or count < k + 4:
+        # At worst an axis fits pure noise, and takes this much more than its share of it.
+        overfit = min(k * (1 / count + 2 / (count * r) ** 0.5), 0.5)
+        distances[rows] *= ((1 + (k + 2) / count) / (1 - overfit)) ** 0.5
     elif distances[rows].max() > NEGLIGIBLE:
         folds = np.where(rows, np.cumsum(rows) % _FOLDS, -1)
         for fold in range(min(_FOLDS, count)):

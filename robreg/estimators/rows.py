@@ -5,7 +5,9 @@ Nothing here depends on the order of the rows or on a rotation of the columns.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -17,8 +19,7 @@ from robreg.kernels.jit import Floats, Ints
 # A row further out than this many typical lengths is pulled in to it, along its own direction.
 REACH = 1e6
 
-_PILOT_ROWS = 63
-_GOLDEN = (5**0.5 - 1) / 2
+_CELLS_PER_BLOCK = 200_000
 _ONE_MODEL = np.zeros(1, dtype=np.int64)
 
 
@@ -63,32 +64,39 @@ class Cloud:
     spread: float
     lengths: Floats
 
-    def gather(self, x: Floats, rows: Ints) -> Floats:
-        """Return `rows` of `x` in working units, none longer than `REACH`."""
-        out = np.empty((len(rows), x.shape[1]))
-        shrink = REACH / np.maximum(self.lengths, REACH)
-        projection.gather(x, self.center, self.factor, shrink, rows, out)
+    def gather(self, x: Floats, rows: Ints, first: int = 0, width: int | None = None) -> Floats:
+        """Return `rows` of `x` in working units, none longer than `REACH`; or some columns."""
+        out = np.empty((len(rows), x.shape[1] if width is None else width))
+        shrink = REACH / np.maximum(self.lengths[rows], REACH)
+        projection.gather(x, self.center, self.factor, shrink, rows, first, out)
         return out
+
+    def blocks(self, x: Floats, rows: Ints) -> Iterator[tuple[slice, Floats]]:
+        """Yield runs of columns with what `gather` gives for them, so as to copy no more."""
+        p, width = x.shape[1], max(2 * len(rows), _CELLS_PER_BLOCK // len(rows))
+        for first in range(0, p, width):
+            yield slice(first, first + width), self.gather(x, rows, first, min(width, p - first))
 
 
 def locate(x: Floats, scale: Floats | None = None) -> Cloud:
     """Find the centre and spread of the rows of `x`, (n, p), with columns divided by `scale`."""
-    n, p = x.shape
+    p = x.shape[1]
     metric = np.ones(p) if scale is None else 1 / scale
-    no_axes = np.empty((0, p))
-    # Medians of a few rows only guard the arithmetic: the result does not depend on them.
-    pilot = np.unique((np.arange(_PILOT_ROWS) * _GOLDEN % 1 * n).astype(np.int64))
-    sample = x.T[:, pilot].copy(order="C")
-    sample.sort(axis=1)
-    center = sample[:, len(pilot) // 2].copy()
-    del sample
-    lengths = project(x, center, no_axes, no_axes, metric)[1]
+
+    def lengths_from(center: Floats) -> Floats:
+        out = np.empty(len(x))
+        projection.lengths(x, center, metric, out)
+        return out
+
+    # A row of middling size is not wild. It only guards the arithmetic of the first mean.
+    center = x[np.argpartition(lengths_from(np.zeros(p)), len(x) // 2)[len(x) // 2]].copy()
+    lengths = lengths_from(center)
     for reach in (REACH, 1 + 1e-9):
         rows = np.flatnonzero(lengths <= reach * middle(lengths))
         total = np.zeros(p)
         projection.add_centred(x, center, rows, total)
         center = center + total / len(rows)
-        lengths = project(x, center, no_axes, no_axes, metric)[1]
+        lengths = lengths_from(center)
     spread = middle(lengths) or (middle(lengths[lengths > 0]) if lengths.any() else 1.0)
     if spread > projection.FARTHEST / REACH**2:
         raise DataError("The values are too large to square (about 1e108 or more). Rescale them.")
@@ -138,39 +146,46 @@ class Span:
     Attributes
     ----------
     coordinates : ndarray, (n, r)
-    rows : ndarray, (n, p)
-        The rows as they were given.
+    width : int
+        The number of columns, p.
     pivots : ndarray of int, (r,), or None
-        Rows that span the rest. None if `coordinates` are just `rows`.
+        Rows that span the rest. None if the coordinates are just the columns.
+    blocks : callable or None
+        Yields the rows' columns, as `Cloud.blocks` does.
     """
 
     coordinates: Floats
-    rows: Floats
+    width: int
     pivots: Ints | None = None
+    blocks: Callable[[], Iterator[tuple[slice, Floats]]] | None = None
 
-    def expand(self, vectors: Floats) -> Floats:
-        """Return `vectors`, (k, r), in the original columns, (k, p)."""
-        return vectors if self.pivots is None else self.mixture(vectors) @ self.rows
-
-    def mixture(self, vectors: Floats) -> Floats:
-        """Return `vectors`, (k, r), as combinations of the rows, (k, n)."""
-        mixture = np.zeros((len(vectors), len(self.rows)))
+    def expand(self, vectors: Floats, out: Floats | None = None) -> Floats:
+        """Return `vectors`, (k, r), in the columns, (k, p); for wide rows, in `out` if given."""
+        if self.blocks is None:
+            return vectors
+        mixture = np.zeros((len(vectors), len(self.coordinates)))
         if vectors.size:
             triangle = self.coordinates[self.pivots]
             mixture[:, self.pivots] = blas.dtrsm(1.0, triangle, vectors, side=1, lower=1)
-        return mixture
+        out = np.empty((len(vectors), self.width)) if out is None else out
+        for columns, block in self.blocks():
+            out[:, columns] = mixture @ block
+        return out
 
 
-def span_of(rows: Floats) -> Span:
-    """Give wide `rows`, (n, p), at most n coordinates that keep all lengths and angles."""
-    n, p = rows.shape
+def span_of(cloud: Cloud, x: Floats, rows: Ints) -> Span:
+    """Give `rows` of `x` coordinates in working units that keep all lengths and angles."""
+    n, p = len(rows), x.shape[1]
     if p <= n:
-        return Span(rows, rows)
-    gram = rows @ rows.T
+        return Span(cloud.gather(x, rows), p)
+    blocks = partial(cloud.blocks, x, rows)
+    gram = np.zeros((n, n))
+    for _, block in blocks():
+        gram += block @ block.T
     # Rows of unit length make the error in each row's coordinates relative to its own size.
     lengths = np.sqrt(gram.diagonal())
     if not lengths.any():
-        return Span(np.zeros((n, 0)), rows, np.arange(0))
+        return Span(np.zeros((n, 0)), p, np.arange(0), blocks)
     inverse = 1 / np.where(lengths > 0, lengths, 1.0)
     gram *= inverse
     gram *= inverse[:, None]
@@ -179,4 +194,4 @@ def span_of(rows: Floats) -> Span:
     coordinates = np.empty((n, rank))
     coordinates[pivots] = np.tril(factor[:, :rank])
     coordinates *= lengths[:, None]
-    return Span(coordinates, rows, pivots[:rank])
+    return Span(coordinates, p, pivots[:rank], blocks)

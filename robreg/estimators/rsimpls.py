@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from robreg.estimators.pls import (
     require_variation,
 )
 from robreg.estimators.published_pls import fit_published
+from robreg.estimators.records import ExactFit
 from robreg.estimators.refinement import CUT, Selection, fitting, limit, ordinary, select
-from robreg.estimators.robpca import FLAG_LEVEL, predictive_cutoff, robust_scales
+from robreg.estimators.robpca import FLAG_LEVEL, MOST_NORMALS, predictive_cutoff, robust_scales
 from robreg.estimators.samples import Table
 from robreg.estimators.trials import Judge, Trial
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -60,8 +61,16 @@ def fit_rsimpls(
     weights = verdict.kept.astype(np.float64)
     transform = np.eye(len(varying))[:, varying] @ verdict.transform / table.y_scale.max()
     gauge = Gauge.of(_components(x, y, verdict.core, k, scale), scales, table.ties, transform)
+    identical = table.identical_majority()
     del table
-    return fit_simpls(x, y, k, scale, weights).screened(x, y, gauge, verdict.cutoffs, weights)
+    fit = fit_simpls(x, y, k, scale, weights).screened(x, y, gauge, verdict.cutoffs, weights)
+    if identical is None or fit.exact_fit or x.shape[1] > MOST_NORMALS:
+        return fit
+    # The slopes rest on the other rows alone, which the user must be told.
+    point = np.concatenate([x[identical.argmax()], y[identical.argmax()]])
+    return replace(
+        fit, exact_fit=ExactFit(normals=np.eye(len(point)), offsets=point, rows=identical)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +124,7 @@ def _agreeing(trial: Trial, size: int) -> Flags:
 
 
 def _cutoffs(found: Selection, k: int, rank: int, floor: float, spread: float) -> dict[str, float]:
-    count = np.count_nonzero(found.kept)
+    count = int(found.kept.sum())
     orthogonal = max(predictive_cutoff(found.core.orthogonal[found.kept], 0.75), 3 * floor)
     return {
         "score_distance": predictive_quantile(LEVEL, k, count - 1) ** 0.5,

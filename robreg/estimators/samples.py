@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from robreg.estimators.pls import lengths_of, whitening
 from robreg.estimators.robpca import NEGLIGIBLE
 from robreg.estimators.rows import REACH, Cloud, canonical_order, evenly, locate, middle, span_of
 from robreg.estimators.ties import Ties, find_ties
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.projection import FARTHEST
 
 # The search looks at this many rows, or five for each column; the rest are judged by its result.
 _SEARCHED_ROWS = 2500
@@ -95,6 +96,12 @@ class Table:
             ranks=ranks,
         )
 
+    def identical_majority(self) -> Flags | None:
+        """Return which rows are copies of one row, (n,), if more than half are."""
+        rows = np.empty(len(self.order), dtype=bool)
+        rows[self.order] = self.ranks == self.ranks[len(rows) // 2]
+        return rows if 2 * np.count_nonzero(rows) > len(rows) else None
+
     def searched(self, h: int) -> Ints:
         """Return the places of the rows to search.
 
@@ -104,7 +111,7 @@ class Table:
         n, p = self.x.shape
         most = min(max(int(_MOST_COPIES * n), 4), n)
         wanted = np.concatenate([np.ones(most, bool), self.ranks[most:] != self.ranks[:-most]])
-        common = np.flatnonzero(wanted & ~self.standard.any(axis=1)[self.order])
+        common = np.flatnonzero(wanted & (lengths_of(self.standard)[self.order] == 0))
         others = int(np.count_nonzero(wanted)) - len(common)
         if n - h < others < len(common):
             wanted[common] = False
@@ -118,13 +125,16 @@ class Table:
         if further is not None:
             places = np.concatenate([places, further])
         rows = self.order[places]
-        z, metric = self.cloud.gather(x, rows), np.ones(x.shape[1])
+        cloud, levels = self.cloud, x[rows[:, None], tied]
+        metric = np.ones(x.shape[1])
         metric[tied] = 0.0
-        if x.shape[1] > len(rows):
-            levels = z[:, tied]
-            z[:, tied] = 0.0
-            z = np.ascontiguousarray(np.hstack([span_of(z).coordinates, levels]))
-            metric = (np.arange(z.shape[1]) < z.shape[1] - len(tied)).astype(np.float64)
+        if x.shape[1] <= len(rows):
+            z = cloud.gather(x, rows)
+        else:
+            z = span_of(replace(cloud, factor=cloud.factor * metric), x, rows).coordinates
+            metric = np.repeat([1.0, 0.0], [z.shape[1], len(tied)])
+            steps = (levels - cloud.center[tied]).clip(-FARTHEST, FARTHEST) * cloud.factor[tied]
+            z = np.ascontiguousarray(np.hstack([z, steps.clip(-REACH, REACH)]))
         floor = NEGLIGIBLE
         if len(tied):
             # Where the components span the other columns, their distances are a leak from these.
@@ -136,7 +146,7 @@ class Table:
             y_spread=y_spread,
             two_valued=self.two_valued,
             metric=metric,
-            excess=np.minimum(self.ties.excess(x[rows[:, None], tied], self.cloud.factor), REACH),
+            excess=np.minimum(self.ties.excess(levels, cloud.factor), REACH),
             floor=floor,
             ranks=np.cumsum(np.diff(self.ranks[places], prepend=-1) != 0),
         )

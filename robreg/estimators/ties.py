@@ -13,6 +13,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.projection import FARTHEST
 
 _PILOT_ROWS = 64
+_PILOT_RUN = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +67,14 @@ def no_ties() -> Ties:
 
 def find_ties(x: Floats, rows: Ints) -> Ties:
     """Find the tied columns of `x`, given its distinct `rows` in canonical order."""
-    pilot = x.T[:, rows[evenly(len(rows), _PILOT_ROWS)]].copy(order="C")
-    pilot.sort(axis=1)
-    lag = max(pilot.shape[1] // 12, 2)
-    suspects = np.flatnonzero((pilot[:, lag:] == pilot[:, :-lag]).any(axis=1))
+    sample = rows[evenly(len(rows), _PILOT_ROWS)]
+    repeats = np.zeros(x.shape[1], dtype=bool)
+    for first in range(0, len(sample), _PILOT_RUN):
+        run = x[sample[first : first + _PILOT_RUN + 2]]
+        repeats |= (run[1:] == run[:-1]).any(axis=0) | (run[2:] == run[:-2]).any(axis=0)
+    pilot = np.sort(x[sample[:, None], np.flatnonzero(repeats)], axis=0)
+    lag = max(len(sample) // 12, 2)
+    suspects = np.flatnonzero(repeats)[(pilot[lag:] == pilot[:-lag]).any(axis=0)]
     # Among more tied columns than rows, every row has its share of rare values.
     if not 0 < len(suspects) <= len(x):
         return no_ties()

@@ -62,8 +62,13 @@ class Training:
         return extract(self.z, self.y if y is None else y, weights, k, standardise=self.standardise)
 
 
-def kept_rows(fit: PLSFit, x: Floats, y: Floats) -> tuple[Cloud, Span, Ints, Ints]:
-    """Return the cloud and span of the rows that `fit` kept, their positions and their ranks."""
+def kept_rows(
+    fit: PLSFit, x: Floats, y: Floats, standardise: bool
+) -> tuple[Cloud, Span, Ints, Ints]:
+    """Return the cloud and span of the rows that `fit` kept, their positions and their ranks.
+
+    Refits that are to `standardise` need the columns themselves, however many.
+    """
     cloud = locate(x, fit.scale)
     order, ranks = canonical_order(cloud.lengths, x, y)
     if fit.screening is not None:
@@ -73,14 +78,14 @@ def kept_rows(fit: PLSFit, x: Floats, y: Floats) -> tuple[Cloud, Span, Ints, Int
             kept &= fit.screening.diagnostics[name] <= fit.screening.cutoffs[name]
         kept = kept[order]
         order, ranks = order[kept], ranks[kept]
-    z = replace(cloud, lengths=np.zeros(len(x))).gather(x, order)
-    # Scaling each column anew needs the columns themselves.
-    return cloud, span_of(z) if fit.scale is None else Span(z, z), order, ranks
+    cloud = replace(cloud, lengths=np.zeros(len(x)))  # a row that was fitted is not to be shrunk
+    span = Span(cloud.gather(x, order), x.shape[1]) if standardise else span_of(cloud, x, order)
+    return cloud, span, order, ranks
 
 
 def training_of(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None) -> Training:
     """Prepare the rows that `fit` kept."""
-    _, span, rows, ranks = kept_rows(fit, x, y)
+    _, span, rows, ranks = kept_rows(fit, x, y, fit.scale is not None)
     _, first, units = np.unique(
         ranks if groups is None else groups[rows], return_index=True, return_inverse=True
     )

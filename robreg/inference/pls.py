@@ -13,7 +13,7 @@ from robreg.estimators.cutoffs import chi2_quantile, reweighting_limit
 from robreg.estimators.pls import PLSFit, Stages, extract
 from robreg.estimators.published_pls import LEVELS, components_of, join
 from robreg.estimators.refinement import CUT, limit
-from robreg.estimators.rows import Cloud, span_of
+from robreg.estimators.rows import Cloud
 from robreg.inference.cross_validation import (
     FOLDS,
     held_out_residuals,
@@ -22,7 +22,7 @@ from robreg.inference.cross_validation import (
     training_of,
 )
 from robreg.inference.mcd import retrim
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Design, Refit
 from robreg.inference.robpca import WeightedSubspace, rotated
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -86,7 +86,7 @@ class _Published:
     def _regular_rows(self, z: Floats, weights: Floats, q: int) -> Floats:
         h = self.stages.h
         kept = retrim(z, 0, weights, self.regular, _CONCENTRATION_STEPS, h=h)
-        kept = retrim(z, 0, weights, kept, 1, limit=reweighting_limit(z.shape[1], len(z), h))
+        kept = retrim(z, 0, weights, kept, 1, limit=reweighting_limit(z.shape[1], len(z), h, False))
         level = LEVELS[self.stages.regression]
         return retrim(z, self.k, weights, kept, 1, limit=chi2_quantile(level, q))[0]
 
@@ -111,7 +111,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
     K is held fixed, and so are the rows that the refinement kept.
     """
     n, p = x.shape
-    count = n if fit.screening is None else np.count_nonzero(fit.screening.weights)
+    weights = np.ones(n) if fit.screening is None else fit.screening.weights
     solve, cloud, basis = (
         _simpls(fit, x, y) if fit.stages is None else _published(fit, fit.stages, x, y)
     )
@@ -119,9 +119,9 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
     in_units: _Simpls | _Published | _InDataUnits = solve
     if basis is None:
         in_units = _InDataUnits(solve, cloud)
-        if fit.n_components == p:
-            design = np.column_stack([np.ones(n), x])
-            design[fit.screening.weights == 0 if fit.screening else []] = 0.0
+        if fit.n_components == p:  # least squares
+            columns = describe_columns(x)
+            design = Design(columns.standardise(x), weights, -columns.center / columns.scale)
     else:
         slopes = fit.coef.T / cloud.factor @ basis[1:, 1:].T
         basis[1:, 1:] *= cloud.factor
@@ -132,7 +132,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
         estimate=estimate,
         origin=in_units(np.ones((1, n)))[0],
         cells=n * (estimate.shape[1] - 1),
-        df_resid=count - fit.n_components - 1,
+        df_resid=float(weights.sum()) - fit.n_components - 1,
         basis=basis,
         design=design,
     )
@@ -158,10 +158,9 @@ def noise_variance(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None
 
 
 def _simpls(fit: PLSFit, x: Floats, y: Floats) -> tuple[_Simpls, Cloud, Floats | None]:
-    cloud, span, rows, _ = kept_rows(fit, x, y)
-    standardise = fit.scale is not None
-    if standardise and fit.coef.size > _MOST_RESCALED and x.shape[1] > len(rows):
-        span, standardise = span_of(span.rows), False
+    small = fit.coef.size <= _MOST_RESCALED or x.shape[1] <= len(x)
+    standardise = fit.scale is not None and small
+    cloud, span, rows, _ = kept_rows(fit, x, y, standardise)
     z, basis = rotated(span)
     return (
         _Simpls(z=z, y=y[rows], rows=rows, k=fit.n_components, standardise=standardise),

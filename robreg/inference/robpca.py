@@ -48,7 +48,7 @@ class WeightedSubspace:
         rows = z[axis_rows]
         rows -= rows.mean(axis=0)
         values, vectors = np.linalg.eigh(rows.T @ rows)
-        k = min(k, np.count_nonzero(values > 1e-14 * values[-1]))
+        k = min(k, int((values > 1e-14 * values[-1]).sum()))
         return cls(
             z=z,
             leading=vectors[:, : -2 * k - _SPARE_AXES - 1 : -1].copy(),
@@ -122,7 +122,7 @@ def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
         return Refit(solve=partial(_unchanged, estimate), estimate=estimate, cells=1, df_resid=1)
     cloud = locate(x, fit.scale)
     order = canonical_order(cloud.lengths, x)[0]
-    z, basis = rotated(span_of(cloud.gather(x, order)))
+    z, basis = rotated(span_of(cloud, x, order))
     loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T
     estimate = np.column_stack([fit.eigenvalues, loadings])
     subspace = WeightedSubspace.of(
@@ -155,7 +155,7 @@ def rotated(span: Span) -> tuple[Floats, Floats | None]:
     if span.pivots is None:
         return z, None
     rotation = np.linalg.eigh(z.T @ z)[1]
-    basis = np.zeros((z.shape[1] + 1, span.rows.shape[1] + 1))
+    basis = np.zeros((z.shape[1] + 1, span.width + 1))
     basis[0, 0] = 1.0
-    np.matmul(span.mixture(rotation.T), span.rows, out=basis[1:, 1:])
+    span.expand(rotation.T, out=basis[1:, 1:])
     return z @ rotation, basis

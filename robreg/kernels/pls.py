@@ -50,7 +50,7 @@ def simpls(
     """
     n, p = x.shape
     k, q = rotations.shape[1], y.shape[2]
-    rows, share = np.empty(n + 3, np.int64), np.empty(n + 3)
+    rows, share = np.empty(n + 7, np.int64), np.empty(n + 7)
     cross, basis, factor = np.empty((q, p)), np.empty((k, p)), np.empty(p)
     for b in range(len(weights)):
         count = _list_rows(weights[b], rows, share)
@@ -97,7 +97,10 @@ def simpls(
 
 @inner
 def _list_rows(weights: Floats, rows: Ints, share: Floats) -> int:
-    """List the rows of positive weight and their shares, padded to a multiple of four."""
+    """List the rows of positive weight and their shares, padded with rows of no share.
+
+    Returns their number, rounded up to a multiple of four.
+    """
     total = 0.0
     for i in range(len(weights)):
         total += weights[i]
@@ -106,10 +109,9 @@ def _list_rows(weights: Floats, rows: Ints, share: Floats) -> int:
         if weights[i] > 0:
             rows[count], share[count] = i, weights[i] / total
             count += 1
-    while count % 4:
-        rows[count], share[count] = rows[0], 0.0
-        count += 1
-    return count
+    for at in range(count, count + 7):
+        rows[at], share[at] = rows[max(count - 1, 0)], 0.0
+    return (count + 3) // 4 * 4
 
 
 @inner
@@ -139,16 +141,18 @@ def _first_pass(
     for at in range(0, count, 4):
         i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
         w0, w1, w2, w3 = share[at], share[at + 1], share[at + 2], share[at + 3]
-        for j in range(p):
-            o = origin[j]
-            d0, d1, d2, d3 = x[i0, j] - o, x[i1, j] - o, x[i2, j] - o, x[i3, j] - o
-            mean[j] += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
-            variance[j] += w0 * d0 * d0 + w1 * d1 * d1 + w2 * d2 * d2 + w3 * d3 * d3
         for c in range(q):
             m = mean[p + c]
             u0, u1 = w0 * (y[i0, c] - m), w1 * (y[i1, c] - m)
             u2, u3 = w2 * (y[i2, c] - m), w3 * (y[i3, c] - m)
-            _add_rows(x, origin, i0, i1, i2, i3, u0, u1, u2, u3, cross[c])
+            once = 1.0 if c == 0 else 0.0
+            for j in range(p):
+                o = origin[j]
+                d0, d1, d2, d3 = x[i0, j] - o, x[i1, j] - o, x[i2, j] - o, x[i3, j] - o
+                e0, e1, e2, e3 = w0 * d0, w1 * d1, w2 * d2, w3 * d3
+                mean[j] += once * (e0 + e1 + e2 + e3)
+                variance[j] += once * (e0 * d0 + e1 * d1 + e2 * d2 + e3 * d3)
+                cross[c, j] += u0 * d0 + u1 * d1 + u2 * d2 + u3 * d3
     for j in range(p):
         left = variance[j] - mean[j] * mean[j]
         variance[j] = 0.0 if left < 1e-13 * variance[j] else left
@@ -176,42 +180,26 @@ def _component_pass(
     """Add a score's covariances with x and y to the loadings, and return its variance."""
     p = len(rotation)
     shift, spread = _dot(rotation, mean), 0.0
-    for at in range(0, count, 4):
+    # Each sweep scores four rows and adds the four before, so that fetching overlaps arithmetic.
+    h0 = h1 = h2 = h3 = rows[0]
+    u0 = u1 = u2 = u3 = 0.0
+    for at in range(0, count + 1 if count else 0, 4):
         i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
         t0 = t1 = t2 = t3 = -shift
         for j in range(p):
             o, r = origin[j], rotation[j]
             t0, t1 = t0 + (x[i0, j] - o) * r, t1 + (x[i1, j] - o) * r
             t2, t3 = t2 + (x[i2, j] - o) * r, t3 + (x[i3, j] - o) * r
+            first = u0 * (x[h0, j] - o) + u1 * (x[h1, j] - o)
+            loading[j] += first + u2 * (x[h2, j] - o) + u3 * (x[h3, j] - o)
+        h0, h1, h2, h3 = i0, i1, i2, i3
         u0, u1, u2, u3 = share[at] * t0, share[at + 1] * t1, share[at + 2] * t2, share[at + 3] * t3
         spread += u0 * t0 + u1 * t1 + u2 * t2 + u3 * t3
-        _add_rows(x, origin, i0, i1, i2, i3, u0, u1, u2, u3, loading)
         for c in range(len(y_loading)):
             m = mean[p + c]
             y_loading[c] += u0 * (y[i0, c] - m) + u1 * (y[i1, c] - m)
             y_loading[c] += u2 * (y[i2, c] - m) + u3 * (y[i3, c] - m)
     return spread
-
-
-@inner
-def _add_rows(
-    x: Floats,
-    origin: Floats,
-    i0: int,
-    i1: int,
-    i2: int,
-    i3: int,
-    u0: float,
-    u1: float,
-    u2: float,
-    u3: float,
-    out: Floats,
-) -> None:
-    for j in range(len(out)):
-        o = origin[j]
-        out[j] += (
-            u0 * (x[i0, j] - o) + u1 * (x[i1, j] - o) + u2 * (x[i2, j] - o) + u3 * (x[i3, j] - o)
-        )
 
 
 @inner

@@ -21,15 +21,36 @@ def add_centred(x: Floats, center: Floats, rows: Ints, total: Floats) -> None:
 
 
 @kernel
+def lengths(x: Floats, center: Floats, metric: Floats, out: Floats) -> None:
+    """Fill `out`, (n,), with the length of each row of ``(x - center) * metric``."""
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(len(center)):
+            value = (x[i, j] - center[j]) * metric[j]
+            total += value * value
+        if total > FARTHEST:  # rare, and bounding every value would be slow
+            total = 0.0
+            for j in range(len(center)):
+                value = min(max(x[i, j] - center[j], -FARTHEST), FARTHEST) * metric[j]
+                total += value * value
+        out[i] = np.sqrt(total)
+
+
+@kernel
 def gather(
-    x: Floats, center: Floats, factor: Floats, shrink: Floats, rows: Ints, out: Floats
+    x: Floats, center: Floats, factor: Floats, shrink: Floats, rows: Ints, first: int, out: Floats
 ) -> None:
-    """Fill `out` with `rows` of ``x - center``, times `factor`, (p,), and `shrink`, (n,)."""
+    """Fill `out`, (m, w), with `rows` of ``x - center`` from column `first` on.
+
+    Columns are multiplied by `factor`, (p,), and rows by `shrink`, (m,).
+    """
+    offset = np.uint64(first)
     for at in range(len(rows)):
         i = rows[at]
-        for j in range(len(center)):
+        for column in range(np.uint64(out.shape[1])):
+            j = offset + column
             value = min(max(x[i, j] - center[j], -FARTHEST), FARTHEST)
-            out[at, j] = value * (factor[j] * shrink[i])
+            out[at, column] = value * (factor[j] * shrink[at])
 
 
 @kernel
