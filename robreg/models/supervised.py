@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -173,6 +174,9 @@ class Equation(Estimates):
         from robreg.models.summary import Summary2
 
         return Summary2(self._results, alpha, [self._position], self.param_names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("equation", self.equation_names[0]), (self._results,)
 
     def __repr__(self) -> str:
         return f"<Equation {self.equation_names[0]!r} of {repr(self._results)[1:]}"

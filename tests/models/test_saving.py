@@ -235,6 +235,18 @@ def test_the_state_names_no_class_or_module_but_the_entry_point():
     assert foreign == {"robreg restore"}
 
 
+def test_an_equation_pickles_through_its_results():
+    view = fit_formula("TauRegression", table(), left="y + z").bootstrap(20).equation("z")
+    pickled = pickle.dumps(view)
+    assert b"robreg.models" not in pickled and pickle.loads(pickled).bse.equals(view.bse)
+
+
+def test_columns_that_the_model_does_not_use_may_hold_anything():
+    extras = {"lists": [[1]] * 100, "day": pd.date_range("2020", periods=100), "none": None}
+    results = fit_formula("SIMPLS", table().assign(**extras, complex=1j, infinite=np.inf))
+    assert rr.load(saved(results)).resid.equals(results.resid)
+
+
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     path, results = tmp_path / "fit", fit("SIMPLS", *arrays())
     results.save(path)
