@@ -18,7 +18,7 @@ from robreg.estimators.robpca import least, predictive_cutoff
 from robreg.estimators.rows import middle
 from robreg.estimators.samples import Sample
 from robreg.estimators.trials import Judge, Trial
-from robreg.kernels.jit import Flags
+from robreg.kernels.jit import Flags, Floats
 
 CUT = 4.0
 
@@ -144,15 +144,12 @@ class _Search:
 
     def _fend_off(self, trial: Trial, allowed: Flags) -> tuple[Trial, float]:
         """Grow beside a crowd of wrong responses that would creep in: cut halfway to it."""
-        strict, cut = limit(_STRICT_CUT, len(trial.transform)), CUT
+        cut = CUT
         for _ in range(_GROWTH_STEPS - 1):
-            white = trial.residuals @ trial.transform
-            crowd = white[(trial.distance > strict) & allowed]
-            middle_of_crowd = np.median(crowd, axis=0) if len(crowd) > 2 else np.zeros(1)
-            gap = float(np.linalg.norm(middle_of_crowd))
-            if gap > strict:
+            along, gap = _towards_crowd(trial, allowed)
+            if gap:
                 cut = max(gap / 2, _LEAST_CUT)
-                kept = fitting(trial, _SIDE_CUT) & (white @ middle_of_crowd <= cut * gap)
+                kept = fitting(trial, _SIDE_CUT) & (along <= cut)
             else:
                 cut, kept = _STRICT_CUT, fitting(trial, _STRICT_CUT)
             trial = self.judge.trial(kept & allowed, self.k)
@@ -193,10 +190,13 @@ class _Search:
         return trial
 
     def _core(self, trial: Trial, kept: Flags) -> Trial:
-        for _ in range(2):
-            rows = ordinary(trial, self.k) & kept
+        """Return the trial of the `kept` rows that are ordinary in x, from the most central up."""
+        in_x = np.maximum(trial.relative_orthogonal / trial.gate**0.5, trial.relative_score / 2)
+        rows = least(np.where(kept, in_x, np.inf), max(3 * int(kept.sum()) // 4, 1)) & kept
+        for _ in range(3):
             if rows.sum() > self.k + 2:
                 trial = self.judge.trial(rows, self.k)
+            rows = ordinary(trial, self.k) & kept
         return trial
 
 
@@ -204,17 +204,36 @@ def _settled(new: Flags, old: Flags) -> bool:
     return bool(1000 * (new != old).sum() <= len(old) or new.sum() < 3)
 
 
+def _towards_crowd(trial: Trial, allowed: Flags) -> tuple[Floats, float]:
+    """Return the residuals along the direction of the rows that misfit, and how far those lie.
+
+    The distance is 0 if they are few, or lie on no one side.
+    """
+    white, strict = trial.residuals @ trial.transform, limit(_STRICT_CUT, len(trial.transform))
+    crowd = white[(trial.distance > strict) & allowed]
+    center = np.median(crowd, axis=0) if len(crowd) > 2 else np.zeros(white.shape[1])
+    gap = float(np.linalg.norm(center))
+    return (white @ center / gap, gap) if gap > strict else (white[:, 0], 0.0)
+
+
+def _is_tail(trial: Trial, allowed: Flags) -> bool:
+    """Tell whether the rows that misfit thin out steadily, as those of a skewed response do."""
+    along, gap = _towards_crowd(trial, allowed)
+    halfway, there = (np.count_nonzero(np.abs(along - at * gap) < gap / 6) for at in (0.5, 1.0))
+    return bool(halfway > there)
+
+
 def _is_harmless(trial: Trial, base: Trial, allowed: Flags) -> bool:
     """Tell whether the rows that `trial` adds to `base` belong with it.
 
-    They may not bias its predictions. And they must either predict each other once they are
-    in, as an unusual kind of sample does, or cost less to fit than to leave out.
+    Unless they are a tail, they may not bias its predictions. And they must either predict each
+    other once in, as an unusual kind of sample does, or cost less to fit than to leave out.
     """
     new, transform = trial.kept & ~base.kept, base.transform
     if not new.any():
         return True
     bias = (trial.residuals - base.residuals)[base.kept].mean(axis=0) @ transform
-    if np.linalg.norm(bias) > _MOST_BIAS:
+    if np.linalg.norm(bias) > _MOST_BIAS and not _is_tail(base, allowed):
         return False
     learned = trial.error(new, transform) < _LEARNED * base.error(new, transform)
     return learned or _cost(trial, allowed) <= _cost(base, allowed)

@@ -1,0 +1,105 @@
+"""Data for the tests and studies of PLS and ROBPCA."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.real_data import load
+
+# The data set, its responses, the columns that are not predictors, and K.
+CALIBRATIONS = {
+    "gasoline": ("gasoline", ["octane"], [], 4),
+    "meats": ("meats", ["fat"], ["water", "protein"], 12),
+    "mash": ("mash", ["Glucose", "Ethanol"], [], 10),
+    "pac": ("pac", ["y"], [], 8),
+    "glucose": ("mash", ["Glucose"], ["Ethanol"], 10),
+    "ethanol": ("mash", ["Ethanol"], ["Glucose"], 10),
+}
+
+
+def arrays(frame, responses, unused=()):
+    """Return x, (n, p), and y, (n, q), as the estimators take them."""
+    tables = frame.drop(columns=[*responses, *unused]), frame[responses]
+    return [np.array(table, dtype=float, order="C") for table in tables]
+
+
+def calibration(name, loader=load):
+    """Return x, y and K of one of the `CALIBRATIONS`."""
+    source, responses, unused, k = CALIBRATIONS[name]
+    return *arrays(loader(source), responses, unused), k
+
+
+def spoil(x, y, m, fault, rng):
+    """Return copies of x and y with a fault in the first `m` rows."""
+    x, y, p, spread = x.copy(), y.copy(), x.shape[1], x.std(axis=0).mean()
+    if fault in ("y", "peak"):
+        y[:m] += 3 * y.std(axis=0)
+    if fault == "peak":
+        bump = np.exp(-(((np.linspace(0, 1, p) - 0.6) / 0.05) ** 2))
+        x[:m] += rng.uniform(0.5, 1.5, (m, 1)) * 3 * spread * bump
+    if fault == "spike":
+        x[np.arange(m), rng.integers(p, size=m)] += rng.uniform(10, 30, m) * spread
+    if fault == "baseline":
+        x[:m] += rng.uniform(2, 5, (m, 1)) * spread
+    if fault == "large":
+        x[:m] *= 1000
+    return x, y
+
+
+def split(x, y, share, fault, rng):
+    """Return a spoilt three quarters of the rows, how many are spoilt, and the other quarter."""
+    train, test = np.split(rng.permutation(len(x)), [3 * len(x) // 4])
+    m = round(share * len(train))
+    return *spoil(x[train], y[train], m, fault, rng), m, x[test], y[test]
+
+
+def rmse(predicted, y):
+    return np.sqrt(np.mean((np.reshape(predicted, y.shape) - y) ** 2))
+
+
+@dataclass(frozen=True)
+class Factors:
+    """x = t @ bands + noise and y = t @ effects + error, for standard normal factors t."""
+
+    bands: np.ndarray
+    effects: np.ndarray
+    noise: float
+    error: float
+
+    @property
+    def k(self):
+        return len(self.bands)
+
+    @property
+    def slopes(self):
+        """Those of the best linear predictor, which is the population's PLS with K components."""
+        gram = self.bands @ self.bands.T + self.noise**2 * np.eye(self.k)
+        return self.bands.T @ np.linalg.solve(gram, self.effects)
+
+    def draw(self, rng, n, m=0, leverage=6.0, residual=20.0):
+        """Return x and y, (n, 1); `m` rows are shifted by so many s.d. of a factor and of error."""
+        t = rng.standard_normal((n, self.k))
+        direction = rng.standard_normal(self.k)
+        t[:m] += leverage * direction / np.linalg.norm(direction)
+        x = t @ self.bands + self.noise * rng.standard_normal((n, self.bands.shape[1]))
+        y = t @ self.effects + self.error * rng.standard_normal(n)
+        y[:m] -= residual * self.error
+        return x, y[:, None]
+
+
+def spectra(p):
+    """Three overlapping absorption bands, measured with little noise."""
+    position = (np.arange(p) + 0.5) / p
+    bands = np.exp(-(((position - np.array([[0.25], [0.5], [0.7]])) / 0.15) ** 2))
+    return Factors(bands * [[3], [2], [1]], np.array([1, -1, 1.5]), noise=0.05, error=0.3)
+
+
+def noisy_factors(p):
+    """Three factors behind all columns, each column with noise as large as the weakest."""
+    bands = np.random.default_rng(5).standard_normal((3, p)) * [[3], [2], [1]]
+    return Factors(bands, np.ones(3), noise=1.0, error=1.0)
+
+
+def independent(p):
+    """Independent predictors, for which PLS with p components is least squares."""
+    return Factors(np.eye(p), np.full(p, 2 / p**0.5), noise=0.0, error=1.0)
