@@ -50,7 +50,7 @@ def _decide(data: Data, support: float, rng: np.random.Generator) -> Verdict:
         limit = predictive_quantile(RESIDUAL_LEVEL, q, df) * variance
         fitting = (geometry.squared_distances(z, transform[p:]) <= limit) & data.allowed
         weights = data.with_full_rank(fitting.astype(float))
-    return Verdict(weights=weights, factor=consistency(RESIDUAL_LEVEL, q), central=central)
+    return Verdict(weights=weights, fitting=weights > 0, central=central)
 
 
 def _joint_mcd(data: Data, responses: Floats, support: float, rng: np.random.Generator) -> Flags:

@@ -10,7 +10,7 @@ import numpy as np
 from robreg.estimators import geometry
 from robreg.estimators.canonical import canonical_pairs
 from robreg.estimators.columns import WILD, Columns, describe_columns, require_independent
-from robreg.estimators.cutoffs import LEVEL, predictive_quantile
+from robreg.estimators.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.geometry import Hyperplanes
 from robreg.estimators.mcd import require_rows
 from robreg.estimators.records import ExactFit, Screening
@@ -145,14 +145,14 @@ class Verdict:
     Attributes
     ----------
     weights : ndarray, (n,)
-    factor : float
-        What makes the weighted covariance of the residuals consistent.
+    fitting : ndarray of bool, (n,)
+        The rows whose residuals are within the `RESIDUAL_LEVEL` quantile.
     central : ndarray of bool, (n,)
         The rows whose predictors are not outlying.
     """
 
     weights: Floats
-    factor: float
+    fitting: Flags
     central: Flags
 
 
@@ -191,13 +191,13 @@ def fit_regression(
     rank = min(p, q) if rank is None else rank
     effects = effects_of_rank(geometry.moments_of(z, weights)[None], p, rank)[0]
     residuals = z[p:] - geometry.apply(effects, z[:p])
-    counted = np.where(weights > _TRACE, weights, 0.0)
+    counted = verdict.fitting
     count = float(np.count_nonzero(counted))
     df = max(count - p - 1, 1.0)
     moments = geometry.moments_of(residuals, counted)
     exact = len(geometry.relations(moments)[0])
     planes = planes if exact else None  # a reduced rank may not reach the hyperplane
-    moments[1:, 1:] *= verdict.factor * count / df
+    moments[1:, 1:] *= consistency(RESIDUAL_LEVEL, q) * count / df
     if exact == q:
         moments[1:], moments[:, 1:] = 0.0, 0.0
 
@@ -249,7 +249,7 @@ def effects_of_rank(moments: Floats, p: int, rank: int) -> Floats:
 
 
 def _trust_all(data: Data) -> Verdict:
-    return Verdict(weights=data.usable.astype(float), factor=1.0, central=data.usable)
+    return Verdict(weights=data.usable.astype(float), fitting=data.usable, central=data.usable)
 
 
 def _allowing_for_exact_fit(
@@ -259,17 +259,20 @@ def _allowing_for_exact_fit(
     p, copies = data.p, data.allowed & ~data.z.any(axis=0)
     # Copies of one row, if they are most rows, are at every column's centre and on many planes.
     one_point = 2 * np.count_nonzero(copies) > len(copies)
-    verdict = replace(_trust_all(data), weights=1.0 * copies) if one_point else method(data)
+    verdict = (
+        replace(_trust_all(data), weights=1.0 * copies, fitting=copies)
+        if one_point
+        else method(data)
+    )
     planes = Hyperplanes.through(data.z, verdict.weights, p)
     if planes is None:
         return verdict, None
     rows = copies if one_point else planes.hold(data.z)
     remaining = np.delete(data.z, planes.variables, axis=0)
-    weights = (rows & data.allowed).astype(float)
+    verdict = replace(verdict, weights=1.0 * (rows & data.allowed), fitting=rows & data.allowed)
     if len(remaining) > p:
         verdict = _allowing_for_exact_fit(replace(data.restricted(rows), z=remaining), method)[0]
-        weights = verdict.weights
-    planes = Hyperplanes.through(data.z, weights > _TRACE, p) or planes
+    weights, planes = verdict.weights, Hyperplanes.through(data.z, verdict.fitting, p) or planes
     if len(geometry.relations(geometry.moments_of(data.z[:p], weights))[0]):
         others = data.restricted(~rows)
         enough = others.usable.sum() > 2 * len(data.z) + 2

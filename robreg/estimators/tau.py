@@ -206,7 +206,9 @@ class Problem:
         """
         return np.maximum(self.solve(full, rank, ROUGH).weights, 0.1 * full) * (full > 0)
 
-    def resample(self, start: Floats, rank: int, prior: Floats) -> tuple[Floats, Floats]:
+    def resample(
+        self, start: Floats, rank: int, prior: Floats, steps: int = ROUGH[1]
+    ) -> tuple[Floats, Floats]:
         """Refit from the weights `start` under each row of bootstrap weights `prior`, (b, n).
 
         Returns
@@ -216,7 +218,7 @@ class Problem:
             As in `Solution`; NaN for a replicate that failed.
         """
         weights = np.tile(start, (len(prior), 1))
-        transforms, outcomes = self._iterate(weights, rank, ROUGH, prior)
+        transforms, outcomes = self._iterate(weights, rank, (ROUGH[0], steps), prior)
         factors = np.where(outcomes[:, 2] == kernels.EXACT, np.nan, outcomes[:, 1])
         return weights, transforms * np.sqrt(self.tuning.tau0_squared / factors)[:, None, None]
 

@@ -7,12 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from robreg.estimators import geometry, subsets, tau
-from robreg.estimators.regression import Data, RegressionFit, Verdict, fit_regression
+from robreg.estimators.cutoffs import consistency, predictive_quantile
+from robreg.estimators.regression import (
+    RESIDUAL_LEVEL,
+    Data,
+    RegressionFit,
+    Verdict,
+    fit_regression,
+)
 from robreg.estimators.screen import DegenerateError, screen_rows
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
 
 _RANDOM_STARTS = 30
+_TRIMMING_STEPS = 2
 # By what factor in scale a fit must beat a safer one. Outliers that lie together can bring a
 # wrong fit's scale somewhat below the right one's, but only a failed start leaves it far below.
 _MARGIN_WITHIN_SCREEN = 1.25
@@ -46,9 +54,27 @@ def fit_tau_regression(
         if rank is not None and rank < problem.n_responses and not solution.exact:
             solution = problem.solve(solution.weights, rank)
         weights = data.with_full_rank(solution.weights)
-        return Verdict(weights=weights, factor=solution.factor, central=central)
+        return Verdict(weights=weights, fitting=_fitting(data, solution), central=central)
 
     return fit_regression(x, y, decide, "TauRegression", rank, np.array([efficiency, breakdown]))
+
+
+def _fitting(data: Data, solution: tau.Solution) -> Flags:
+    """Return the rows from which to estimate the errors' covariance.
+
+    The τ-scale counts every outlier as a large residual, so it would overstate that.
+    """
+    rows = solution.weights > 0
+    if solution.exact:
+        return rows
+    residuals = geometry.apply(solution.transform, data.z)
+    for _ in range(_TRIMMING_STEPS):
+        count = int(rows.sum())
+        df = max(count - data.p - 1, 1)
+        limit = predictive_quantile(RESIDUAL_LEVEL, len(residuals), df) * count / df
+        squares = geometry.squared_distances(residuals, geometry.whitening(residuals, rows))
+        rows = (squares <= limit * consistency(RESIDUAL_LEVEL, len(residuals))) & data.allowed
+    return rows
 
 
 def _s_estimate(

@@ -18,6 +18,9 @@ from robreg.kernels.jit import Floats, Ints
 
 ALPHA = 0.05
 
+# Later steps add little in a large sample, and in a small one overstate the errors.
+_REWEIGHTINGS = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Directions:
@@ -34,7 +37,7 @@ class _Directions:
     def __call__(self, prior: Floats) -> Floats:
         k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
         if self.problem is not None:
-            weights, transforms = self.problem.resample(weights, k, prior)
+            weights, transforms = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
             weights = np.maximum(weights, 1e-3 * self.weights)
             failed = np.isnan(transforms[:, 0, 0])
         moments = geometry.moments_of_each(self.design, prior * weights * self.tilt)

@@ -119,3 +119,9 @@ def test_copies_of_one_row_fix_a_point_and_the_other_rows_the_slopes(fit):
     np.testing.assert_array_equal(found.screening.outliers, np.arange(200) < 80)
     np.testing.assert_allclose(found.predict(x[80:]), 1.5)
     np.testing.assert_allclose(found.coef, slopes, atol=0.4)
+
+
+@both
+def test_outliers_do_not_inflate_the_residual_variance(fit):
+    x, y, _, _ = bad_leverage(np.random.default_rng(5), 4000, 3, 2, 0.2)
+    np.testing.assert_allclose(fit(x, y).residual_cov, np.eye(2), atol=0.08)
