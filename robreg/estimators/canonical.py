@@ -9,9 +9,6 @@ import numpy as np
 from robreg.estimators import geometry
 from robreg.kernels.jit import Floats
 
-# Lets a regressor that is constant where there is weight, such as an empty slice, drop out.
-_RIDGE = 1e-13
-
 
 @dataclass(frozen=True, kw_only=True)
 class Canonical:
@@ -49,8 +46,8 @@ def canonical_pairs(moments: Floats, r: int) -> Canonical:
 
 
 def _inverse_root(covariance: Floats) -> Floats:
-    ridge = _RIDGE * (1 + covariance) * np.eye(covariance.shape[-1])
-    return np.linalg.inv(np.linalg.cholesky(covariance + ridge))
+    # A variable with no variance left, such as an empty slice, gets a zero row and drops out.
+    return geometry.factorise(covariance.copy())[1]
 
 
 def _turn(matrices: Floats) -> Floats:

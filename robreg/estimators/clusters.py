@@ -12,10 +12,9 @@ from scipy import special
 
 from robreg.estimators import geometry
 from robreg.estimators.cutoffs import chi2_quantile
+from robreg.kernels.clusters import pursue
 from robreg.kernels.jit import Flags, Floats
-from robreg.kernels.order import best_splits
 
-_POWER_STEPS = 5
 _SPLIT_STEPS = 2
 _LEAST_SEPARATION = 4.0
 _LEAST_GAP_SCORE = 3.0
@@ -25,28 +24,29 @@ _LEAST_END_SEPARATION = 3.0
 _FEWEST_AT_END = 5
 
 
-def telling_directions(white: Floats, hints: Floats | None = None) -> Floats:
-    """Return unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
+def telling_directions(
+    white: Floats, hints: Floats | None = None, split_steps: int = 0
+) -> tuple[Floats, Floats]:
+    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
 
-    `hints`, (k, n), are weightings of the observations whose means are tried as well.
+    `hints`, (k, n), are weightings of the observations whose means are tried as well. Returns
+    the directions and the outcomes of `kernels.clusters.pursue`.
     """
     n = white.shape[1]
     length = np.einsum("ji,ji->i", white, white)
-    order = np.argsort(length)
+    order = length.argsort()
     axes = np.linalg.eigh((white * length) @ white.T)[1]
     starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
     starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
-    first = _unit(np.array(starts if hints is None else [*starts, *(hints @ white.T)]))
-    # Half follow skewness and half kurtosis: each vanishes at some share of outliers.
-    half = len(first)
-    directions = np.concatenate([first, first])
-    for _ in range(_POWER_STEPS):
-        projected = directions @ white
-        pull = projected * projected
-        pull[half:] -= 3.0
-        pull[half:] *= projected[half:]
-        directions = _unit(pull @ white.T)
-    return np.concatenate([directions, first[6:]])
+    hinted = [] if hints is None else list(hints @ white.T)
+    # Skewness and kurtosis each vanish at some share of outliers, so follow both.
+    directions = np.array(2 * (starts + hinted) + hinted)
+    powers = np.array(
+        [3.0] * len(starts + hinted) + [4.0] * len(starts + hinted) + [0.0] * len(hinted)
+    )
+    outcomes = np.empty((len(directions), 2))
+    pursue(white, directions, powers, split_steps, outcomes)
+    return directions, outcomes
 
 
 def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats | None:
@@ -70,17 +70,12 @@ def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats
     p, n = white.shape
     if n < 2 * (p + 5):
         return None
-    directions = telling_directions(white, None if hints is None else hints[:, basis])
-    # In whitened data a group's mean is the direction that tells it best from the rest.
-    for _ in range(_SPLIT_STEPS):
-        projected = directions @ white
-        upper = projected > _best_splits(projected)[0][:, None]
-        directions = _unit(upper.astype(np.float64) @ white.T)
-    projected = directions @ white
-    splits, explained = _best_splits(projected)
-    for best in np.argsort(-explained)[:3]:
-        sign = 1.0 if 2 * np.count_nonzero(projected[best] > splits[best]) <= n else -1.0
-        cut = _cut_at_gap(sign * projected[best], sign * splits[best], explained[best], p)
+    hints = None if hints is None else hints.compress(basis, axis=1)
+    directions, outcomes = telling_directions(white, hints, _SPLIT_STEPS)
+    for best in (-outcomes[:, 1]).argsort()[:3]:
+        projected, (split, explained) = directions[best] @ white, outcomes[best].tolist()
+        sign = 1.0 if 2 * np.count_nonzero(projected > split) <= n else -1.0
+        cut = _cut_at_gap(sign * projected, sign * split, explained, p)
         if cut is not None:
             boundary = sign * directions[best] @ transform
             boundary[0] -= cut
@@ -138,17 +133,6 @@ def _explained_by_cuts(white: Floats, ordered_y: Floats) -> Floats:
     return np.minimum(explained, 1.0) * (ordered_y[1:] != ordered_y[:-1])
 
 
-def _unit(directions: Floats) -> Floats:
-    return directions / (np.sqrt(np.einsum("sj,sj->s", directions, directions))[:, None] + 1e-300)
-
-
-def _best_splits(projected: Floats) -> tuple[Floats, Floats]:
-    """Return where to split each standardised projection in two, and the variance explained."""
-    splits, explained = np.empty((2, len(projected)))
-    best_splits(projected, splits, explained)
-    return splits, explained
-
-
 def _cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> float | None:
     """Return where to cut off the values above `split`, if they are a cluster of their own."""
     n = len(projected)
@@ -162,7 +146,8 @@ def _cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> fl
     if chance > 0 and np.log(chance) + log_ways > 0:
         return None
     main = projected[~upper]
-    center, spread, peak = main.mean(), main.std(), float(np.median(projected[upper]))
+    center, peak = main.sum() / (n - m), np.sort(projected[upper])[m // 2]
+    spread = max(main @ main / (n - m) - center**2, 0.0) ** 0.5
     distance = peak - center
     if distance < _LEAST_SEPARATION * spread:
         return None

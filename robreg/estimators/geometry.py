@@ -36,9 +36,12 @@ def covariance_of(moments: Floats) -> Floats:
 
 
 def factorise(moments: Floats) -> tuple[Floats, Floats]:
-    """Return the Cholesky factor of `moments` and its inverse; see `kernels.linalg.whiten`."""
-    factor, transform = np.zeros_like(moments), np.empty_like(moments)
-    linalg.whiten(moments, factor, transform)
+    """Return the Cholesky factor of `moments`, or of each in a stack, and its inverse.
+
+    See `kernels.linalg.whiten` for what becomes of dependent variables.
+    """
+    factor, transform = np.zeros(moments.shape), np.empty(moments.shape)
+    (linalg.whiten if moments.ndim == 2 else linalg.whiten_each)(moments, factor, transform)
     return factor, transform
 
 

@@ -96,7 +96,7 @@ def _starts(z: Floats, n_random: int, trimmed: float, rng: np.random.Generator) 
     # Where a random start is unlikely to be clean, take the densest half of telling projections.
     if n_random * (1 - trimmed) ** (p + 1) < 3:
         white = geometry.apply(geometry.whitening(z, everyone), z)
-        projected = telling_directions(white) @ white
+        projected = telling_directions(white)[0] @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
         starts.append(1.0 * ((projected - location[:, None]) ** 2 <= 9 * variance[:, None]))
     starts.append(_nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)[None])

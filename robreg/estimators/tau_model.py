@@ -75,7 +75,7 @@ class Metric:
         regressors = slice(self.first, self.first + self.count)
         across = np.linalg.svd(self.transform[:, regressors])[0][:, self.rank :].T @ self.transform
         across[:, regressors] = 0.0
-        return geometry.triangular(across)
+        return across
 
     def squares(self, z: Floats, ends: list[Flags], reach: float = TAIL_REACH) -> Floats:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""
@@ -139,7 +139,7 @@ class TauModel:
         if self.metric is not None:
             if y is not None and regressors is not None:
                 found["distance"] = np.sqrt(self.metric.squares(z, regressors.ends(y)))
-            across = geometry.squared_distances(z, self.metric.orthogonal())
+            across = geometry.squared_distances(z, geometry.triangular(self.metric.orthogonal()))
             found["orthogonal_distance"] = np.sqrt(across)
         if y is not None and self.response_range is not None:
             found["response_distance"] = self.response_range.distance(y)

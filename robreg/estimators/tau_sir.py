@@ -139,15 +139,19 @@ def fit_tau_sir(
         if not screen:
             return _finish(setup, model, k, _published(setup, k))
         solution = setup.solve(k, setup.start, rough=True)
-        explained, diffuse = _second_thoughts(setup, model, setup.metric(solution, k, tails=True))
-        setup = replace(setup, active=setup.active | explained | diffuse)
-        if np.mean(explained | diffuse) > _WORTH_RESLICING:
+        metric = setup.metric(solution, k, tails=True)
+        explained, diffuse = _second_thoughts(setup, model, metric)
+        back = np.count_nonzero(explained | diffuse)
+        if back:
+            setup = replace(setup, active=setup.active | explained | diffuse)
+        if back > _WORTH_RESLICING * len(x):
             weights = setup.solve(k, solution.weights, rough=True).weights + explained
             active, regressors = setup.active, make_regressors(response, x.shape[1], weights > 0)
             del setup  # frees its stacked data before the next is made
             setup = make_setup(x, response, model, regressors, active)
             solution = setup.solve(k, np.minimum(weights, 1.0), rough=True)
-        least = _tail_weights(setup, setup.metric(solution, k, tails=True))
+            metric = setup.metric(solution, k, tails=True)
+        least = _tail_weights(setup, metric)
         solution = setup.solve(k, solution.weights, least)
         return _finish(setup, replace(model, least=least), k, solution)
 

@@ -114,6 +114,13 @@ def whiten(moments: Floats, factor: Floats, transform: Floats) -> int:
 
 
 @kernel
+def whiten_each(moments: Floats, factor: Floats, transform: Floats) -> None:
+    """Run `whiten` on stacks of matrices."""
+    for b in range(len(moments)):
+        whiten(moments[b], factor[b], transform[b])
+
+
+@kernel
 def squared_distances(z: Floats, transform: Floats, out: Floats) -> None:
     """Fill `out` with the squared length of `transform @ (1, z)` for each observation.
 

@@ -9,8 +9,6 @@ from robreg.kernels.jit import Floats, Ints, inner, kernel
 # Standardised values stop here, so that no product of a few of them overflows.
 LARGEST = 1e30
 
-_BINS, _BIN_WIDTH = 256, 1 / 16
-
 
 @inner
 def kth_smallest(values: Floats, k: int, work: Floats) -> float:
@@ -86,28 +84,3 @@ def standardise(x: Floats, columns: Ints, center: Floats, scale: Floats, out: Fl
             shift, factor = center[j], 1.0 / scale[j]
             for i in range(np.uint64(start), np.uint64(min(start + 128, n))):
                 out[row, i] = min(max((x[i, j] - shift) * factor, -LARGEST), LARGEST)
-
-
-@kernel
-def best_splits(projected: Floats, splits: Floats, explained: Floats) -> None:
-    """Find where to split each standardised row of `projected`, (s, n), in two (Otsu's method).
-
-    Fills `splits`, (s,), and the share of the variance that lies between the parts. Splits are
-    tried on a grid, which spares a sort.
-    """
-    s, n = projected.shape
-    bins = np.empty((2, _BINS))
-    for j in range(s):
-        for b in range(_BINS):
-            bins[0, b] = bins[1, b] = 0.0
-        for i in range(n):
-            value = projected[j, i]
-            b = int(min(max(value / _BIN_WIDTH + _BINS / 2, 0.0), _BINS - 1.0))
-            bins[0, b] += 1.0
-            bins[1, b] += value
-        count = total = splits[j] = explained[j] = 0.0
-        for b in range(_BINS - 1):
-            count, total = count + bins[0, b], total + bins[1, b]
-            if 0 < count < n and total * total > explained[j] * count * (n - count) * (1 + 1e-12):
-                explained[j] = total * total / (count * (n - count))
-                splits[j] = (b + 1 - _BINS / 2) * _BIN_WIDTH
