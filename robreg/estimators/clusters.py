@@ -94,8 +94,8 @@ def find_end_group(z: Floats, basis: Flags, y: Floats) -> tuple[float, float] | 
     (sign, limit) or None
         The group is where ``sign * y >= limit``.
     """
-    order = np.flatnonzero(basis)
-    order = order[np.argsort(y[order], kind="stable")]
+    order = basis.nonzero()[0]
+    order = order[y[order].argsort(kind="stable")]
     white = geometry.apply(geometry.whitening(z, basis), z.take(order, axis=1))
     p, n = white.shape
     if n < 2 * (p + 2 * _FEWEST_AT_END):
@@ -104,13 +104,14 @@ def find_end_group(z: Floats, basis: Flags, y: Floats) -> tuple[float, float] | 
     m = np.arange(1, n // 2)
     chance = n / (m * (n - m))
     least = np.where(m >= _FEWEST_AT_END, (_LEAST_END_SEPARATION + m**-0.5) ** 2, np.inf)
+    # The two parts' squared distance within parts, less what chance adds to it.
+    excess = explained / (1 + 1e-12 - explained) * (n - p - 3) - p
     for sign in (-1, 1):
-        ordered, values, shares = white[:, ::-sign], sign * y[order][::-sign], explained[::-sign]
-        shares = shares[: len(m)]
-        # The two parts' squared distance within parts, less what chance adds to it.
-        clear = (shares / (1 + 1e-12 - shares) * (n - p - 3) - p) * chance > least
+        clear = excess[::-sign][: len(m)] * chance > least
         if not clear.any():
             continue
+        ordered, values = white[:, ::-sign], sign * y[order][::-sign]
+        shares = explained[::-sign][: len(m)]
         size = int(m[np.argmax(shares * clear)])
         projected = ordered[:, :size].mean(axis=1) @ ordered
         width = max(size // 4, _FEWEST_AT_END)

@@ -111,11 +111,14 @@ def _screen(z: Floats, usable: Flags, rng: np.random.Generator, y: Floats | None
     keep, remaining = usable.copy(), np.ones(m, dtype=bool)
     regular, searched = remaining, False
 
+    response = np.zeros(0) if y is None else y[positions]
+    hints = None if y is None else _ends(response)
+
     def outside_a_cluster() -> Flags | None:
-        boundary = find_cluster(sample, regular, None if y is None else _ends(y[positions]))
+        boundary = find_cluster(sample, regular, hints)
         if boundary is not None:
             return geometry.apply(boundary, z) <= 0
-        if y is not None and (end := find_end_group(sample, regular, y[positions])):
+        if y is not None and (end := find_end_group(sample, regular, response)):
             return end[0] * y < end[1]
         return None
 

@@ -73,9 +73,10 @@ class Regressors:
             return np.searchsorted(self.edges, y)
         return (y > self.edges[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
 
-    def ends(self, y: Floats) -> list[Flags]:
-        """Return which rows are in the first slice and which in the last; nothing for a basis."""
-        return [] if self.edges is None else [y <= self.edges[0], y > self.edges[-1]]
+    def ends(self, y: Floats) -> Flags:
+        """Return which rows are in the first slice and which in the last, (2, n); none for a basis."""
+        low, high = (-np.inf, np.inf) if self.edges is None else (self.edges[0], self.edges[-1])
+        return np.array([y <= low, y > high])
 
     def fill(self, y: Floats, basis: Floats | None, out: Floats) -> Floats:
         """Fill `out`, (count, n), with the indicators of all slices but the first, or the basis."""

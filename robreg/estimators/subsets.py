@@ -72,11 +72,17 @@ def search(
         # Here far rows cost a subset less than the wider choice gains it, so bar such subsets.
         distances = geometry.squared_distances(z, geometry.factorise(moments[-1] / h)[1][1:])
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
-    best = np.unique(log_dets.round(8), return_index=True)[1][: _FINALISTS if thorough else 1]
+    if not thorough:
+        best = log_dets.round(8).argmin(keepdims=True)
+        members, moments = members[best], moments[best]
+        if log_dets[best] > -np.inf:
+            _concentrate(z, h, members, moments, 2 * _FIRST_STEPS)
+        return members, moments
+    best = np.unique(log_dets.round(8), return_index=True)[1][:_FINALISTS]
     best = best[log_dets[best] < np.inf]
     members, moments, log_dets = members[best], moments[best], log_dets[best]
     if log_dets[0] > -np.inf:
-        log_dets = _concentrate(z, h, members, moments, _MOST_STEPS if thorough else 5, thorough)[0]
+        log_dets = _concentrate(z, h, members, moments, _MOST_STEPS, True)[0]
         log_dets += handicap[best]
     order = np.argsort(log_dets.round(8), kind="stable")
     return members[order], moments[order]

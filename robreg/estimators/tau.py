@@ -19,7 +19,7 @@ from robreg.kernels import tau as kernels
 from robreg.kernels.jit import Flags, Floats
 
 # The tolerance on the length of the change in the weights, and the most steps.
-PRECISE = (1e-7, 2000)
+PRECISE = (1e-6, 2000)
 ROUGH = (1e-2, 50)
 
 _FIRST_STEPS = (0.0, 3)

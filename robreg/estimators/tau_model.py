@@ -77,16 +77,16 @@ class Metric:
         across[:, regressors] = 0.0
         return across
 
-    def squares(self, z: Floats, ends: list[Flags], reach: float = TAIL_REACH) -> Floats:
+    def squares(self, z: Floats, ends: Flags, reach: float = TAIL_REACH) -> Floats:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""
         squares = geometry.squared_distances(z, self.transform)
-        if self.tails is None:
-            return squares
-        for tail, rows in zip(self.tails, ends, strict=True):
-            length = tail @ tail + 1e-300
-            along = geometry.apply(tail @ self.transform, z)[rows]
-            outward = np.minimum(np.maximum(along / length, 0.0), reach)
-            squares[rows] -= outward * (2 * along - outward * length)
+        if self.tails is not None:
+            lengths = np.sqrt((self.tails * self.tails).sum(axis=1, keepdims=True)) + 1e-300
+            along = geometry.apply(self.tails / lengths @ self.transform, z)
+            outward = np.minimum(np.maximum(along * ends, 0.0), reach * lengths)
+            along *= 2
+            along -= outward
+            squares -= np.einsum("ji,ji->i", outward, along)
         return np.maximum(squares, 0.0, out=squares)
 
 
