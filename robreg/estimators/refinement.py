@@ -11,9 +11,11 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from robreg.estimators import geometry
+from robreg.estimators.clusters import find_cluster
 from robreg.estimators.cutoffs import chi2_quantile, predictive_quantile
 from robreg.estimators.outlyingness import outlyingness
-from robreg.estimators.pls import lengths_of
+from robreg.estimators.pls import extract, lengths_of
 from robreg.estimators.robpca import least, predictive_cutoff
 from robreg.estimators.rows import middle
 from robreg.estimators.samples import Sample
@@ -24,21 +26,23 @@ CUT = 4.0
 
 _LEAST_CUT = 2.5
 _STRICT_CUT = 3.0
-_SIDE_CUT = 6.0
 _FAR_CUT = 5.0
+# Away from a crowd of wrong responses, and for rows taken in on trial.
+_SIDE_CUT = 6.0
 _WIDE_CUT = 7.0
-_CENTRAL_SHARE = 0.6
-_MOST_BIAS = 0.4
 _GROWTH_STEPS = 5
+_CENTRAL_SHARE = 0.6
 # What leaving a row out costs, in nats, beyond naming it; and what keeping a far one does.
 _PRICE = 2.0
 _FAR_PRICE = 5.0
 # Rows are learnable if taking them in cuts their out-of-sample error to this share.
 _LEARNED = 0.7
-# The wide cut reaches only this far beyond the kept rows in x.
+_MOST_BIAS = 0.4
+# As multiples of the furthest kept row in x: the wide cut's reach, and where isolation begins.
 _NEIGHBOURHOOD = 1.1
 _ISOLATED = 1.25
 _CROWD_SHARE = 0.05
+_GAP_SCORE = 1.5
 _CORE_LEVEL = 0.999
 
 
@@ -109,7 +113,7 @@ class _Search:
     h: int
 
     def best_start(self, rng: np.random.Generator) -> Trial:
-        """Concentrate two starts, and return the one that describes the rows more cheaply."""
+        """Concentrate two starts, or three if the better hides a cluster; return the best."""
         sample = self.judge.sample
         n, q = sample.y.shape
         x, y = sample.z[:, sample.metric > 0], sample.y / sample.y_spread
@@ -123,21 +127,31 @@ class _Search:
             self._concentrate(least(outlying, self.h), self.h),
             self._concentrate(central, few),
         ]
-        # A start that swallowed a far group can model it well, so that must count against it.
-        far = np.logical_or.reduce(
-            [(t.remoteness > 2) | (t.distance > limit(_FAR_CUT, q)) for t in trials]
-        )
-        return min(trials, key=lambda t: _cost(t, ~far) + _FAR_PRICE * np.mean(t.kept & far))
+        best = _cheapest(trials)
+        rows = self._without_cluster(best.kept)
+        if rows is None:
+            return best
+        return _cheapest([best, self._concentrate(rows, min(int(rows.sum()), self.h), (1,))])
+
+    def _without_cluster(self, kept: Flags) -> Flags | None:
+        """Return the `kept` rows less any that a gap parts from the rest in scores and y."""
+        sample = self.judge.sample
+        parts = extract(sample.z, sample.y, kept[None].astype(np.float64), self.k)
+        scores = parts.rotations[0] @ sample.z.T - parts.rotations[0] @ parts.x_mean.T
+        joint = np.ascontiguousarray(np.vstack([scores, (sample.y / sample.y_spread).T]))
+        boundary = find_cluster(joint, kept)
+        return None if boundary is None else kept & (geometry.apply(boundary, joint) <= 0)
 
     def grow(self, base: Trial) -> Selection:
         """Take rows back into `base` while they fit, or while the model can learn them."""
         allowed = (base.remoteness <= 3) | base.kept
         grown = self._relax(base, CUT, allowed, _GROWTH_STEPS)
         allowed = (grown.remoteness <= 1) | grown.kept
-        wide = self._relax(self._widen(grown, allowed), CUT, allowed, 2, lenient=True)
+        reachable = allowed & ~_dense_crowd(grown, allowed)
+        wide = self._relax(self._widen(grown, reachable), CUT, reachable, 2, lenient=True)
         for trial in (wide, grown):
             if _is_harmless(trial, base, allowed):
-                kept = trial.kept | (fitting(trial, CUT, lenient=True) & allowed)
+                kept = trial.kept | (fitting(trial, CUT, lenient=True) & reachable)
                 return Selection(kept=kept, trial=trial, cut=CUT, core=self._core(base, kept))
         trial, cut = self._fend_off(base, allowed)
         return Selection(kept=trial.kept, trial=trial, cut=cut, core=self._core(base, trial.kept))
@@ -155,10 +169,10 @@ class _Search:
             trial = self.judge.trial(kept & allowed, self.k)
         return trial, min(cut, CUT)
 
-    def _concentrate(self, rows: Flags, size: int) -> Trial:
+    def _concentrate(self, rows: Flags, size: int, parts: tuple[int, ...] = (8, 4, 2)) -> Trial:
         """Alternate fits with keeping the `size` best rows; end on h, and those that fit them."""
         # Few components at first: outliers are trimmed before one can be spent on them.
-        levels = sorted({max(round(self.k / parts), 1) for parts in (8, 4, 2)})
+        levels = sorted({max(round(self.k / part), 1) for part in parts})
         for level, count in [
             *((level, size) for level in levels),
             (self.k, size),
@@ -200,6 +214,14 @@ class _Search:
         return trial
 
 
+def _cheapest(starts: list[Trial]) -> Trial:
+    """Return the start that describes the rows most cheaply."""
+    # One that swallowed a far group can model it well, so that must count against it.
+    reach = limit(_FAR_CUT, len(starts[0].transform))
+    far = np.logical_or.reduce([(t.remoteness > 2) | (t.distance > reach) for t in starts])
+    return min(starts, key=lambda t: _cost(t, ~far) + _FAR_PRICE * np.mean(t.kept & far))
+
+
 def _settled(new: Flags, old: Flags) -> bool:
     return bool(1000 * (new != old).sum() <= len(old) or new.sum() < 3)
 
@@ -218,9 +240,23 @@ def _towards_crowd(trial: Trial, allowed: Flags) -> tuple[Floats, float]:
 
 def _is_tail(trial: Trial, allowed: Flags) -> bool:
     """Tell whether the rows that misfit thin out steadily, as those of a skewed response do."""
+    halfway, there = _density(*_towards_crowd(trial, allowed))
+    return halfway > there
+
+
+def _dense_crowd(trial: Trial, allowed: Flags) -> Flags:
+    """Return the rows past halfway to a crowd of misfits, if a clear gap sets it apart."""
     along, gap = _towards_crowd(trial, allowed)
+    halfway, there = _density(along, gap)
+    return (along > max(gap / 2, _LEAST_CUT)) & (
+        there - halfway > _GAP_SCORE * (there + halfway) ** 0.5
+    )
+
+
+def _density(along: Floats, gap: float) -> tuple[int, int]:
+    """Return how many rows lie about halfway to a crowd, and how many in it."""
     halfway, there = (np.count_nonzero(np.abs(along - at * gap) < gap / 6) for at in (0.5, 1.0))
-    return bool(halfway > there)
+    return int(halfway), int(there)
 
 
 def _is_harmless(trial: Trial, base: Trial, allowed: Flags) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from robreg.estimators import geometry
 from robreg.estimators.axes import Axes, Decomposer
@@ -157,14 +157,14 @@ def fit_robpca(
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
     on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * cloud.spread
-    exact = max(n // 2, rank + 1) < on_plane.sum() < n and p <= MOST_NORMALS
+    directions = loadings[:rank] * (1.0 if scales is None else scales)
     return PCAFit(
         location=location,
         scale=scales,
         loadings=loadings.T,
         eigenvalues=eigenvalues,
         choice=choice,
-        exact_fit=_exact_fit(location, scales, loadings[:rank], on_plane) if exact else None,
+        exact_fit=exact_subspace(location, directions, on_plane),
         screening=Screening(
             cutoffs=cutoffs,
             decisive=tuple(cutoffs),
@@ -218,6 +218,15 @@ def central_rows(z: Floats, h: int, rng: np.random.Generator, small_sample: bool
     usable = geometry.not_gross(z, h)
     found = concentrate(z, h, usable, rng, small_sample=small_sample, most_starts=_MOST_STARTS)
     return found.weights > 0
+
+
+def exact_subspace(center: Floats, directions: Floats, rows: Flags) -> ExactFit | None:
+    """Report a subspace spanned by `directions`, (k, p), if it holds most `rows` but not all."""
+    k, p = directions.shape
+    if not (max(len(rows) // 2, k + 1) < rows.sum() < len(rows) and k < p <= MOST_NORMALS):
+        return None
+    normals = np.linalg.qr(directions.T, mode="complete")[0][:, k:].T
+    return ExactFit(normals=normals, offsets=normals @ center, rows=rows)
 
 
 def least(values: Floats, count: int) -> Flags:
@@ -306,11 +315,3 @@ def _diagnose(
     scores, orthogonal = _decompose(x, location, scale, vectors[varying])
     scores /= np.sqrt(eigenvalues[varying])
     return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
-
-
-def _exact_fit(location: Floats, scale: Floats | None, vectors: Floats, rows: Flags) -> ExactFit:
-    normals = linalg.null_space(vectors).T if len(vectors) else np.eye(len(location))
-    if scale is not None:
-        normals /= scale
-        normals /= lengths_of(normals)[:, None]
-    return ExactFit(normals=normals, offsets=normals @ location, rows=rows)

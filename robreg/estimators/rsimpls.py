@@ -22,7 +22,14 @@ from robreg.estimators.pls import (
 from robreg.estimators.published_pls import fit_published
 from robreg.estimators.records import ExactFit
 from robreg.estimators.refinement import CUT, Selection, fitting, limit, ordinary, select
-from robreg.estimators.robpca import FLAG_LEVEL, MOST_NORMALS, predictive_cutoff, robust_scales
+from robreg.estimators.robpca import (
+    FLAG_LEVEL,
+    MOST_NORMALS,
+    NEGLIGIBLE,
+    exact_subspace,
+    predictive_cutoff,
+    robust_scales,
+)
 from robreg.estimators.samples import Table
 from robreg.estimators.trials import Judge, Trial
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -49,7 +56,7 @@ def fit_rsimpls(
     h = subset_size(support, len(x), k + int(varying.sum()))
     scales = robust_scales(x) if scale else None
     if not refine:
-        return fit_published(x, y, responses, k, scales, h, regression, rng)
+        return _noting_flat_x(fit_published(x, y, responses, k, scales, h, regression, rng))
     table = Table.of(x, y, responses, scales)
     verdict = _screen(table, k, h, rng)
     if scales is not None:
@@ -65,12 +72,26 @@ def fit_rsimpls(
     del table
     fit = fit_simpls(x, y, k, scale, weights).screened(x, y, gauge, verdict.cutoffs, weights)
     if identical is None or fit.exact_fit or x.shape[1] > MOST_NORMALS:
-        return fit
+        return _noting_flat_x(fit)
     # The slopes rest on the other rows alone, which the user must be told.
     point = np.concatenate([x[identical.argmax()], y[identical.argmax()]])
     return replace(
         fit, exact_fit=ExactFit(normals=np.eye(len(point)), offsets=point, rows=identical)
     )
+
+
+def _noting_flat_x(fit: PLSFit) -> PLSFit:
+    """Report an exact fit if most rows of x, but not all, lie in the span of the components."""
+    gauge, screening = fit.gauge, fit.screening
+    if fit.exact_fit or gauge is None or screening is None or len(gauge.ties.columns):
+        return fit
+    tolerance = NEGLIGIBLE * np.linalg.norm(gauge.loadings * gauge.factor)
+    rows = screening.diagnostics["orthogonal_distance"] <= tolerance
+    found = exact_subspace(gauge.center, gauge.loadings[gauge.loadings.any(axis=1)], rows)
+    if found is None:
+        return fit
+    normals = np.pad(found.normals, ((0, 0), (0, len(fit.intercept))))
+    return replace(fit, exact_fit=replace(found, normals=normals))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +121,7 @@ def _screen(
         further = rest[piece::pieces]
         trial = _trial_of(table, places, found.kept, further, k)
         kept[order[further]] = fitting(trial, found.cut, found.cut == CUT)[len(rows) :]
-    for level in table.ties.lost_levels(table.x, kept, core):
+    for level in table.ties.lost_levels(table.x, kept):
         further = np.flatnonzero(level[order])
         trial = _trial_of(table, places, found.kept & ~level[rows], further, k)
         kept[order[further]] |= _agreeing(trial, len(further))

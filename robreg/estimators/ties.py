@@ -14,6 +14,7 @@ from robreg.kernels.projection import FARTHEST
 
 _PILOT_ROWS = 64
 _PILOT_RUN = 16
+_RARE_LEVERAGE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,24 +39,38 @@ class Ties:
         beyond = (np.abs(tied - self.mode) - self.reach).clip(0.0, FARTHEST) * factor[self.columns]
         return np.sqrt(np.einsum("ij,ij->i", beyond, beyond))
 
-    def lost_levels(self, x: Floats, kept: Flags, core: Flags) -> list[Flags]:
+    def lost_levels(self, x: Floats, kept: Flags) -> list[Flags]:
         """Return the rows of each level that has lost most of them, if they can vouch for another.
 
-        `core` is the kept rows that are ordinary in x, which those of a rare level are not.
         Among very many columns two outliers share some level by chance, so it then takes three.
         """
         if not self.discrete.any():
             return []
         unusual = x[:, self.columns[self.discrete]] != self.mode[self.discrete]
         levels = list(unusual.T)
-        if 2 * unusual.shape[1] < core.sum():
-            # A factor's first level has no column, and shows as a relation among the others.
-            dummies = np.array(unusual.T, dtype=np.float64, order="C")
-            equations = geometry.relations(geometry.moments_of(dummies, core))[1]
-            levels += list(np.abs(geometry.apply(equations, dummies)) > 0.1)
+        if 2 * unusual.shape[1] < kept.sum():
+            levels += _first_levels(np.array(unusual.T, dtype=np.float64, order="C"), kept)
         fewest = 2 if len(x) > x.shape[1] else 3
         lost = [rows for rows in levels if 2 * np.count_nonzero(rows & kept) < rows.sum()]
         return [rows for rows in lost if fewest <= rows.sum() and (kept & ~rows).sum() > 2]
+
+
+def _first_levels(dummies: Floats, kept: Flags) -> list[Flags]:
+    """Return the rows of levels that may be lost and have no dummy among `dummies`, (d, n).
+
+    One with no row kept shows as a relation among the dummies, and a rare one by its leverage.
+    """
+    equations = geometry.relations(geometry.moments_of(dummies, kept))[1]
+    levels = list(np.abs(geometry.apply(equations, dummies)) > 0.1)
+    whitening = geometry.whitening(dummies, np.ones(len(kept)))
+    leverage = geometry.squared_distances(dummies, whitening) / len(kept)
+    rare = ~kept & (leverage > max(_RARE_LEVERAGE, 3 * leverage.mean()))
+    for row in np.flatnonzero(rare):
+        if rare[row]:
+            towards = geometry.apply(whitening, dummies[:, row, None]).T @ whitening
+            levels.append(geometry.apply(towards, dummies)[0] > 0.6 * leverage[row] * len(kept))
+            rare &= ~levels[-1]
+    return levels
 
 
 def no_ties() -> Ties:

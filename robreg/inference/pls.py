@@ -154,7 +154,9 @@ def noise_variance(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None
         rows = fit.screening.diagnostics["residual_distance"] <= limit(CUT, y.shape[1])
         squared = (fit.residuals(x, y)[rows] ** 2).sum(axis=0)
         noise = np.maximum(noise, squared / max(rows.sum() - k - 1, 1))
-    return np.where(fit.residual_cov.diagonal() > 0, noise, noise * (len(data.y) <= 2 * k))
+    # With nearly as many components as rows, vanishing residuals are no sign of an exact fit.
+    exact = (fit.residual_cov.diagonal() == 0) & (len(data.y) > 2 * k)
+    return np.where(exact, 0.0, noise)
 
 
 def _simpls(fit: PLSFit, x: Floats, y: Floats) -> tuple[_Simpls, Cloud, Floats | None]:

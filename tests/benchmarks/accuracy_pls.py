@@ -80,6 +80,26 @@ def leverage_rows(residuals, repeats=20):
         yield row
 
 
+def shape_rows():
+    links = {
+        "t₃ errors": lambda y, rng: y + rng.standard_t(3, y.shape),
+        "log-normal errors": lambda y, rng: y + rng.lognormal(size=y.shape),
+        "65% zeros": lambda y, rng: np.maximum(y - 0.8, 0),
+        "a square term": lambda y, rng: y + 0.3 * y**2,
+        "log-normal y": lambda y, rng: np.exp(y / 2 + 0.3 * rng.standard_normal(y.shape)),
+    }
+    for name, link in links.items():
+        row, rng = [name], np.random.default_rng(1996)
+        for n in (100, 1000):
+            found = []
+            for _ in range(SPLITS):
+                x, y = designs.spectra(20).draw(rng, n + 2000)
+                y = link(y, rng)
+                found.append(ratios(x[:n], y[:n], 3, 0, x[n:], y[n:], ["Default"]))
+            row.append(f"{np.mean(found):.2f}")
+        yield row
+
+
 def flag_rows():
     cells = [(20, 4, 2), (50, 10, 3), (50, 10, 9), (100, 20, 3), (1000, 10, 2), (50, 300, 3)]
     for (n, p, k), make in itertools.product(cells, (designs.independent, designs.noisy_factors)):
@@ -104,6 +124,8 @@ def main():
     residuals = (4, 6, 10, 20, 50)
     headings = ["Leverage", *(f"Residual {residual}" for residual in residuals)]
     print_table("The default's worst ratio with shifted rows", headings, leverage_rows(residuals))
+    headings = ["Response", "n = 100", "n = 1,000"]
+    print_table("The default on clean data that are not normal", headings, shape_rows())
     headings = [
         "n × p",
         "K",

@@ -98,11 +98,12 @@ def test_a_crowd_of_near_wrong_responses_does_not_creep_in():
     assert np.mean(taken) < 0.05
 
 
-def test_a_crowd_of_bad_leverage_points_does_not_tilt_its_way_in():
+@pytest.mark.parametrize(("leverage", "residual"), [(10, 12), (4, 12), (3, 20)])
+def test_a_crowd_of_bad_leverage_points_does_not_tilt_its_way_in(leverage, residual):
     rng = np.random.default_rng(6)
-    for _ in range(10):
-        x, y = designs.spectra(20).draw(rng, 100, 15, leverage=10, residual=12)
-        assert not fit(x, y, 3).screening.weights[:15].any()
+    for _ in range(25):
+        x, y = designs.spectra(20).draw(rng, 100, 20, leverage, residual)
+        assert not fit(x, y, 3).screening.weights[:20].any()
 
 
 def test_rows_taken_back_still_show_on_the_outlier_map():
@@ -176,3 +177,13 @@ def test_many_copies_of_one_row_are_reported_and_do_not_decide_the_slopes():
     found = fit(x, y, 4)
     assert_array_equal(found.exact_fit.rows, np.arange(100) >= 40)
     assert_allclose(found.coef, fit_simpls(x, y, 4, False).coef)
+
+
+@pytest.mark.parametrize("options", VARIANTS)
+def test_rows_dropped_for_leaving_a_hyperplane_are_reported(options):
+    x, y = designs.independent(4).draw(np.random.default_rng(13), 100)
+    x[:, 3] = x[:, 0] - x[:, 1] + 2
+    x[:20, 3] += 30
+    exact = fit(x, y, 3, **options).exact_fit
+    assert_array_equal(exact.rows, np.arange(100) >= 20)
+    assert_allclose(np.hstack([x, y])[20:] @ exact.normals[0], exact.offsets[0])
