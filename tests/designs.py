@@ -11,7 +11,8 @@ def index_model(
 
     With k = 1, y = index + ε/2; with k = 2, y = x₁/(0.5 + (x₂ + 1.5)²) + ε/2; with k = 0, y is
     noise. Outliers in x move `distance` · √(p/10) in a random direction at right angles to the
-    indices, or each in its own if `where` is "scattered". Outliers in y lie near 10.
+    indices; each in its own if `where` is "scattered", and at 45° to the first index if it is
+    "oblique", which leaves y alone. Outliers in y lie near 10.
     `tails` is "t3" for multivariate t predictors, or "dummies" to make the last four binary.
     """
     root = np.linalg.cholesky(toeplitz((0.5 * correlated) ** np.arange(p)))
@@ -29,9 +30,10 @@ def index_model(
     m, spread = round(share * n), 0.1 if tight else 1.0
     if m and where != "y":
         shift = rng.normal(size=(m if where == "scattered" else 1, p)) * (np.arange(p) >= k)
+        shift[:, 0] += np.linalg.norm(shift, axis=1) * (where == "oblique")
         shift *= distance * (p / 10) ** 0.5 / np.linalg.norm(shift, axis=1, keepdims=True)
         x[:m] = (spread * white[:m] + shift) @ root.T
-    if where != "x":
+    if where not in ("x", "oblique"):
         y[:m] = 10 + spread * rng.normal(size=m)
     return x, y, truth, m
 

@@ -74,7 +74,7 @@ class Regressors:
         return (y > self.edges[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
 
     def ends(self, y: Floats) -> Flags:
-        """Return which rows are in the first slice and which in the last, (2, n); none for a basis."""
+        """Return which rows are in the first slice and in the last, (2, n); none for a basis."""
         low, high = (-np.inf, np.inf) if self.edges is None else (self.edges[0], self.edges[-1])
         return np.array([y <= low, y > high])
 

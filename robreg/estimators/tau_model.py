@@ -15,7 +15,7 @@ from robreg.kernels.jit import Flags, Floats
 # A response is wild this many quartile steps from its median, and more on a skewed side.
 WILD_RESPONSE = 20.0
 # How far beyond an end slice's mean its rows may lie, in units of that mean's own offset.
-TAIL_REACH = 3.0
+TAIL_REACH = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,7 @@ from robreg.kernels.jit import Flags, Floats
 _FLAG_LEVEL = 0.99
 # Heavy tails are taken back up to this multiple of the squared distance that flags a row.
 _HEAVY_TAIL = 6.0
+_HEAVY_SHARE = 0.03
 _WORTH_RESLICING = 0.01
 # With a basis, a response this many quartile steps out has leverage, and starts with no weight.
 _BASIS_LEVERAGE = 6.0
@@ -151,7 +152,8 @@ def fit_tau_sir(
             setup = make_setup(x, response, model, regressors, active)
             solution = setup.solve(k, np.minimum(weights, 1.0), rough=True)
             metric = setup.metric(solution, k, tails=True)
-        least = _tail_weights(setup, metric)
+        # Where tails are heavy, full weight for a few far rows would cost more than it gains.
+        least = None if np.mean(diffuse) > _HEAVY_SHARE else _tail_weights(setup, metric)
         solution = setup.solve(k, solution.weights, least)
         return _finish(setup, replace(model, least=least), k, solution)
 

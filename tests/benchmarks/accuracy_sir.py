@@ -16,7 +16,12 @@ DISTANCES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 12, 20, 50)
 
 
 def cell(share, distance, where="xy", tight=False):
-    place = {"xy": "x and y", "x": "x", "scattered": "x (scattered) and y"}[where]
+    place = {
+        "xy": "x and y",
+        "x": "x",
+        "oblique": "x (oblique)",
+        "scattered": "x (scattered) and y",
+    }[where]
     name = f"{share:.0%} at {distance} in {place}" + ", tight" * tight
     return name, {"share": share, "distance": distance, "where": where, "tight": tight}, 1.25
 
@@ -27,6 +32,8 @@ SCENARIOS = [
     ("t₃ predictors", {"tails": "t3"}, 0.6),
     ("10% in y", {"share": 0.1, "where": "y"}, 1.4),
     *(cell(share, far, where, tight) for where in ("x", "xy") for share, far, tight in SHIFTS),
+    cell(0.1, 6, "oblique"),
+    cell(0.3, 10, "oblique"),
     cell(0.2, 8, "scattered"),
     cell(0.2, 5),
     cell(0.2, 8, tight=True),
