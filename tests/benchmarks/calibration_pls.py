@@ -26,11 +26,11 @@ def inside(limits, values):
     return np.mean((limits[:, 0] <= values) & (values <= limits[:, 1]))
 
 
-def coverage(model, family, options, m):
+def coverage(model, family, options, m, k=3):
     rng, found = np.random.default_rng(2003), []
     for _ in range(REPEATS):
         (x, y), (x_new, y_new) = model.draw(rng, N, m), model.draw(rng, 50)
-        fit = family(y, x).fit(n_components=model.k, **options).bootstrap(REPS, rng=rng)
+        fit = family(y, x).fit(n_components=k, **options).bootstrap(REPS, rng=rng)
         kinds = ("normal", "percentile", "bca")
         slopes = [inside(fit.conf_int(interval=kind)[1:], model.slopes) for kind in kinds]
         frame = fit.get_prediction(x_new).summary_frame()
@@ -43,6 +43,8 @@ def coverage_rows():
     for (name, make), p in itertools.product(MODELS.items(), (10, 300)):
         for label, fit in (FITS | PUBLISHED if name == "spectra" else FITS).items():
             yield [name, f"{p}", label, *coverage(make(p), *fit)]
+    label = "SIMPLS, clean"
+    yield ["no factors, K = 1", "300", label, *coverage(designs.independent(300), *FITS[label], 1)]
 
 
 def robpca_rows():
@@ -75,6 +77,26 @@ def dimension_rows():
         yield [name, f"{p}", label, *(f"{100 * share:.1f}" for share in np.mean(found, axis=0))]
 
 
+def level_rows():
+    """Yield how often the test rejects K = 2 for two factors that are not normal."""
+    model = designs.spectra(10)
+    kinds = {
+        "t₃": lambda rng: rng.standard_t(3, (N, 2)),
+        "one normal, one dummy": lambda rng: np.c_[rng.standard_normal(N), rng.random(N) < 0.3],
+    }
+    for (kind, factors), m in itertools.product(kinds.items(), (0, N // 10)):
+        rng, rejected = np.random.default_rng(2009), []
+        for _ in range(2 * REPEATS):
+            t = factors(rng)
+            x = t @ model.bands[:2] + model.noise * rng.standard_normal((N, 10))
+            y = t @ model.effects[:2] + model.error * rng.standard_normal(N)
+            x[:m] += 6 * model.bands[0]
+            fit = rr.RSIMPLS(y, x).fit(n_components=2)
+            test = fit.test_dimension(max_components=3, reps=99, rng=rng)
+            rejected.append(test.table["pvalue"].loc[2] <= 0.05)
+        yield [kind, f"{m}%", f"{100 * np.mean(rejected):.1f}"]
+
+
 def main():
     headings = ["Data", "p", "Fit", "Normal", "Percentile", "BCa", "Mean", "Prediction"]
     print_table("Coverage of 95% intervals in PLS (%)", headings, coverage_rows())
@@ -90,6 +112,8 @@ def main():
         "K = 3 rejected",
     ]
     print_table("The number of components, which is 3 (%)", headings, dimension_rows())
+    headings = ["Factors", "Outliers", "Rejected"]
+    print_table("The test of a true K, with other predictors (%)", headings, level_rows())
 
 
 if __name__ == "__main__":
