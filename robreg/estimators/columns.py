@@ -39,6 +39,8 @@ class Columns:
     constant, tied : ndarray of bool, (p,)
     discrete : ndarray of bool, (p,)
         Which tied columns have only a few values.
+    dependent : ndarray of bool, (p,)
+        Which columns count as tied only because others determine them.
     """
 
     center: Floats
@@ -46,6 +48,7 @@ class Columns:
     constant: Flags
     tied: Flags
     discrete: Flags
+    dependent: Flags
 
     def standardise(
         self, x: Floats, which: Flags | None = None, out: Floats | None = None
@@ -72,7 +75,8 @@ class Columns:
         interaction would predict its own continuous part exactly.
         """
         tied = self.standardise(x, self.tied)
-        return np.where(self.discrete[self.tied, None], tied.clip(-WILD, WILD), tied != 0)
+        unusual = (tied != 0) & ~self.dependent[self.tied, None]
+        return np.where(self.discrete[self.tied, None], tied.clip(-WILD, WILD), unusual)
 
     def continuous_after_groupings(self, x: Floats, gap: int = 0) -> Floats:
         """Return the groupings, `gap` rows of zeros, and the columns that are not tied."""
@@ -97,11 +101,13 @@ class Columns:
         """Return the description of these columns and then those of `other`."""
         return Columns(**{k: np.concatenate([v, vars(other)[k]]) for k, v in vars(self).items()})
 
-    def without_distances(self, positions: Ints) -> Columns:
-        """Return these columns with more treated as tied: `positions` among those that are not."""
-        tied = self.tied.copy()
-        tied[np.flatnonzero(~tied)[positions]] = True
-        return replace(self, tied=tied)
+    def with_dependent(self, x: Floats, positions: Ints) -> Columns:
+        """Return these columns with those at `positions` left out of distances too."""
+        dependent, scale = self.dependent.copy(), self.scale.copy()
+        dependent[positions] = True
+        for j in positions:
+            scale[j] = _widened(scale[j], np.abs(x[:, j] - self.center[j]))
+        return replace(self, tied=self.tied | dependent, dependent=dependent, scale=scale)
 
     def exact_fit(self, equations: Floats, rows: Flags) -> ExactFit:
         """Report `equations` in standardised variables, (r, p + 1), in the columns' own units."""
@@ -116,7 +122,7 @@ def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     n, p = x.shape
     center, scale, mode, count = _summarise(x)
     constant = scale == 0
-    tied, discrete = np.zeros(p, dtype=bool), np.zeros(p, dtype=bool)
+    tied, discrete, dependent = np.zeros((3, p), dtype=bool)
     scale[constant] = 1.0
     if ties:
         suspects = np.flatnonzero((count >= max(_TIED_SHARE * n, _FEWEST_TIES)) & ~constant)
@@ -126,7 +132,14 @@ def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
             if description is not None:
                 tied[j], center[j] = True, mode[j]
                 scale[j], discrete[j] = description
-    return Columns(center=center, scale=scale, constant=constant, tied=tied, discrete=discrete)
+    return Columns(
+        center=center,
+        scale=scale,
+        constant=constant,
+        tied=tied,
+        discrete=discrete,
+        dependent=dependent,
+    )
 
 
 def require_independent(z: Floats, weights: Floats | Flags, positions: Ints | None = None) -> None:
@@ -188,4 +201,12 @@ def _describe_tied(column: Floats, mode: float, distinct: Floats) -> tuple[float
     center, scale = _summarise(others[:, None])[:2, 0]
     if mode != 0 and 2 * len(others) > len(column) and abs(mode - center) > _CODE_DISTANCE * scale:
         return None
-    return step, False
+    return _widened(step, steps), False
+
+
+def _widened(step: float, steps: Floats) -> float:
+    """Return a typical `step`, enlarged so that a long but unbroken tail is not wild."""
+    inside = steps <= WILD * step
+    tail = np.append(steps[inside].max(), np.sort(steps[~inside & (steps < geometry.GROSS * step)]))
+    unbroken = np.append(tail[1:] <= 2 * tail[:-1], False).argmin()
+    return max(step, 2 * tail[unbroken] / WILD)

@@ -240,8 +240,8 @@ def fit_regression(
 def effects_of_rank(moments: Floats, p: int, rank: int) -> Floats:
     """Return intercepts and slopes, (b, q, 1 + p), from a stack of moments of (1, x, y)."""
     if rank >= min(p, moments.shape[-1] - p - 1):
-        solved: Floats = np.linalg.solve(moments[:, : p + 1, : p + 1], moments[:, : p + 1, p + 1 :])
-        return solved.swapaxes(1, 2)
+        solved = np.linalg.solve(moments[:, : p + 1, : p + 1], moments[:, : p + 1, p + 1 :])
+        return np.asarray(solved).swapaxes(1, 2)
     contrasts = canonical_pairs(moments, p).contrasts[..., :rank]
     slopes = geometry.covariance_of(moments)[:, p:, :p] @ contrasts @ contrasts.swapaxes(1, 2)
     intercepts = moments[:, p + 1 :, :1] - slopes @ moments[:, 1 : p + 1, :1]
@@ -260,7 +260,7 @@ def _allowing_for_exact_fit(
     # Copies of one row, if they are most rows, are at every column's centre and on many planes.
     one_point = 2 * np.count_nonzero(copies) > len(copies)
     verdict = (
-        replace(_trust_all(data), weights=1.0 * copies, fitting=copies)
+        replace(_trust_all(data), weights=copies.astype(float), fitting=copies)
         if one_point
         else method(data)
     )
@@ -269,7 +269,8 @@ def _allowing_for_exact_fit(
         return verdict, None
     rows = copies if one_point else planes.hold(data.z)
     remaining = np.delete(data.z, planes.variables, axis=0)
-    verdict = replace(verdict, weights=1.0 * (rows & data.allowed), fitting=rows & data.allowed)
+    fitting = rows & data.allowed
+    verdict = replace(verdict, weights=fitting.astype(float), fitting=fitting)
     if len(remaining) > p:
         verdict = _allowing_for_exact_fit(replace(data.restricted(rows), z=remaining), method)[0]
     weights, planes = verdict.weights, Hyperplanes.through(data.z, verdict.fitting, p) or planes

@@ -11,6 +11,7 @@ from robreg.estimators import geometry, subsets
 from robreg.estimators.clusters import find_cluster, find_end_group
 from robreg.estimators.columns import Columns, describe_columns, require_independent
 from robreg.estimators.cutoffs import LEVEL, consistency, predictive_quantile, reweighting_limit
+from robreg.estimators.derived import derived_columns
 from robreg.estimators.geometry import Hyperplanes
 from robreg.estimators.records import ExactFit
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -36,10 +37,13 @@ def fit_around_degeneracy(
 ) -> tuple[_Fit, ExactFit | None]:
     """Run `attempt` on the description of the predictors `x`, (n, p), until it succeeds.
 
-    Columns that it finds determined by others are treated as tied in the next attempt, and the
-    hyperplane is reported.
+    Functions of other columns are treated as tied. So are, in the next attempt, columns that it
+    finds on a hyperplane, which is reported.
     """
     columns, exact_fit = describe_columns(x, ties=True), None
+    derived = derived_columns(x, ~columns.tied)
+    if derived.any():
+        columns = columns.with_dependent(x, np.flatnonzero(derived))
     while True:
         try:
             return attempt(columns), exact_fit
@@ -48,7 +52,7 @@ def fit_around_degeneracy(
             require_independent(z, geometry.not_gross(z, len(x) // 2))
             if exact_fit is None and (planes := Hyperplanes.through(z, found.rows)):
                 exact_fit = columns.exact_fit(planes.equations, planes.hold(z))
-            columns = columns.without_distances(found.variables)
+            columns = columns.with_dependent(x, np.flatnonzero(~columns.tied)[found.variables])
 
 
 def screen_rows(

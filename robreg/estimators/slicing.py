@@ -127,7 +127,9 @@ def _edges(ordered: Floats, response: Response, p: int) -> Floats:
     cuts = [0]
     for left in range(count, 1, -1):
         target = min(cuts[-1] - (cuts[-1] - n) // left, n - 1)
-        low, high = (int(ordered.searchsorted(ordered[target], side)) for side in ("left", "right"))
+        low, high = target, target + 1
+        if not rises[target - 1]:
+            low, high = (int(ordered.searchsorted(ordered[low], end)) for end in ("left", "right"))
         cut = low if low > cuts[-1] and (target - low <= high - target or high == n) else high
         if cut < n:
             cuts.append(cut)

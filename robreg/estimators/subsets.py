@@ -73,7 +73,7 @@ def search(
         distances = geometry.squared_distances(z, geometry.factorise(moments[-1] / h)[1][1:])
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
     if not thorough:
-        best = log_dets.round(8).argmin(keepdims=True)
+        best = log_dets.round(8).argsort(kind="stable")[:1]
         members, moments = members[best], moments[best]
         if log_dets[best] > -np.inf:
             _concentrate(z, h, members, moments, 2 * _FIRST_STEPS)
@@ -104,7 +104,7 @@ def _starts(z: Floats, n_random: int, trimmed: float, rng: np.random.Generator) 
         white = geometry.apply(geometry.whitening(z, everyone), z)
         projected = telling_directions(white)[0] @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
-        starts.append(1.0 * ((projected - location[:, None]) ** 2 <= 9 * variance[:, None]))
+        starts.append(((projected - location[:, None]) ** 2 <= 9 * variance[:, None]).astype(float))
     starts.append(_nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)[None])
     return np.concatenate(starts)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from robreg.estimators import geometry, subsets, tau
-from robreg.estimators.cutoffs import consistency, predictive_quantile
+from robreg.estimators.cutoffs import chi2_quantile, consistency, predictive_quantile
 from robreg.estimators.regression import (
     RESIDUAL_LEVEL,
     Data,
@@ -50,13 +50,27 @@ def fit_tau_regression(
         )
         central = screen_rows(data.stacked, data.n_tied, data.usable, rng)
         start = data.with_full_rank(_s_estimate(problem.as_s_estimator(), data, central, rng))
-        solution = problem.solve(start, q)
+        solution = _with_good_leverage(problem, data, problem.solve(start, q))
         if rank is not None and rank < problem.n_responses and not solution.exact:
             solution = problem.solve(solution.weights, rank)
         weights = data.with_full_rank(solution.weights)
         return Verdict(weights=weights, fitting=_fitting(data, solution), central=central)
 
     return fit_regression(x, y, decide, "TauRegression", rank, np.array([efficiency, breakdown]))
+
+
+def _with_good_leverage(problem: tau.Problem, data: Data, solution: tau.Solution) -> tau.Solution:
+    """Try the fit with the far rows that it misses by no more than its own error out there."""
+    if solution.exact:
+        return solution
+    x, weights, q = data.z[: data.p], solution.weights, problem.n_responses
+    leverage = geometry.squared_distances(x, geometry.whitening(x, weights)) / weights.sum()
+    squares = geometry.squared_distances(data.z, solution.transform) * solution.factor
+    within = squares <= chi2_quantile(RESIDUAL_LEVEL, q) * (1 + leverage)
+    back = within & (leverage > 1) & (weights == 0) & data.usable
+    if not back.any():
+        return solution
+    return min(solution, problem.solve(weights + back, q), key=lambda found: found.objective)
 
 
 def _fitting(data: Data, solution: tau.Solution) -> Flags:

@@ -52,6 +52,12 @@ def test_hbk_has_ten_bad_leverage_points_and_four_good(real_data):
     assert leverage[:14].all()
 
 
+def test_hbk_keeps_its_good_leverage_points_beside_wild_cells(real_data):
+    x, y = split(real_data("hbk"), 3)
+    x[30, 0], y[31] = 1e300, -9999
+    assert np.flatnonzero(by_tau(x, y).screening.outliers).tolist() == [*range(10), 30, 31]
+
+
 @pytest.mark.parametrize("q", [1, 3, 5])
 def test_efficiency_is_as_asked(q):
     rng, squares = np.random.default_rng(q), []

@@ -103,3 +103,36 @@ def test_a_polynomial_basis_is_not_captured_by_far_responses():
     x, y, truth, _ = index_model(np.random.default_rng(15), 400, 5, 1)
     y[:40] += 12
     assert angle(fit(x, y, basis=np.column_stack([y, y**2, y**3])).directions, truth) < 7
+
+
+@pytest.mark.parametrize(
+    "derive", [lambda a, b: a**2, lambda a, b: a**3, lambda a, b: np.exp(a / 4), np.multiply]
+)
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_function_of_other_columns_makes_no_outliers(derive, whole):
+    rng = np.random.default_rng(16)
+    x = rng.normal(4, 2, size=(600, 3))
+    x = (5 * x).round() / 5 if whole else x
+    x = np.column_stack([derive(x[:, 0], x[:, 1]), x])
+    y = (x / x.std(axis=0)) @ [-0.5, 1, 0.3, 0.5] + rng.normal(size=600) / 2
+    classical = fit_sir(x, Response(y), 1)
+    x[:30, 3] += 25
+    found = fit(x, y)
+    assert found.robust.columns.dependent.tolist() == [True, False, False, False]
+    assert found.screening.outliers[:30].all() and found.screening.outliers[30:].mean() < 0.05
+    assert np.corrcoef(found.transform(x[30:]).T, classical.transform(x[30:]).T)[0, 1] > 0.995
+
+
+def test_nearly_collinear_columns_still_have_their_own_outliers():
+    x, y, _, _ = index_model(np.random.default_rng(17), 300, 4, 1)
+    x[:, 3] = x[:, 2] + 1e-3 * x[:, 3] + 0.05 * (np.arange(300) < 60)
+    assert fit(x, y).screening.outliers[:60].all()
+
+
+def test_the_long_tail_of_a_mostly_zero_column_is_not_wild():
+    rng = np.random.default_rng(18)
+    x, y, _, _ = index_model(rng, 600, 3, 1)
+    x[:, 2] = np.maximum(x[:, 2], 0) ** 3
+    x[0, 2] = 10 * x[:, 2].max()
+    wild = fit(x, y).screening.diagnostics["tied_distance"] > 7
+    assert np.flatnonzero(wild).tolist() == [0]
