@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from robreg.estimators import geometry
 from robreg.estimators.cutoffs import chi2_quantile
@@ -35,15 +36,14 @@ def telling_directions(
     n = white.shape[1]
     length = np.einsum("ji,ji->i", white, white)
     order = length.argsort()
-    axes = np.linalg.eigh((white * length) @ white.T)[1]
+    axes = lapack.dsyev((white * length) @ white.T)[1]  # NumPy's wrapper costs as much again
     starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
     starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
-    hinted = [] if hints is None else list(hints @ white.T)
+    if hints is not None:
+        starts += list(hints @ white.T)
     # Skewness and kurtosis each vanish at some share of outliers, so follow both.
-    directions = np.array(2 * (starts + hinted) + hinted)
-    powers = np.array(
-        [3.0] * len(starts + hinted) + [4.0] * len(starts + hinted) + [0.0] * len(hinted)
-    )
+    directions = np.array(2 * starts + starts[6:])
+    powers = np.array([3.0] * len(starts) + [4.0] * len(starts) + [0.0] * len(starts[6:]))
     outcomes = np.empty((len(directions), 2))
     pursue(white, directions, powers, split_steps, outcomes)
     return directions, outcomes

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.kernels import linalg
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -66,7 +67,11 @@ def squared_distances(z: Floats, transform: Floats) -> Floats:
 
 def triangular(transform: Floats) -> Floats:
     """Rotate the rows of any transform, which keeps lengths, to suit `squared_distances`."""
-    return np.flip(np.linalg.qr(np.flip(transform), mode="r")).copy()
+    if not len(transform):
+        return transform
+    upper = lapack.dgeqrf(transform[::-1, ::-1])[0]
+    upper *= np.arange(transform.shape[1]) >= np.arange(len(transform))[:, None]
+    return upper[::-1, ::-1].copy()
 
 
 def relations(moments: Floats) -> tuple[Ints, Floats]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.estimators import geometry
 from robreg.estimators.columns import Columns
@@ -44,7 +45,9 @@ class ResponseRange:
     def distance(self, y: Floats) -> Floats:
         """Return how many steps each response is from the median."""
         with np.errstate(over="ignore"):
-            return np.maximum((y - self.median) / self.above, (self.median - y) / self.below)
+            steps = y - self.median
+            steps /= np.where(steps > 0, self.above, -self.below)
+        return np.abs(steps, out=steps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ class Metric:
     def orthogonal(self) -> Floats:
         """Return what gives the residuals' part at right angles to the fitted means, free of y."""
         regressors = slice(self.first, self.first + self.count)
-        across = np.linalg.svd(self.transform[:, regressors])[0][:, self.rank :].T @ self.transform
+        across = lapack.dgesdd(self.transform[:, regressors])[0][:, self.rank :].T @ self.transform
         across[:, regressors] = 0.0
         return across
 
@@ -81,12 +84,11 @@ class Metric:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""
         squares = geometry.squared_distances(z, self.transform)
         if self.tails is not None:
-            lengths = np.sqrt((self.tails * self.tails).sum(axis=1, keepdims=True)) + 1e-300
-            along = geometry.apply(self.tails / lengths @ self.transform, z)
-            outward = np.minimum(np.maximum(along * ends, 0.0), reach * lengths)
-            along *= 2
-            along -= outward
-            squares -= np.einsum("ji,ji->i", outward, along)
+            lengths = np.sqrt((self.tails * self.tails).sum(axis=1)) + 1e-300
+            end, rows = ends.nonzero()
+            along = geometry.apply(self.tails @ self.transform, z)[end, rows] / lengths[end]
+            outward = np.minimum(np.maximum(along, 0.0), reach * lengths[end])
+            squares[rows] -= outward * (2 * along - outward)
         return np.maximum(squares, 0.0, out=squares)
 
 
@@ -138,9 +140,9 @@ class TauModel:
         found = {}
         if self.metric is not None:
             if y is not None and regressors is not None:
-                found["distance"] = np.sqrt(self.metric.squares(z, regressors.ends(y)))
+                found["distance"] = self.metric.squares(z, regressors.ends(y)) ** 0.5
             across = geometry.squared_distances(z, geometry.triangular(self.metric.orthogonal()))
-            found["orthogonal_distance"] = np.sqrt(across)
+            found["orthogonal_distance"] = np.sqrt(across, out=across)
         if y is not None and self.response_range is not None:
             found["response_distance"] = self.response_range.distance(y)
         if self.columns.tied.any():

@@ -153,7 +153,7 @@ def fit_tau_sir(
             solution = setup.solve(k, np.minimum(weights, 1.0), rough=True)
             metric = setup.metric(solution, k, tails=True)
         # Where tails are heavy, full weight for a few far rows would cost more than it gains.
-        least = None if np.mean(diffuse) > _HEAVY_SHARE else _tail_weights(setup, metric)
+        least = None if diffuse.sum() > _HEAVY_SHARE * len(x) else _tail_weights(setup, metric)
         solution = setup.solve(k, solution.weights, least)
         return _finish(setup, replace(model, least=least), k, solution)
 
@@ -252,32 +252,29 @@ def _second_thoughts(setup: Setup, model: TauModel, metric: Metric) -> tuple[Fla
     aside = ~setup.active & (model.columns.tied_distance(setup.x) <= WILD)
     if model.response_range is not None:
         aside &= model.response_range.distance(setup.response.y) <= WILD_RESPONSE
-    z, ends = setup.z.compress(aside, axis=1), setup.regressors.ends(setup.response.y[aside])
-    squares = metric.squares(z, ends, reach=100.0)
-    squares /= chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
-    kinds = np.zeros((2, len(aside)), dtype=bool)
-    candidates = squares <= 1, (squares > 1) & (squares <= _HEAVY_TAIL)
-    for kind, rows, reach in zip(kinds, candidates, (10.0, 3.0), strict=True):
-        even = np.count_nonzero(rows) < 3 or _evenly_spread(
-            geometry.apply(metric.orthogonal(), z.compress(rows, axis=1)),
-            reach**2 / setup.active.sum(),
-        )
-        kind[aside] = rows & even
-    return kinds[0], kinds[1]
+    squares = metric.squares(setup.z, setup.regressors.ends(setup.response.y), reach=100.0)
+    limit = chi2_quantile(_FLAG_LEVEL, setup.problem.n_responses)
+    explained = aside & (squares <= limit)
+    diffuse = aside & ~explained & (squares <= _HEAVY_TAIL * limit)
+    return (
+        explained & _evenly_spread(setup, metric, explained, reach=10.0),
+        diffuse & _evenly_spread(setup, metric, diffuse, reach=3.0),
+    )
 
 
-def _evenly_spread(across: Floats, fit_variance: float) -> bool:
-    """Tell whether whitened residuals, (p, m), lie all round the fit, and so cannot pull it.
+def _evenly_spread(setup: Setup, metric: Metric, rows: Flags, reach: float) -> bool:
+    """Tell whether `rows` lie all round the fit, and so cannot pull it.
 
-    `fit_variance` is that of the fit itself, as far along it as these rows are likely to lie.
+    The fit's own error is allowed for, at `reach` standard deviations along it.
     """
-    p, m = across.shape
-    if p == 0:
+    m, p = np.count_nonzero(rows), len(metric.transform) - metric.rank
+    if m < 3 or p <= 0:
         return True
-    offset = across.mean(axis=1)
-    variance = float(((across - offset[:, None]) ** 2).sum()) / (p * (m - 1))
-    allowed = chi2_quantile(SCREEN_LEVEL, p) * (variance / m + fit_variance)
-    return variance > 0.25 and bool(offset @ offset <= allowed)
+    across, moments = metric.orthogonal(), geometry.moments_of(setup.z, rows)
+    offset = across @ moments[0]
+    variance = ((across @ moments * across).sum() - offset @ offset) * m / (p * (m - 1))
+    allowed = variance / m + reach**2 / np.count_nonzero(setup.active)
+    return bool(variance > 0.25 and offset @ offset <= chi2_quantile(SCREEN_LEVEL, p) * allowed)
 
 
 def _tail_weights(setup: Setup, metric: Metric) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
@@ -16,7 +16,7 @@ from robreg.kernels.jit import Floats
 Batch = Callable[[np.random.Generator, range], Floats]
 
 # Ctrl-C is seen only between batches, so large data gets small ones.
-_CELLS_PER_BATCH = 1_000_000
+_CELLS_PER_BATCH = 4_000_000
 _LARGEST_BATCH = 32
 _SECONDS_BEFORE_BAR = 2.0
 
@@ -51,20 +51,36 @@ def replicate(
     -------
     ndarray, (total, ...)
     """
+    return replicate_all([(batch, total)], cells=cells, rng=rng, n_jobs=n_jobs, label=label)[0]
+
+
+def replicate_all(
+    jobs: Sequence[tuple[Batch, int]],
+    *,
+    cells: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    label: str = "bootstrap",
+) -> list[Floats]:
+    """Do as `replicate` for several batches and their totals, on one pool of workers."""
     from joblib import Parallel, delayed
 
-    size = batch_size(cells)
-    entropy = int(rng.integers(2**63))
-    tasks = (
-        delayed(_run)(batch, entropy, range(start, min(start + size, total)))
+    size, seeds = batch_size(cells), rng.integers(2**63, size=len(jobs)).tolist()
+    work = [
+        (job, range(start, min(start + size, total)))
+        for job, (_, total) in enumerate(jobs)
         for start in range(0, total, size)
-    )
-    parts = []
-    with _single_threaded_blas(), _progress_bar(total, label) as bar:
-        for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
-            parts.append(part)
+    ]
+    tasks = (delayed(_run)(jobs[job][0], seeds[job], numbers) for job, numbers in work)
+    parts: list[list[Floats]] = [[] for _ in jobs]
+    with _single_threaded_blas(), _progress_bar(sum(total for _, total in jobs), label) as bar:
+        finished = Parallel(
+            n_jobs, prefer="threads", return_as="generator", pre_dispatch="16*n_jobs"
+        )(tasks)
+        for part, (job, _) in zip(finished, work, strict=True):
+            parts[job].append(part)
             bar.update(len(part))
-    return np.concatenate(parts)
+    return [np.concatenate(job) for job in parts]
 
 
 def batch_size(cells: int) -> int:

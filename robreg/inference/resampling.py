@@ -15,7 +15,7 @@ import numpy as np
 from robreg.estimators import geometry
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
-from robreg.inference.parallel import batch_size, replicate
+from robreg.inference.parallel import Batch, replicate_all
 from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_FAILURES = 0.05
@@ -163,17 +163,24 @@ def bootstrap(
     ResamplingError
         If more than 5% of the replicates fail.
     """
-    run = partial(replicate, cells=refit.cells, rng=rng, n_jobs=n_jobs)
-    draws, failed = drop_failures(run(partial(_draw, refit.solve, scheme), reps))
-
     # The skewness that BCa needs survives pooling the units at random.
     parts = min(scheme.n_units, _JACKKNIFE_PARTS)
     part_of_row = (rng.permutation(scheme.n_units) % parts)[scheme.units]
-    jackknife = run(partial(_play_down, refit.solve, part_of_row), parts, label="jackknife")
+    jobs: list[tuple[Batch, int]] = [
+        (partial(_draw, refit.solve, scheme), reps),
+        (partial(_play_down, refit.solve, part_of_row), parts),
+    ]
+    if refit.design is not None:
+        work = refit.design.z.size * len(refit.design.z)
+        count = int(np.clip(_CALIBRATION_WORK / work, 8, _CALIBRATION_DRAWS))
+        jobs.append((partial(_variance_ratios, refit.design, scheme), count))
+    draws, jackknife, *ratios = replicate_all(jobs, cells=refit.cells, rng=rng, n_jobs=n_jobs)
+    draws, failed = drop_failures(draws)
     jackknife = jackknife[_succeeded(jackknife)]
 
+    ratio = ratios[0].mean(axis=0) if ratios else 1 - 1 / scheme.n_units
     draws -= refit.estimate if refit.origin is None else refit.origin
-    draws *= _small_sample_factor(refit, scheme, rng)
+    draws /= np.sqrt(np.where(ratio > 1e-6, ratio, 1.0))
     return Draws(
         coordinates=refit.estimate,
         deviations=draws,
@@ -215,34 +222,26 @@ def _play_down(
     return solve(np.where(part_of_row == np.array(numbers)[:, None], _LIGHT, 1.0))
 
 
-def _small_sample_factor(refit: Refit, scheme: Scheme, rng: np.random.Generator) -> Floats | float:
-    """Return what makes the bootstrap's variance unbiased for least squares on the design.
+def _variance_ratios(
+    design: Design, scheme: Scheme, rng: np.random.Generator, numbers: range
+) -> Floats:
+    """Return draws whose mean is the bootstrap's variance over the true one, for least squares.
 
-    Residuals are too small where leverage is high, so without this a coefficient that rests
-    on a few rows or clusters would get too small an error. With equal error variances the
-    bootstrap's expected variance is E[(X'WX)⁻¹ X'W²X (X'WX)⁻¹] - (X'X)⁻¹.
+    Residuals are too small where leverage is high, so a coefficient that rests on a few rows or
+    clusters would get too small an error. With equal error variances the bootstrap's expected
+    variance is E[(X'WX)⁻¹ X'W²X (X'WX)⁻¹] - (X'X)⁻¹.
     """
-    design = refit.design
-    if design is None:
-        return (scheme.n_units / (scheme.n_units - 1)) ** 0.5
-    p, n = design.z.shape
     whiten = geometry.factorise(geometry.moments_of(design.z, design.weights))[1]
-    to_coefficients = whiten.T[1:]
+    coefficients = whiten.T[1:]
     if design.zero is not None:
-        to_coefficients = np.vstack([whiten @ np.append(1.0, design.zero), to_coefficients])
-    count = int(np.clip(_CALIBRATION_WORK / (n * p * p), 8, _CALIBRATION_DRAWS))
-    excess = -np.eye(p + 1) * count
-    for done in range(0, count, size := batch_size(design.z.size)):
-        prior = scheme.weights(rng, min(size, count - done))
-        totals = [(prior**power @ design.weights)[:, None, None] for power in (1, 2)]
-        bread, meat = (
-            whiten @ geometry.moments_of_each(design.z, prior**power * design.weights) @ whiten.T
-            for power in (1, 2)
-        )
-        inverse = np.linalg.inv(bread)
-        excess += (inverse @ meat @ inverse * (totals[1] / totals[0] ** 2)).sum(
-            axis=0
-        ) * design.weights.sum()
-    expected = ((to_coefficients @ excess) * to_coefficients).sum(axis=1) / count
-    true = (to_coefficients**2).sum(axis=1)
-    return np.sqrt(np.divide(true, expected, out=np.ones_like(true), where=expected > 1e-6 * true))
+        coefficients = np.vstack([whiten @ np.append(1.0, design.zero), coefficients])
+    prior = scheme.weights(rng, len(numbers))
+    bread, meat = (
+        whiten
+        @ geometry.moments_of_each(design.z, weights)
+        @ whiten.T
+        * (weights.sum(axis=1) / design.weights.sum())[:, None, None]
+        for weights in (prior * design.weights, prior**2 * design.weights)
+    )
+    reach = coefficients @ np.linalg.inv(bread)
+    return (reach @ meat * reach).sum(axis=2) / (coefficients**2).sum(axis=1) - 1

@@ -74,6 +74,7 @@ def threads(options):
         ("TauSIR", (10_000, 10)),
         ("TauRegression", (5000, 10)),
         ("RSIMPLS", (200, 500)),
+        ("RSIMPLS", (2000, 500)),
     ]:
         if options.selects(f"threads {name} {size(shape)}"):
             bootstrap = FITS[name](*data_for(name, shape)).bootstrap
