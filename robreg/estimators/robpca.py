@@ -36,6 +36,7 @@ _MOST_COMPONENTS = 10
 _ENOUGH_VARIANCE = 0.9
 _MOST_STARTS = 40
 _FOLDS = 5
+_FEW_DIMENSIONS = 10
 _LARGEST_CROSS_FITTED = 64
 
 
@@ -194,6 +195,7 @@ def find_subspace(
     close = orthogonal <= published_cutoff(orthogonal, h / len(z))
     if np.count_nonzero(close) > k + 1:
         rows, axes = close, decomposer.axes(close, k)
+    rows, axes = _exact_plane(decomposer, axes, h) or (rows, axes)
     if not len(axes.variances):
         return Subspace(axes=axes, axis_rows=rows, scatter_rows=rows)
     scores = axes.project(z)[0]
@@ -211,6 +213,24 @@ def find_subspace(
     center = axes.center + (moments[0, 1:] * spread) @ axes.vectors
     axes = Axes(center, rotation @ axes.vectors, singular**2)
     return Subspace(axes=axes, axis_rows=rows, scatter_rows=central)
+
+
+def _exact_plane(decomposer: Decomposer, axes: Axes, h: int) -> tuple[Flags, Axes] | None:
+    """Return the rows and axes of a subspace near `axes` that holds `h` rows exactly, if any.
+
+    In few dimensions, rows just off such a subspace pass the cutoff and tilt the axes.
+    """
+    z, k, previous = decomposer.z, len(axes.variances), np.inf
+    while 0 < k < z.shape[1] <= _FEW_DIMENSIONS and h > 2 * k + 2:
+        orthogonal = axes.project(z)[1]
+        rows = least(orthogonal, h)
+        if orthogonal[rows].max() <= NEGLIGIBLE:
+            rows = orthogonal <= NEGLIGIBLE
+            return rows, decomposer.axes(rows, k)
+        if orthogonal[rows].mean() > 0.95 * previous:
+            break
+        previous, axes = orthogonal[rows].mean(), decomposer.axes(rows, k)
+    return None
 
 
 def central_rows(z: Floats, h: int, rng: np.random.Generator, small_sample: bool = False) -> Flags:

@@ -135,7 +135,8 @@ def test_draws_are_the_same_on_a_dask_cluster(run_tau_sir):
     ):
         remote = run_tau_sir(n_jobs=2)
         assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    np.testing.assert_array_equal(remote.deviations, run_tau_sir().deviations)
+    # Another process compiles for itself, and older Numba then orders its sums differently.
+    np.testing.assert_allclose(remote.deviations, run_tau_sir().deviations, rtol=0, atol=1e-12)
 
 
 def test_blas_threads_are_limited_and_then_restored():

@@ -198,14 +198,14 @@ def test_a_perfect_fit_is_returned_with_zero_scale(name):
     assert "1.0000" in str(results.summary())
 
 
-@each([*REGRESSIONS, "RSIMPLS", "MCD"])
+@each([*REGRESSIONS, "RSIMPLS", "MCD", "ROBPCA"])
 def test_most_rows_on_a_hyperplane_are_an_exact_fit(name):
     y, x = arrays(planted=0)
     y[20:] = 1 + x[20:] @ SLOPES
     both = np.column_stack([x, y])
-    options = {"n_components": 4} if name == "RSIMPLS" else {}
+    options = {"n_components": 4} if name in ("RSIMPLS", "ROBPCA") else {}
     with pytest.warns(rr.ExactFitWarning, match="80 of 100 rows satisfy") as caught:
-        results = fit(name, y, both if name == "MCD" else x, **options)
+        results = fit(name, y, both if name in ("MCD", "ROBPCA") else x, **options)
     assert caught[0].filename.endswith("helpers.py")
     exact = results.exact_fit
     np.testing.assert_array_equal(exact.rows, np.arange(100) >= 20)
