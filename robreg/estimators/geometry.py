@@ -111,7 +111,12 @@ def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
     order = positions[np.argsort(key[positions])]
     if len(order) <= 1.5 * size:
         return order
-    return order[((np.arange(size) + 0.5) * (len(order) / size)).astype(int)]
+    return order[evenly(len(order), size)]
+
+
+def evenly(n: int, size: int) -> Ints:
+    """Return at most `size` positions spread evenly over `n`."""
+    return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
 
 
 def restore_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from robreg.estimators.cutoffs import LEVEL, chi2_quantile, consistency
-from robreg.estimators.rows import evenly
+from robreg.estimators.geometry import evenly
 from robreg.estimators.subsets import univariate_mcd
 from robreg.kernels import outlyingness as kernels
 from robreg.kernels.jit import Floats

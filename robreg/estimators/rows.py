@@ -134,11 +134,6 @@ def _fingerprint(table: Floats, rows: Ints) -> Floats:
     return values.sum(axis=1)
 
 
-def evenly(n: int, size: int) -> Ints:
-    """Return at most `size` positions spread evenly over `n`."""
-    return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
-
-
 @dataclass(frozen=True)
 class Span:
     """Rows in orthonormal coordinates, no more of them than there are rows.

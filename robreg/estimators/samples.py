@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robreg.estimators.columns import Columns
+from robreg.estimators.geometry import evenly
 from robreg.estimators.pls import lengths_of, whitening
 from robreg.estimators.robpca import NEGLIGIBLE
-from robreg.estimators.rows import REACH, Cloud, canonical_order, evenly, locate, middle, span_of
+from robreg.estimators.rows import REACH, Cloud, canonical_order, locate, middle, span_of
 from robreg.estimators.ties import Ties, find_ties
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.projection import FARTHEST

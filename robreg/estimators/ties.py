@@ -8,7 +8,7 @@ import numpy as np
 
 from robreg.estimators import geometry
 from robreg.estimators.columns import WILD, describe_columns
-from robreg.estimators.rows import evenly
+from robreg.estimators.geometry import evenly
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.projection import FARTHEST
 
