@@ -19,6 +19,7 @@ Batch = Callable[[np.random.Generator, range], Floats]
 _CELLS_PER_BATCH = 4_000_000
 _LARGEST_BATCH = 32
 _SECONDS_BEFORE_BAR = 2.0
+_CELLS_WORTH_THREADS = 3_000_000
 
 
 def replicate(
@@ -106,6 +107,14 @@ def _thread_pools(n_modules: int) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def blas_threads_for(cells: int) -> AbstractContextManager[Any]:
+    """Return a context that holds BLAS to one thread, unless the data is large.
+
+    NumPy and SciPy each bring a BLAS. On small products their idle threads fight for the cores.
+    """
+    return _single_threaded_blas() if cells < _CELLS_WORTH_THREADS else nullcontext()
 
 
 def _single_threaded_blas() -> AbstractContextManager[Any]:

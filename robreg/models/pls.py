@@ -15,6 +15,7 @@ from robreg.estimators.rsimpls import fit_rsimpls
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference import cross_validation
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.parallel import blas_threads_for
 from robreg.inference.pls import noise_variance, refit_pls
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
@@ -381,7 +382,8 @@ class RSIMPLS(_PLSModel):
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
 
         def fit_with(k: int) -> PLSFit:
-            return fit_rsimpls(rows.x, rows.y, k, **own, rng=plan.generator())
+            with blas_threads_for(rows.x.size):
+                return fit_rsimpls(rows.x, rows.y, k, **own, rng=plan.generator())
 
         return self._fitted(
             fit_with, {"n_components": n_components, **own}, plan, True

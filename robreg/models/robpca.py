@@ -10,6 +10,7 @@ import pandas as pd
 
 from robreg import plots
 from robreg.estimators.robpca import PCAFit, fit_robpca
+from robreg.inference.parallel import blas_threads_for
 from robreg.inference.resampling import Refit
 from robreg.inference.robpca import refit_robpca
 from robreg.kernels.jit import Floats
@@ -170,6 +171,6 @@ class ROBPCA(TableModel):
             "scale": options.flag("scale", scale),
         }
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        with naming_columns(rows):
+        with naming_columns(rows), blas_threads_for(rows.x.size):
             fit = fit_robpca(rows.x, n_components, **settings, rng=plan.generator())
         return ROBPCAResults(self, fit, settings, plan)._announced()

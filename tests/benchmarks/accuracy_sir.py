@@ -105,6 +105,7 @@ def plot(results):
             ax.plot(DISTANCES, values, style, label=label, markersize=3)
         ax.set(xscale="log", title=f"{share:.0%} outliers in x and y", xlabel="distance in x")
         ax.set_xticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
+        ax.minorticks_off()
     panels[0].set(ylabel="angle to the truth (degrees)", ylim=(0, 90))
     panels[2].legend(loc="center right")
     FIGURE.parent.mkdir(exist_ok=True)
