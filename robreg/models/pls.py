@@ -122,7 +122,7 @@ class PLSResults(LinearResults):
         **own: Any,
     ) -> DimensionTest:
         plan, rows = self._replanned(groups, None, rng), self._rows
-        with naming_columns(rows):
+        with naming_columns(rows), blas_threads_for(rows.x.size):
             return method(
                 self._fit,
                 rows.x,

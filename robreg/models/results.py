@@ -17,6 +17,7 @@ from robreg.exceptions import ColumnError, ResamplingError
 from robreg.inference import resampling
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import INTERVALS, Draws
+from robreg.inference.parallel import blas_threads_for
 from robreg.kernels.jit import Floats
 from robreg.models import options, saving, state
 from robreg.models.design import Rows
@@ -174,7 +175,7 @@ class Results(Estimates):
 
     def _resample(self, n_jobs: int | None = None) -> Draws:
         rng = self._plan.generator(_BOOTSTRAP_STREAM)
-        with naming_columns(self._rows):
+        with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
             return resampling.bootstrap(
                 self._refit(), self._scheme(), reps=self._plan.reps, rng=rng, n_jobs=n_jobs
             )
