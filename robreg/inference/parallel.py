@@ -103,7 +103,7 @@ def _progress_bar(total: int, label: str) -> Any:
 
 @lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> Any:
-    """Find the BLAS libraries. That is slow, and only an import can add one."""
+    """Find the BLAS libraries. That is slow, so it is redone only when `n_modules` changes."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
