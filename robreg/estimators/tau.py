@@ -25,7 +25,7 @@ ROUGH = (1e-2, 50)
 _FIRST_STEPS = (0.0, 3)
 _FINALISTS = 4
 # A row that has weight in a fit keeps this much of it in a replicate, which so keeps its rank.
-_REPLICATE_FLOOR = 1e-3
+REPLICATE_FLOOR = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,19 +208,19 @@ class Problem:
 
     def resample(
         self, start: Floats, rank: int, prior: Floats, steps: int = ROUGH[1]
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Floats, Flags]:
         """Refit from the weights `start` under each row of bootstrap weights `prior`, (b, n).
 
         Returns
         -------
         weights : ndarray, (b, n)
-        transforms : ndarray, (b, p, 1 + variables)
-            As in `Solution`; NaN for a replicate that failed.
+            None is below `REPLICATE_FLOOR` times its start.
+        failed : ndarray of bool, (b,)
+            Which replicates ended in an exact fit.
         """
         weights = np.tile(start, (len(prior), 1))
-        transforms, outcomes = self._iterate(weights, rank, (ROUGH[0], steps), prior)
-        factors = np.where(outcomes[:, 2] == kernels.EXACT, np.nan, outcomes[:, 1])
-        return weights, transforms * np.sqrt(self.tuning.tau0_squared / factors)[:, None, None]
+        outcomes = self._iterate(weights, rank, (ROUGH[0], steps), prior)[1]
+        return weights, outcomes[:, 2] == kernels.EXACT
 
     def hyperplanes(self, weights: Floats) -> geometry.Hyperplanes | None:
         """Return the exact equations for responses that hold on the rows with weight."""
@@ -239,7 +239,7 @@ class Problem:
         outcomes = np.empty((len(weights), 3))
         least = np.zeros(len(self.active)) if self.least is None else self.least
         if prior is not None:
-            least = np.maximum(least, _REPLICATE_FLOOR * weights[0])
+            least = np.maximum(least, REPLICATE_FLOOR * weights[0])
         kernels.iterate(
             self.z,
             (self.n_free, self.n_basis, int(rank)),

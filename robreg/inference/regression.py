@@ -34,15 +34,14 @@ class _Coefficients:
         full = weights = fit.screening.weights
         failed = np.zeros(len(prior), dtype=bool)
         if self.problem is not None:
-            weights, transforms = self.problem.resample(full, fit.rank, prior)
-            failed = np.isnan(transforms[:, 0, 0])
+            weights, failed = self.problem.resample(full, fit.rank, prior)
         elif fit.planes is None:
             count = full.sum()
             limit = fit.screening.cutoffs["residual_distance"] ** 2
             limit *= consistency(RESIDUAL_LEVEL, q) * count / max(count - p - 1, 1)
             weights = retrim(self.z, p, prior * self.allowed, full, _TRIMMING_STEPS, limit=limit)
-        weights = prior * np.maximum(weights * self.allowed, 1e-3 * full)
-        moments = geometry.moments_of_each(self.z, weights)
+            weights = np.maximum(weights * self.allowed, tau.REPLICATE_FLOOR * full)
+        moments = geometry.moments_of_each(self.z, prior * weights)
         effects = effects_of_rank(moments, p, fit.rank)
         effects[failed] = np.nan
         center, scale = fit.columns.center, fit.columns.scale

@@ -37,9 +37,7 @@ class _Directions:
     def __call__(self, prior: Floats) -> Floats:
         k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
         if self.problem is not None:
-            weights, transforms = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
-            weights = np.maximum(weights, 1e-3 * self.weights)
-            failed = np.isnan(transforms[:, 0, 0])
+            weights, failed = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
         moments = geometry.moments_of_each(self.design, prior * weights * self.tilt)
         directions = canonical_pairs(moments, self.r).directions[..., :k].swapaxes(1, 2)
         left, _, right = np.linalg.svd(directions @ self.loadings)
