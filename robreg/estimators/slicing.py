@@ -29,12 +29,15 @@ class Response:
         By default one for every 10 rows, from 2 to 10. Classes are slices as they stand.
     basis : ndarray, (n, r), optional
         Functions of y, in place of slices.
+    n_components : int
+        The directions wanted. The default number of slices is enough for them.
     """
 
     y: Floats
     categorical: bool = False
     n_slices: int | None = None
     basis: Floats | None = None
+    n_components: int = 0
 
     @cached_property
     def grouped(self) -> bool:
@@ -115,6 +118,7 @@ def _edges(ordered: Floats, response: Response, p: int) -> Floats:
     count = response.n_slices
     if count is None:
         count = max(min(n // _ROWS_PER_DEFAULT_SLICE, (n - p) // 3, _MOST_DEFAULT_SLICES), 2)
+        count = max(count, min(response.n_components, p) + 1)
     elif 2 * count > len(response.y):
         raise DataError(
             f"n_slices={count} leaves fewer than 2 of the {len(response.y)} rows in each slice. "

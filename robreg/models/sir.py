@@ -48,7 +48,7 @@ class _InverseModel(SupervisedModel):
                 f"{len(classes)} classes are the slices. Leave it out."
             )
         matrix, function = (None, None) if basis is None else read_basis(basis, rows)
-        response = Response(rows.y[:, 0], classes is not None, n_slices, matrix)
+        response = Response(rows.y[:, 0], classes is not None, n_slices, matrix, n_components or 0)
         random = {"rng": plan.generator()} if own else {}
         with naming_columns(rows):
             if n_components is None:

@@ -161,7 +161,8 @@ class SIRResults(RankedResults):
     @property
     def _response(self) -> Response:
         rows, slices = self._rows, self._settings["n_slices"]
-        return Response(rows.y[:, 0], rows.classes is not None, slices, self._memo.basis)
+        categorical = rows.classes is not None
+        return Response(rows.y[:, 0], categorical, slices, self._memo.basis, self.n_components)
 
     @property
     def _link(self) -> Link:
