@@ -10,13 +10,13 @@ from robreg.exceptions import (
     SizeLimitError,
 )
 from robreg.models.mcd import MCD, MCDResults
-from robreg.models.model import load, restore
 from robreg.models.pls import RSIMPLS, SIMPLS, PLSResults
 from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
-from robreg.models.results import Results
 from robreg.models.robpca import ROBPCA, ROBPCAResults
 from robreg.models.sir import SIR, TauSIR
 from robreg.models.sir_results import SIRResults
+from robreg.results.base import Results
+from robreg.results.model import load, restore
 
 __version__ = "0.1.0"
 

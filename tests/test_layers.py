@@ -12,7 +12,12 @@ LEVELS = {
     "estimators": 2,
     "inference": 3,
     "plots": 4,  # reads results through their public interface, and is bound to them as methods
+    "data": 5,
     "models": 5,
+    "options": 5,
+    "report": 5,
+    "results": 5,
+    "saving": 5,
     "datasets": 6,
     "sklearn": 6,
     "__init__": 7,

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from robreg.estimators.pls import EXACT, Components, PLSFit, extract
-from robreg.estimators.rows import Cloud, Span, canonical_order, locate, span_of
+from robreg.estimators.core.row_space import Cloud, Span, canonical_order, locate, span_of
+from robreg.estimators.pls.simpls import EXACT, Components, PLSFit, extract
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate

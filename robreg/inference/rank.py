@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robreg.estimators import geometry, tau
-from robreg.estimators.canonical import Canonical, canonical_pairs
+from robreg.estimators.core import geometry, tau
+from robreg.estimators.core.canonical_correlations import Canonical, canonical_pairs
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
 from robreg.inference.resampling import Scheme

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from robreg.estimators import geometry
+from robreg.estimators.core import geometry
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
 from robreg.inference.parallel import Batch, replicate_all

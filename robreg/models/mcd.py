@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.estimators.mcd import MCDFit, fit_mcd
-from robreg.inference.mcd import refit_mcd
+from robreg import options
+from robreg.data.sample import Needs
+from robreg.estimators.covariance.mcd import MCDFit, fit_mcd
+from robreg.inference.refits.mcd import refit_mcd
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
-from robreg.models import options
-from robreg.models.model import TableModel
-from robreg.models.results import Facts, naming_columns
-from robreg.models.sample import Needs
-from robreg.models.screened import ScreenedResults
+from robreg.results.base import Facts, naming_columns
+from robreg.results.model import TableModel
+from robreg.results.screened import ScreenedResults
 
 _MOST_CORRELATIONS = 8
 

@@ -11,7 +11,7 @@ import numpy as np
 from robreg.exceptions import DataError
 from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats, Ints
-from robreg.models.estimates import locate
+from robreg.results.estimates import locate
 
 
 def find_anchors(normalize: Any, names: Sequence[str]) -> tuple[int, ...]:

@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg import plots
-from robreg.estimators.pls import PLSFit, fit_simpls
-from robreg.estimators.rsimpls import fit_rsimpls
+from robreg import options, plots
+from robreg.data.sample import Needs
+from robreg.estimators.pls.rsimpls import fit_rsimpls
+from robreg.estimators.pls.simpls import PLSFit, fit_simpls
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference import cross_validation
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
-from robreg.inference.pls import noise_variance, refit_pls
+from robreg.inference.refits.pls import noise_variance, refit_pls
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
-from robreg.models import options
-from robreg.models.hypotheses import DimensionResults
-from robreg.models.linear import LinearResults
-from robreg.models.model import Plan, SupervisedModel
-from robreg.models.results import Facts, Memo, for_rows, naming_columns
-from robreg.models.sample import Needs
+from robreg.results.base import Facts, Memo, for_rows, naming_columns
+from robreg.results.hypotheses import DimensionResults
+from robreg.results.linear import LinearResults
+from robreg.results.model import Plan, SupervisedModel
 
 _FOLD_STREAM = 2
 _FOLDS = 10

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.estimators.mcd_regression import fit_mcd_regression
-from robreg.estimators.regression import RegressionFit
-from robreg.estimators.tau_regression import fit_tau_regression
-from robreg.inference import regression as inference
+from robreg import options
+from robreg.data.sample import Needs
+from robreg.estimators.regression.linear_fit import RegressionFit
+from robreg.estimators.regression.mcd_regression import fit_mcd_regression
+from robreg.estimators.regression.tau_regression import fit_tau_regression
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.refits import regression as inference
 from robreg.inference.resampling import Refit
-from robreg.models import options
-from robreg.models.linear import LinearResults
-from robreg.models.model import SupervisedModel
-from robreg.models.ranked import RankedResults
-from robreg.models.results import Facts, naming_columns
-from robreg.models.sample import Needs
+from robreg.results.base import Facts, naming_columns
+from robreg.results.linear import LinearResults
+from robreg.results.model import SupervisedModel
+from robreg.results.ranked import RankedResults
 
 
 class RegressionResults(LinearResults, RankedResults):

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg import plots
-from robreg.estimators.robpca import PCAFit, fit_robpca
+from robreg import options, plots
+from robreg.data.sample import Needs
+from robreg.estimators.pca.robpca import PCAFit, fit_robpca
 from robreg.inference.parallel import blas_threads_for
+from robreg.inference.refits.robpca import refit_robpca
 from robreg.inference.resampling import Refit
-from robreg.inference.robpca import refit_robpca
 from robreg.kernels.jit import Floats
-from robreg.models import options
-from robreg.models.model import TableModel
-from robreg.models.results import Facts, for_rows, naming_columns
-from robreg.models.sample import Needs
-from robreg.models.screened import ScreenedResults
+from robreg.results.base import Facts, for_rows, naming_columns
+from robreg.results.model import TableModel
+from robreg.results.screened import ScreenedResults
 
 
 class ROBPCAResults(ScreenedResults):

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from robreg.estimators.sir import SIRFit, fit_sir
-from robreg.estimators.slicing import Response
-from robreg.estimators.tau_sir import fit_tau_sir
+from robreg import options
+from robreg.data.basis import read_basis
+from robreg.data.sample import Needs
+from robreg.estimators.sir.classical import SIRFit, fit_sir
+from robreg.estimators.sir.slicing import Response
+from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.refits.sir import choose_sir, choose_tau_sir
 from robreg.inference.resampling import Scheme
-from robreg.inference.sir import choose_sir, choose_tau_sir
-from robreg.models import options
-from robreg.models.basis import read_basis
-from robreg.models.model import Plan, SupervisedModel
 from robreg.models.normalize import check_anchors, find_anchors
-from robreg.models.results import Memo, naming_columns
-from robreg.models.sample import Needs
 from robreg.models.sir_results import SIRResults
+from robreg.results.base import Memo, naming_columns
+from robreg.results.model import Plan, SupervisedModel
 
 
 class _InverseModel(SupervisedModel):

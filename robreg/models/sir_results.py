@@ -8,24 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg import plots
-from robreg.estimators.link import Link, fit_link
-from robreg.estimators.sir import SIRFit
-from robreg.estimators.slicing import Response
+from robreg import options, plots
+from robreg.data.basis import evaluate_basis
+from robreg.data.frames import listing
+from robreg.estimators.sir.classical import SIRFit
+from robreg.estimators.sir.link import Link, fit_link
+from robreg.estimators.sir.slicing import Response
 from robreg.exceptions import DataError
-from robreg.inference import sir as inference
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
+from robreg.inference.refits import sir as inference
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
-from robreg.models import options
-from robreg.models.basis import evaluate_basis
-from robreg.models.estimates import locate
-from robreg.models.frames import listing
-from robreg.models.hypotheses import PredictorTest
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
-from robreg.models.ranked import RankedResults
-from robreg.models.results import Facts, for_rows, naming_columns
+from robreg.results.base import Facts, for_rows, naming_columns
+from robreg.results.estimates import locate
+from robreg.results.hypotheses import PredictorTest
+from robreg.results.ranked import RankedResults
 
 _EIGENVALUES_SHOWN = 5
 

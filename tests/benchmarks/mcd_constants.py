@@ -9,9 +9,15 @@ import itertools
 import numpy as np
 from scipy.optimize import least_squares
 
-from robreg.estimators import geometry, mcd
-from robreg.estimators.cutoffs import LEVEL, consistency, predictive_quantile, small_sample_terms
-from robreg.estimators.subsets import best_subset
+from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import (
+    LEVEL,
+    consistency,
+    predictive_quantile,
+    small_sample_terms,
+)
+from robreg.estimators.covariance import mcd
+from robreg.estimators.covariance.mcd_search import best_subset
 
 
 def shortfalls(n, p, h, rng):

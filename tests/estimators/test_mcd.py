@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from robreg.estimators.mcd import fit_mcd
+from robreg.estimators.covariance.mcd import fit_mcd
 from robreg.exceptions import ColumnError
 
 

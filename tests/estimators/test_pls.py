@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from robreg.estimators.pls import extract, fit_simpls
+from robreg.estimators.pls.simpls import extract, fit_simpls
 from robreg.exceptions import ColumnError, DataError
 from tests.pls_designs import arrays
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from robreg.estimators.mcd_regression import fit_mcd_regression
-from robreg.estimators.tau import tune
-from robreg.estimators.tau_regression import fit_tau_regression
+from robreg.estimators.core.tau import tune
+from robreg.estimators.regression.mcd_regression import fit_mcd_regression
+from robreg.estimators.regression.tau_regression import fit_tau_regression
 from tests.benchmarks.accuracy_regression import least_squares
 from tests.designs import bad_leverage
 from tests.estimators import literal

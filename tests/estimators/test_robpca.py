@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
-from robreg.estimators.axes import Decomposer
-from robreg.estimators.outlyingness import location_and_scale, outlyingness
-from robreg.estimators.robpca import fit_robpca
-from robreg.estimators.rows import canonical_order, locate, span_of
+from robreg.estimators.core.principal_axes import Decomposer
+from robreg.estimators.core.row_space import canonical_order, locate, span_of
+from robreg.estimators.covariance.outlyingness import location_and_scale, outlyingness
+from robreg.estimators.pca.robpca import fit_robpca
 from tests import pls_designs as designs
 
 ALCOHOL = [24, 25, 35, 36, 37, 38]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from robreg.estimators.pls import fit_simpls
-from robreg.estimators.rsimpls import fit_rsimpls
+from robreg.estimators.pls.rsimpls import fit_rsimpls
+from robreg.estimators.pls.simpls import fit_simpls
 from tests import pls_designs as designs
 
 ALCOHOL = [24, 25, 35, 36, 37, 38]

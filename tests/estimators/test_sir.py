@@ -7,12 +7,12 @@ from scipy.linalg import sqrtm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from statsmodels.regression.dimred import SlicedInverseReg
 
-from robreg.estimators.link import fit_link
-from robreg.estimators.sir import fit_sir
-from robreg.estimators.slicing import Response
-from robreg.estimators.tau import tune
-from robreg.estimators.tau_sir import fit_tau_sir
-from robreg.inference import sir as inference
+from robreg.estimators.core.tau import tune
+from robreg.estimators.sir.classical import fit_sir
+from robreg.estimators.sir.link import fit_link
+from robreg.estimators.sir.slicing import Response
+from robreg.estimators.sir.tau_sir import fit_tau_sir
+from robreg.inference.refits import sir as inference
 from tests.designs import angle, index_model
 from tests.estimators import literal
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robreg.estimators.sir import fit_sir
-from robreg.estimators.slicing import Response
-from robreg.estimators.tau_sir import fit_tau_sir
+from robreg.estimators.sir.classical import fit_sir
+from robreg.estimators.sir.slicing import Response
+from robreg.estimators.sir.tau_sir import fit_tau_sir
 from tests.benchmarks.accuracy_sir import SCENARIOS
 from tests.designs import angle, index_model
 

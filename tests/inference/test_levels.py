@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from robreg.estimators.mcd import fit_mcd
-from robreg.estimators.mcd_regression import fit_mcd_regression
-from robreg.estimators.slicing import Response
-from robreg.estimators.tau_regression import fit_tau_regression
-from robreg.inference import rank, regression, sir
-from robreg.inference.mcd import refit_mcd
+from robreg.estimators.covariance.mcd import fit_mcd
+from robreg.estimators.regression.mcd_regression import fit_mcd_regression
+from robreg.estimators.regression.tau_regression import fit_tau_regression
+from robreg.estimators.sir.slicing import Response
+from robreg.inference import rank
+from robreg.inference.refits import regression, sir
+from robreg.inference.refits.mcd import refit_mcd
 from robreg.inference.resampling import Scheme, bootstrap
 from tests.benchmarks.calibration_coverage import aligned, dependent
 from tests.designs import bad_leverage, index_model

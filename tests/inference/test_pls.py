@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from robreg.estimators.pls import fit_simpls
-from robreg.estimators.robpca import fit_robpca
-from robreg.estimators.rsimpls import fit_rsimpls
+from robreg.estimators.pca.robpca import fit_robpca
+from robreg.estimators.pls.rsimpls import fit_rsimpls
+from robreg.estimators.pls.simpls import fit_simpls
 from robreg.exceptions import DataError
 from robreg.inference.cross_validation import choose_components, cross_validate, randomization_test
-from robreg.inference.pls import noise_variance, refit_pls
+from robreg.inference.refits.pls import noise_variance, refit_pls
+from robreg.inference.refits.robpca import refit_robpca
 from robreg.inference.resampling import Scheme, bootstrap
-from robreg.inference.robpca import refit_robpca
 from tests import pls_designs as designs
 
 seeded = np.random.default_rng

@@ -6,12 +6,12 @@ import pytest
 import statsmodels.api as sm
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from robreg.estimators.slicing import Response
-from robreg.estimators.tau_sir import fit_tau_sir
+from robreg.estimators.sir.slicing import Response
+from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.exceptions import ResamplingError
 from robreg.inference.intervals import INTERVALS
+from robreg.inference.refits.sir import refit_sir
 from robreg.inference.resampling import Design, Refit, Scheme, bootstrap
-from robreg.inference.sir import refit_sir
 from tests.designs import index_model
 
 

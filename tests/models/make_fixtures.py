@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robreg.models.saving import FORMAT_VERSION
+from robreg.saving.archive import FORMAT_VERSION
 from tests.models.helpers import ALL, UNSUPERVISED, apply, fit_formula, table
 
 SAVED = Path(__file__).with_name("saved")

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.models import saving
+from robreg.saving import archive
 from tests.models.helpers import (
     ALL,
     COLUMNS,
@@ -142,7 +142,7 @@ def test_a_basis_function_takes_no_rows_into_a_stripped_file():
 def test_byte_code_from_another_python_is_never_run(monkeypatch):
     results = fit_formula("SIMPLS", table(), "twice(a) + b", context={"twice": lambda v: 2 * v})
     stream = saved(results)
-    monkeypatch.setattr("robreg.models.borrowed._PYTHON", "4.0")
+    monkeypatch.setattr("robreg.data.user_objects._PYTHON", "4.0")
     with pytest.raises(rr.DataError, match="'twice', which was saved under Python 3"):
         rr.load(stream).predict(table())
 
@@ -276,7 +276,7 @@ def test_files_that_cannot_be_loaded_say_why(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         results.save(tmp_path / "absent" / "fit")
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "FORMAT_VERSION", 99)
+        patch.setattr(archive, "FORMAT_VERSION", 99)
         newer, pickled = saved(results), pickle.dumps(results)
     with pytest.raises(rr.DataError, match="version 99 by a newer robreg.*Upgrade"):
         rr.load(newer)
@@ -286,14 +286,14 @@ def test_files_that_cannot_be_loaded_say_why(tmp_path, monkeypatch):
 
 def test_older_formats_pass_through_the_migrations(monkeypatch):
     results = fit("SIMPLS", *arrays())
-    stream, version = saved(results), saving.FORMAT_VERSION
-    monkeypatch.setattr(saving, "FORMAT_VERSION", version + 1)
-    monkeypatch.setitem(saving.MIGRATIONS, version, lambda state: state | {"model": "RSIMPLS"})
+    stream, version = saved(results), archive.FORMAT_VERSION
+    monkeypatch.setattr(archive, "FORMAT_VERSION", version + 1)
+    monkeypatch.setitem(archive.MIGRATIONS, version, lambda state: state | {"model": "RSIMPLS"})
     assert type(rr.load(stream).model) is rr.RSIMPLS
 
 
 @each(ALL)
-@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, archive.FORMAT_VERSION + 1))
 def test_files_of_every_format_version_still_load(name, version):
     folder = SAVED / f"v{version}"
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))[name]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robreg.models.tables import Summary, Table, format_number
+from robreg.report.tables import Summary, Table, format_number
 
 NAMES = [
     "<b>x</b>",

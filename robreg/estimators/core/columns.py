@@ -1,0 +1,212 @@
+"""Robust standardisation of columns, and what becomes of those that are heavily tied."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robreg.estimators.core import geometry
+from robreg.estimators.core.records import ExactFit
+from robreg.exceptions import ColumnError
+from robreg.kernels import order
+from robreg.kernels.jit import Flags, Floats, Ints
+
+# A value of a tied column is wild this many typical steps from the commonest value.
+WILD = 7.0
+
+_TIED_SHARE = 0.25
+_FEWEST_TIES = 4
+_COMMON_SHARE = 0.15
+_MOST_LEVELS = 10
+_CODE_DISTANCE = 20.0
+_ROWS_IN_CACHE = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """How each column of a table is standardised, and whether it is tied.
+
+    A tied column, such as a dummy, has one value in a quarter of the rows or more. It would
+    make a robust scatter singular, so distances leave it out and allow for its effect.
+
+    Attributes
+    ----------
+    center : ndarray, (p,)
+        The median; for a tied column, the commonest value.
+    scale : ndarray, (p,)
+        The median of the nonzero distances from the centre; 1 for a constant column.
+    constant, tied : ndarray of bool, (p,)
+    discrete : ndarray of bool, (p,)
+        Which tied columns have only a few values.
+    dependent : ndarray of bool, (p,)
+        Which columns count as tied only because others determine them.
+    """
+
+    center: Floats
+    scale: Floats
+    constant: Flags
+    tied: Flags
+    discrete: Flags
+    dependent: Flags
+
+    def standardise(
+        self, x: Floats, which: Flags | None = None, out: Floats | None = None
+    ) -> Floats:
+        """Return all or some columns of `x`, (n, p), standardised and as rows, (k, n)."""
+        positions = np.arange(len(self.center)) if which is None else np.flatnonzero(which)
+        if out is None:
+            out = np.empty((len(positions), len(x)))
+        order.standardise(x, positions, self.center, self.scale, out)
+        return out
+
+    def standardise_pair(self, x: Floats, y: Floats) -> Floats:
+        """Do as `standardise` for the columns of `x` followed by those of `y`."""
+        p = x.shape[1]
+        z = np.empty((p + y.shape[1], len(x)))
+        order.standardise(x, np.arange(p), self.center, self.scale, z[:p])
+        order.standardise(y, np.arange(y.shape[1]), self.center[p:], self.scale[p:], z[p:])
+        return z
+
+    def groupings(self, x: Floats) -> Floats:
+        """Return the tied columns as bounded regressors for the other columns' means, (k, n).
+
+        One with many values counts only as being at its commonest value or not. As itself, an
+        interaction would predict its own continuous part exactly.
+        """
+        tied = self.standardise(x, self.tied)
+        unusual = (tied != 0) & ~self.dependent[self.tied, None]
+        return np.where(self.discrete[self.tied, None], tied.clip(-WILD, WILD), unusual)
+
+    def continuous_after_groupings(self, x: Floats, gap: int = 0) -> Floats:
+        """Return the groupings, `gap` rows of zeros, and the columns that are not tied."""
+        m = int(self.tied.sum())
+        z = np.zeros((len(self.tied) + gap, len(x)))
+        if m:
+            z[:m] = self.groupings(x)
+        self.standardise(x, ~self.tied, z[m + gap :])
+        return z
+
+    def tied_distance(self, x: Floats) -> Floats:
+        """Return each row's largest step in a tied column, (n,). Above `WILD` it is wild."""
+        if not self.tied.any():
+            return np.broadcast_to(0.0, len(x))
+        return np.abs(self.standardise(x, self.tied)).max(axis=0, initial=0.0)
+
+    def first(self, count: int) -> Columns:
+        """Return the description of the first `count` columns."""
+        return Columns(**{name: value[:count] for name, value in vars(self).items()})
+
+    def followed_by(self, other: Columns) -> Columns:
+        """Return the description of these columns and then those of `other`."""
+        return Columns(**{k: np.concatenate([v, vars(other)[k]]) for k, v in vars(self).items()})
+
+    def with_dependent(self, x: Floats, positions: Ints) -> Columns:
+        """Return these columns with those at `positions` left out of distances too."""
+        dependent, scale = self.dependent.copy(), self.scale.copy()
+        dependent[positions] = True
+        for j in positions:
+            scale[j] = _widened(scale[j], np.abs(x[:, j] - self.center[j]))
+        return replace(self, tied=self.tied | dependent, dependent=dependent, scale=scale)
+
+    def exact_fit(self, equations: Floats, rows: Flags) -> ExactFit:
+        """Report `equations` in standardised variables, (r, p + 1), in the columns' own units."""
+        normals = np.where(np.abs(equations[:, 1:]) > 1e-9, equations[:, 1:], 0.0) / self.scale
+        length = np.hypot.reduce(np.abs(normals), axis=1)
+        offsets = normals @ self.center - equations[:, 0]
+        return ExactFit(normals=normals / length[:, None], offsets=offsets / length, rows=rows)
+
+
+def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
+    """Find the robust centre and scale of each column of `x`, (n, p), and if asked its ties."""
+    n, p = x.shape
+    center, scale, mode, count = _summarise(x)
+    constant = scale == 0
+    tied, discrete, dependent = np.zeros((3, p), dtype=bool)
+    scale[constant] = 1.0
+    if ties:
+        suspects = np.flatnonzero((count >= max(_TIED_SHARE * n, _FEWEST_TIES)) & ~constant)
+        distinct = _distinct_rows(x, center, scale) if len(suspects) else np.arange(0)
+        for j in suspects:
+            description = _describe_tied(x[:, j], mode[j], x[distinct, j])
+            if description is not None:
+                tied[j], center[j] = True, mode[j]
+                scale[j], discrete[j] = description
+    return Columns(
+        center=center,
+        scale=scale,
+        constant=constant,
+        tied=tied,
+        discrete=discrete,
+        dependent=dependent,
+    )
+
+
+def require_independent(z: Floats, weights: Floats | Flags, positions: Ints | None = None) -> None:
+    """Raise a `ColumnError` if a standardised column, a row of `z`, is redundant."""
+    require_full_rank(geometry.moments_of(z, weights), positions)
+
+
+def require_full_rank(moments: Floats, positions: Ints | None = None) -> None:
+    """Do as `require_independent`, given the moments. `positions` are the columns' numbers."""
+    dependent, equations = geometry.relations(moments)
+    if not len(dependent):
+        return
+    if positions is None:
+        positions = np.arange(len(moments) - 1)
+    involved = np.abs(equations[:, 1:]) > 1e-6
+    alone = involved.sum(axis=1) == 1
+    if alone.any():
+        raise ColumnError(
+            "Constant columns carry no information for this model: {columns}. Remove them.",
+            np.sort(positions[dependent[alone]]),
+        )
+    raise ColumnError(
+        "These columns are collinear, each a linear combination of the others: {columns}. "
+        "Remove one of them, or use SIMPLS, RSIMPLS or ROBPCA, which accept that.",
+        np.sort(positions[involved[0]]),
+    )
+
+
+def _summarise(x: Floats) -> Floats:
+    ordered = np.empty(x.shape[::-1])
+    for start in range(0, len(x), _ROWS_IN_CACHE):
+        ordered[:, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
+    ordered.sort(axis=1)
+    summary = np.empty((4, x.shape[1]))
+    order.summarise_sorted(ordered, summary)
+    return summary
+
+
+def _distinct_rows(x: Floats, center: Floats, scale: Floats) -> Ints:
+    key = np.zeros(len(x))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for j in range(x.shape[1]):
+            key += (x[:, j] - center[j]) * (np.sin(j + 1.0) / scale[j])
+    return np.unique(key, return_index=True)[1]
+
+
+def _describe_tied(column: Floats, mode: float, distinct: Floats) -> tuple[float, bool] | None:
+    """Return a column's typical step and whether it is discrete; None if it is not truly tied."""
+    values, counts = np.unique(column, return_counts=True)
+    others = column[column != mode]
+    steps = np.abs(others - mode)
+    common = values[counts >= _COMMON_SHARE * len(column)]
+    step = max(np.quantile(steps, 0.5, method="lower"), np.abs(common - mode).max() * 2 / WILD)
+    if (np.abs(values - mode) <= WILD * step).sum() <= _MOST_LEVELS:
+        return step, True
+    # Copies of one row, and a code for missing values, are ties that a robust fit should reject.
+    if np.mean(distinct == mode) < _TIED_SHARE / 2:
+        return None
+    center, scale = _summarise(others[:, None])[:2, 0]
+    if mode != 0 and 2 * len(others) > len(column) and abs(mode - center) > _CODE_DISTANCE * scale:
+        return None
+    return _widened(step, steps), False
+
+
+def _widened(step: float, steps: Floats) -> float:
+    """Return a typical `step`, enlarged so that a long but unbroken tail is not wild."""
+    inside = steps <= WILD * step
+    tail = np.append(steps[inside].max(), np.sort(steps[~inside & (steps < geometry.GROSS * step)]))
+    unbroken = np.append(tail[1:] <= 2 * tail[:-1], False).argmin()
+    return max(step, 2 * tail[unbroken] / WILD)

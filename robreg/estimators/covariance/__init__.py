@@ -1,0 +1,1 @@
+"""The MCD and its search, and projection outlyingness."""

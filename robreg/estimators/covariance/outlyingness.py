@@ -1,0 +1,64 @@
+"""Projection outlyingness, and the reweighted univariate MCD on which it rests."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency
+from robreg.estimators.core.geometry import evenly
+from robreg.estimators.covariance.mcd_search import univariate_mcd
+from robreg.kernels import outlyingness as kernels
+from robreg.kernels.jit import Floats
+
+DIRECTIONS = 250
+
+# Further rows would hardly move a direction's location and scale.
+_MOST_SORTED = 10_000
+_ROWS_PER_CHUNK = 2_000
+_LEAST_LENGTH = 1e-9
+
+
+def location_and_scale(values: Floats, share: float) -> tuple[Floats, Floats]:
+    """Return the reweighted MCD of each row of `values`, (m, n), resting on `share` of it."""
+    n = values.shape[1]
+    h = min(max(round(share * n), n // 2 + 1), n)
+    location, variance = univariate_mcd(np.sort(values), h)
+    reach, factor = _reweighting(h / n)
+    kernels.reweight(values, reach, location, variance)
+    return location, np.sqrt(variance * factor)
+
+
+def outlyingness(z: Floats, h: int, rng: np.random.Generator) -> Floats:
+    """Return each row's largest robust z-score along directions through pairs of rows, (n,).
+
+    `z`, (n, r), is in working units and canonical order.
+    """
+    n = len(z)
+    if n * (n - 1) // 2 <= DIRECTIONS:
+        first, second = np.triu_indices(n, 1)
+    else:
+        first = rng.integers(n, size=DIRECTIONS)
+        second = (first + rng.integers(1, n, size=DIRECTIONS)) % n
+    directions = z[first] - z[second]
+    lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
+    distinct = lengths > _LEAST_LENGTH
+    directions, lengths = directions[distinct], lengths[distinct]
+    projected = directions @ (z if n <= _MOST_SORTED else z[evenly(n, _MOST_SORTED)]).T
+    location, scale = location_and_scale(projected, h / n)
+    # Where h rows share one projection, any other row is very far out.
+    scale = np.maximum(scale, _LEAST_LENGTH * lengths)
+    out = np.zeros(n)
+    if n <= _MOST_SORTED:
+        kernels.outlyingness(projected, location, scale, out)
+        return out
+    for start in range(0, n, _ROWS_PER_CHUNK):
+        chunk = slice(start, start + _ROWS_PER_CHUNK)
+        kernels.outlyingness(directions @ z[chunk].T, location, scale, out[chunk])
+    return out
+
+
+@cache
+def _reweighting(share: float) -> tuple[float, float]:
+    return chi2_quantile(LEVEL, 1) * consistency(share, 1), consistency(LEVEL, 1)

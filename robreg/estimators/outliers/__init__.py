@@ -1,0 +1,1 @@
+"""The rule that decides which rows a default fit believes."""

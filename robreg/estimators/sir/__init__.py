@@ -1,0 +1,1 @@
+"""Sliced inverse regression, classical and robust."""

@@ -1,0 +1,204 @@
+"""Inference for SIR and τ-SIR: the refit, the choice of K and the test of predictors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from robreg.estimators.core import geometry, tau
+from robreg.estimators.core.canonical_correlations import canonical_pairs
+from robreg.estimators.sir import classical, tau_sir
+from robreg.estimators.sir.slicing import Response
+from robreg.inference import rank
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.resampling import Design, Refit, Scheme
+from robreg.kernels.jit import Floats, Ints
+
+ALPHA = 0.05
+
+# Later steps add little in a large sample, and in a small one overstate the errors.
+_REWEIGHTINGS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Directions:
+    """Refits the directions under row weights, and turns them to match the full fit's."""
+
+    design: Floats
+    r: int
+    problem: tau.Problem | None
+    weights: Floats
+    tilt: Floats | float
+    loadings: Floats
+    scale: Floats
+
+    def __call__(self, prior: Floats) -> Floats:
+        k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
+        if self.problem is not None:
+            weights, failed = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
+        moments = geometry.moments_of_each(self.design, prior * weights * self.tilt)
+        directions = canonical_pairs(moments, self.r).directions[..., :k].swapaxes(1, 2)
+        left, _, right = np.linalg.svd(directions @ self.loadings)
+        directions = (left @ right).swapaxes(1, 2) @ directions
+        if self.problem is not None:
+            indices = directions.reshape(-1, len(self.scale)) @ self.design[self.r :]
+            indices = indices.reshape(len(prior), k, -1)
+            directions /= tau_sir.index_spread(indices, prior * (self.weights > 0))[..., None]
+        directions[failed] = np.nan
+        return directions / self.scale
+
+
+def refit_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Refit:
+    """Return the refit of the directions, one equation each. The slices stay as they are."""
+    r, problem = fit.regressors.count, None
+    tilt: Floats | float = 1.0
+    if fit.robust is None or fit.screening is None:
+        design, weights = _classical_design(fit, x, response), np.ones(len(x))
+    else:
+        setup = tau_sir.make_setup(x, response, fit.robust, fit.regressors, fit.robust.active)
+        design, weights = setup.design, fit.screening.weights
+        if setup.problem is not None and fit.robust.metric is not None:
+            problem = replace(setup.problem, least=fit.robust.least)
+            tilt = setup.tilt(fit.robust.metric.transform)
+    covariance = geometry.covariance_of(geometry.moments_of(design[r:], weights))
+    solve = _Directions(
+        design=design,
+        r=r,
+        problem=problem,
+        weights=weights,
+        tilt=tilt,
+        loadings=covariance @ (fit.directions * fit.scale[:, None]),
+        scale=fit.scale,
+    )
+    return Refit(
+        solve=solve,
+        estimate=fit.directions.T.copy(),
+        cells=design.size,
+        df_resid=int(np.count_nonzero(weights)) - x.shape[1] - 1,
+        design=Design(design[r:], weights),
+    )
+
+
+def choose_sir(
+    x: Floats, response: Response, scheme: Scheme | None = None
+) -> tuple[classical.SIRFit, DimensionTest]:
+    """Fit SIR with K chosen by Li's test, or its form for clusters."""
+    data = classical.classical_moments(x, response)
+    test = test_dimension(classical.solve_inverse(data, 0), x, response, scheme=scheme)
+    return classical.solve_inverse(data, test.n_components), test
+
+
+def choose_tau_sir(
+    x: Floats,
+    response: Response,
+    efficiency: float,
+    breakdown: float,
+    screen: bool,
+    rng: np.random.Generator,
+    scheme: Scheme | None = None,
+) -> tuple[classical.SIRFit, DimensionTest]:
+    """Fit τ-SIR with K chosen by the robust χ² test."""
+    tests = []
+
+    def choose(setup: tau_sir.Setup) -> int:
+        tests.append(
+            rank.test_rank(_rank_problem(setup), alpha=ALPHA, scheme=scheme, stop_early=True)
+        )
+        return tests[-1].n_components
+
+    return tau_sir.fit_tau_sir(x, response, choose, efficiency, breakdown, screen, rng), tests[-1]
+
+
+def classical_test(fit: classical.SIRFit, nobs: int, method: str, alpha: float) -> DimensionTest:
+    """Run Li's test ("asymptotic"), the "likelihood" ratio test or the "bic". None needs rows."""
+    df = rank.degrees_of_freedom(len(fit.center), fit.regressors.count)
+    terms, name = fit.eigenvalues[: len(df)], "Li's chi-squared test"
+    if method != "asymptotic":
+        terms, name = -np.log1p(-np.minimum(terms, 1 - 1e-16)), "the likelihood-ratio test"
+    statistic = nobs * np.cumsum(terms[::-1])[::-1]
+    if method == "bic":
+        return rank.bic_choice(statistic, df, nobs, alpha)
+    pvalue = special.chdtrc(df, statistic)
+    return rank.sequential_test(name, alpha, statistic=statistic, df=df, pvalue=pvalue)
+
+
+def test_dimension(
+    fit: classical.SIRFit,
+    x: Floats,
+    response: Response,
+    method: str = "asymptotic",
+    alpha: float = ALPHA,
+    **options: Any,
+) -> DimensionTest:
+    """Test for K by one of `rank.METHODS` or, for SIR, "likelihood"; see `rank.test_rank`."""
+    dependent = options.get("scheme") is not None and options["scheme"].dependent
+    if method == "likelihood" and dependent:
+        raise ValueError('The likelihood needs independent rows. Use method="asymptotic".')
+    if fit.robust is None and not dependent and method in ("asymptotic", "likelihood", "bic"):
+        return classical_test(fit, len(x), method, alpha)
+    return rank.test_rank(_problem_of(fit, x, response), method, alpha, **options)
+
+
+def test_predictors(
+    fit: classical.SIRFit,
+    x: Floats,
+    response: Response,
+    columns: Ints,
+    scheme: Scheme | None = None,
+) -> tuple[float, float, float]:
+    """Test that `columns` are in no direction: Cook's (2004) marginal coordinate test.
+
+    What the other predictors leave of these columns should be unrelated to y. The statistic is
+    a weighted sum of χ² variables, matched to one by its first two moments.
+
+    Returns
+    -------
+    statistic, df, pvalue : float
+        `df` is that of the matching χ².
+    """
+    problem = _problem_of(fit, x, response)
+    z, r, m = problem.z, problem.r, len(columns)
+    # Weights fitted to a direction would lean toward whatever chance had put into it.
+    weights = problem.null(0).shares
+    others = np.delete(z[r:], columns, axis=0)
+    stacked = np.vstack([others, z[r + columns]])
+    tested = geometry.apply(geometry.whitening(stacked, weights)[len(others) :], stacked)
+    contrasts = geometry.apply(geometry.whitening(z[:r], weights), z[:r])
+    stacked = np.vstack([others, contrasts])
+    effects = geometry.least_squares(geometry.moments_of(stacked, weights), len(others))
+    contrasts -= geometry.apply(effects, others)
+    tested *= weights
+    size = 1 / float(weights @ weights)
+    statistic = size * float(((tested @ contrasts.T) ** 2).sum())
+
+    if scheme is not None and scheme.dependent:
+        mean, variance = rank.clustered_moments(tested * size**0.5, contrasts, scheme)
+    else:
+        if fit.robust is None:
+            spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
+        else:
+            spread = size * np.einsum("ji,ji->i", tested, tested) / m
+            spectrum = np.linalg.eigvalsh((contrasts * spread) @ contrasts.T)
+        mean, variance = m * float(spectrum.sum()), m * float(spectrum @ spectrum)
+    df = mean**2 / variance
+    return statistic, float(df), float(special.chdtrc(df, statistic * mean / variance))
+
+
+def _classical_design(fit: classical.SIRFit, x: Floats, response: Response) -> Floats:
+    return classical.stack_design(x, response, fit.regressors, fit.center, fit.scale)
+
+
+def _rank_problem(setup: tau_sir.Setup) -> rank.RankProblem:
+    return rank.RankProblem.robustly(
+        setup.design, setup.regressors.count, setup.start.astype(float), setup.problem
+    )
+
+
+def _problem_of(fit: classical.SIRFit, x: Floats, response: Response) -> rank.RankProblem:
+    if fit.robust is not None:
+        return _rank_problem(tau_sir.screened_setup(x, response, fit.robust))
+    design = _classical_design(fit, x, response)
+    return rank.RankProblem(z=design, r=fit.regressors.count, weights=np.ones(len(x)))

@@ -1,0 +1,325 @@
+"""Parameters with their errors, intervals and tests, all read from one set of draws."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from robreg import options
+from robreg.data.frames import listing
+from robreg.exceptions import DataError, SizeLimitError
+from robreg.inference.intervals import INTERVALS, Draws
+from robreg.kernels.jit import Floats, Ints
+from robreg.results.constraints import Constraints, read_constraints
+
+if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+
+MOST_COVARIANCE_PARAMETERS = 10_000
+
+
+class Estimates:
+    """The statsmodels interface to a fit's parameters.
+
+    The parameters form one or more equations with the same regressors. Everything but `params`
+    runs the bootstrap on first use, once.
+    """
+
+    use_t = True
+
+    _cache: dict[str, Any]
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The names of the equations: the responses, directions or components."""
+        raise NotImplementedError
+
+    @property
+    def _regressors(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def _terms(self) -> dict[str, list[int]]:
+        return {name: [position] for position, name in enumerate(self._regressors)}
+
+    @property
+    def _estimate(self) -> Floats:
+        """The parameters, (equations, regressors)."""
+        raise NotImplementedError
+
+    @property
+    def _draws(self) -> Draws:
+        raise NotImplementedError
+
+    @property
+    def _interval(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _labelled(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names of `params`. With several equations each starts with its equation's."""
+        if "names" not in self._cache:
+            names, equations = self._regressors, self.equation_names
+            if len(equations) != 1:
+                names = [f"{equation}_{name}" for equation in equations for name in names]
+            self._cache["names"] = _made_unique(names)
+        return list(self._cache["names"])
+
+    def _flat(self, values: Floats) -> Any:
+        if not self._labelled:
+            return np.array(values)
+        cls = pd.Series if values.ndim == 1 else pd.DataFrame
+        return cls(values, index=self.param_names, copy=True)
+
+    @property
+    def params(self) -> Any:
+        """The estimates, in one dimension: equation by equation, any intercept first."""
+        return self._flat(self._estimate.ravel())
+
+    @property
+    def _errors(self) -> Floats:
+        if "errors" not in self._cache:
+            estimate = self._estimate
+            self._cache["errors"] = self._draws.standard_errors() if estimate.size else np.empty(0)
+        return np.asarray(self._cache["errors"])
+
+    @property
+    def _fixed(self) -> Ints:
+        """The flat parameters that a normalisation fixes."""
+        return np.empty(0, dtype=np.int64)
+
+    def _unless_fixed(self, values: Floats) -> Floats:
+        values = values.copy()
+        values[self._fixed] = np.nan
+        return values
+
+    @property
+    def bse(self) -> Any:
+        """The bootstrap standard errors of `params`."""
+        return self._flat(self._unless_fixed(self._errors))
+
+    @property
+    def tvalues(self) -> Any:
+        """`params` over `bse`."""
+        return self._flat(ratio(self._estimate.ravel(), self._errors))
+
+    @property
+    def pvalues(self) -> Any:
+        """Two-sided p-values for zero. One is below alpha when `conf_int` leaves out zero."""
+        return self._flat(self._draws.pvalues(self._interval) if self._errors.size else np.empty(0))
+
+    def conf_int(self, alpha: float = 0.05, *, interval: str | None = None) -> Any:
+        """Return confidence intervals for `params`.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level.
+        interval : {"normal", "percentile", "bca"}, optional
+            Another kind of interval from the same draws. By default the kind that
+            ``bootstrap(interval=...)`` set, with which `pvalues` agree.
+
+        Returns
+        -------
+        DataFrame or ndarray, (parameters, 2)
+        """
+        alpha = options.fraction("alpha", alpha)
+        interval = options.choice("interval", interval or self._interval, INTERVALS)
+        if not self._estimate.size:
+            return self._flat(np.empty((0, 2)))
+        return self._flat(self._unless_fixed(self._draws.conf_int(alpha, interval)))
+
+    def cov_params(self, column: Any = None) -> Any:
+        """Return the bootstrap covariance matrix of `params`.
+
+        Parameters
+        ----------
+        column : name, position, or list of either, optional
+            The parameters wanted. By default all, of which there may be at most 10,000.
+        """
+        size = self._estimate.size
+        positions = np.arange(size) if column is None else self._positions(column)
+        if len(positions) > MOST_COVARIANCE_PARAMETERS:
+            raise SizeLimitError(
+                f"The covariance matrix of {len(positions):,} parameters would take "
+                f"{8 * len(positions) ** 2 / 1e9:.1f} GB; the limit is "
+                f"{MOST_COVARIANCE_PARAMETERS:,} parameters. Use bse, or cov_params(column=[...])."
+            )
+        matrix = self._draws.take(positions).covariance() if size else np.empty((0, 0))
+        if not self._labelled:
+            return matrix
+        names = pd.Index(self.param_names)[positions]
+        return pd.DataFrame(matrix, index=names, columns=names.copy(), copy=False)
+
+    def _positions(self, column: Any) -> Ints:
+        wanted = [column] if np.isscalar(column) else list(column)
+        names = self.param_names
+        places = {name: position for position, name in enumerate(names)}
+        return np.array([locate("column", item, names, places) for item in wanted], dtype=np.int64)
+
+    def _constrained(self, given: Any) -> tuple[Constraints, Draws]:
+        if not self._estimate.size:
+            raise DataError("This fit has no parameters to test. Give n_components to get some.")
+        constraints = read_constraints(given, self.param_names, self._regressors)
+        return constraints, self._draws.take(constraints.positions).across(constraints.matrix)
+
+    def t_test(self, r_matrix: Any) -> ContrastResults:
+        """Test linear constraints on `params`, one at a time.
+
+        Parameters
+        ----------
+        r_matrix : str, list of str, array or (array, values)
+            As ``"x1 = x2, fat_x3 = 0.5"``, or a matrix R for ``R @ params = 0``. With several
+            equations, a constraint in the regressors' plain names is applied to each.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
+        from robreg.results.contrasts import TTest
+
+        return TTest(*self._constrained(r_matrix), self._interval)
+
+    def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> ContrastResults:
+        """Test linear constraints on `params` jointly, by an F statistic.
+
+        Parameters
+        ----------
+        r_matrix : str, list of str, array or (array, values)
+            As for `t_test`.
+        scalar : bool
+            Taken as in statsmodels. The statistic is always a scalar.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
+        from robreg.results.contrasts import FTest
+
+        constraints, draws = self._constrained(r_matrix)
+        return FTest(draws, constraints.values, ", ".join(constraints.names))
+
+    f_test = wald_test
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] = (),
+        combine_terms: Sequence[str] = (),
+        *,
+        scalar: bool = True,
+    ) -> WaldTestResults:
+        """Test each term: that all its coefficients are zero, in all equations.
+
+        Parameters
+        ----------
+        skip_single : bool
+            Leave out the terms that have one column.
+        extra_constraints : list of (name, constraints)
+            Further rows, each as for `wald_test`.
+        combine_terms : list of str
+            Further rows, each for all the terms that contain this text.
+        scalar : bool
+            Taken as in statsmodels. The statistics are always scalars.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.WaldTestResults
+        """
+        from robreg.results.contrasts import terms_table
+
+        equations, width = self._estimate.shape
+        if not equations:
+            raise DataError("This fit has no parameters to test. Give n_components to get some.")
+        terms = self._terms
+        tested = {name: at for name, at in terms.items() if len(at) > 1 or not skip_single}
+        for text in combine_terms:
+            tested[text] = [at for name, columns in terms.items() if text in name for at in columns]
+            if not tested[text]:
+                raise ValueError(
+                    f"No term contains {text!r}. The terms are {listing(list(terms))}."
+                )
+        draws, squares = self._draws, np.asarray(self.tvalues) ** 2
+        rows = {}
+        for name, columns in tested.items():
+            if equations == len(columns) == 1:
+                rows[name] = (squares[columns[0]], int(self._errors[columns[0]] > 0))
+            else:
+                positions = np.add.outer(width * np.arange(equations), columns).ravel()
+                rows[name] = draws.take(positions).wald()[:2]
+        for name, given in extra_constraints:
+            constraints, combined = self._constrained(given)
+            rows[name] = combined.wald(constraints.values)[:2]
+        return terms_table(rows, draws.df)
+
+    def _coefficients(self, alpha: float, positions: Ints | None = None) -> pd.DataFrame:
+        """Return the table of some flat parameters, or of all."""
+        estimate = self._estimate.ravel()
+        chosen = np.arange(len(estimate)) if positions is None else positions
+        draws = self._draws if positions is None else self._draws.take(positions)
+        errors = draws.standard_errors()
+        table = np.column_stack(
+            [
+                estimate[chosen],
+                errors,
+                ratio(estimate[chosen], errors),
+                draws.pvalues(self._interval),
+                draws.conf_int(alpha, self._interval),
+            ]
+        )
+        table[np.isin(chosen, self._fixed), 1:] = np.nan
+        headings = ["coef", "std err", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        return pd.DataFrame(table, columns=headings)
+
+    def _interval_table(self, alpha: float, positions: Ints) -> pd.DataFrame:
+        """Return the table of parameters for which a test of zero means nothing."""
+        table = self._coefficients(alpha, positions).drop(columns=["t", "P>|t|"])
+        return table.rename(columns={"coef": "estimate"})
+
+    # stargazer finds a fit's translator through __class__. Registering it here needs no import
+    # of stargazer, and works whichever of the two libraries was imported first.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        from robreg.report.exporters import register_with_stargazer
+
+        register_with_stargazer(Estimates)
+        return type(self)
+
+
+def ratio(estimate: Floats, errors: Floats) -> Floats:
+    """Return t statistics, with NaN for what does not vary between replicates."""
+    return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
+
+
+def locate(
+    argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
+) -> int:
+    """Return the position of a name. An integer that is no name is a position."""
+    places = places or {name: position for position, name in enumerate(names)}
+    if str(item) in places:
+        return places[str(item)]
+    if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
+        return int(item) % len(names)
+    raise ValueError(
+        f"{argument} must be one of {listing(names)}; got {item!r}."
+        f"{options.suggestion(item, names)}"
+    )
+
+
+def _made_unique(names: list[str]) -> list[str]:
+    if len(set(names)) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique

@@ -1,0 +1,249 @@
+"""What all models share: taking in data, and describing it."""
+
+from __future__ import annotations
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from robreg import options
+from robreg.data import sample
+from robreg.data.sample import Needs, Sample
+from robreg.estimators.core.records import per_row
+from robreg.exceptions import DataError
+from robreg.kernels.jit import Floats, Ints
+from robreg.saving import archive, codec
+
+_Model = TypeVar("_Model", bound="Model")
+
+DEFAULT_REPS = 999
+
+_MISSING = ("raise", "drop")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How a fit is to be resampled, when that is first needed."""
+
+    seed: int
+    groups: Ints | None = per_row()
+    clustered: bool = False
+    block_length: int | None = None
+    reps: int = DEFAULT_REPS
+    interval: str = "normal"
+
+    def generator(self, purpose: int = 0) -> np.random.Generator:
+        """Return a fresh generator: the fit's by default, and an independent one otherwise."""
+        return np.random.default_rng([self.seed, purpose] if purpose else self.seed)
+
+
+class Model:
+    """The base of the models.
+
+    Attributes
+    ----------
+    data : namespace
+        On ``results.model`` only. Holds ``param_names``, where statsmodels' tools look for it.
+    """
+
+    _needs: ClassVar[Needs]
+    _results: ClassVar[Any]
+    _by_name: ClassVar[dict[str, type[Model]]] = {}
+
+    _sample: Sample
+    data: SimpleNamespace
+
+    def __init_subclass__(cls) -> None:
+        if "_needs" in vars(cls):
+            Model._by_name[cls._needs.name] = cls
+
+    @classmethod
+    def from_formula(
+        cls: type[_Model],
+        formula: str,
+        data: Any,
+        *,
+        missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
+    ) -> _Model:
+        """Create the model from a formula and a table.
+
+        Parameters
+        ----------
+        formula : str
+            As ``"np.log(y) ~ x1 + C(g)"``, ``"y1 + y2 ~ ."`` or, for a model with no response,
+            ``"~ x1 + x2"``. A name that is a number or holds spaces goes in backticks.
+        data : DataFrame
+            From pandas, polars or Arrow, or a dict of columns.
+        missing : {"drop", "raise"}
+            What to do with rows in which a variable of the formula is missing.
+        context : mapping, optional
+            The functions and constants that the formula may use. By default, the caller's.
+        """
+        options.choice("missing", missing, _MISSING)
+        if context is None:
+            caller = sys._getframe(1)
+            context = ChainMap(dict(caller.f_locals), caller.f_globals)
+        return cls._of(sample.from_formula(cls._needs, formula, data, context, missing))
+
+    @classmethod
+    def _of(cls: type[_Model], rows: Sample) -> _Model:
+        model = cls.__new__(cls)
+        model._sample = rows
+        return model
+
+    def _take(self, endog: Any, exog: Any, missing: str) -> None:
+        if isinstance(endog if self._needs.response else exog, str):
+            raise DataError(f"For a formula, call {self._needs.name}.from_formula(formula, data).")
+        options.choice("missing", missing, _MISSING)
+        self._sample = sample.from_tables(self._needs, endog, exog, missing)
+
+    @property
+    def _rows(self) -> Sample:
+        """The sample, which must still have its rows."""
+        if self._sample.x is None:
+            raise DataError(
+                "This needs the training rows, which remove_data() has taken away. Ask for it "
+                "before removing them, or fit again."
+            )
+        return self._sample
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._sample.nobs
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out because a value was missing."""
+        return self._sample.dropped
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, if the model was made from one."""
+        return self._sample.formula
+
+    @property
+    def exog(self) -> Floats:
+        """The predictors as numbers, (n, p), with no constant column. Read-only."""
+        return _read_only(self._rows.x)
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the columns of `exog`."""
+        return self._sample.exog.names
+
+    @property
+    def exog_labels(self) -> pd.Index:
+        """The labels of the columns of `exog`. Numbers, such as wavelengths, stay numbers."""
+        return self._sample.exog.index.copy()
+
+    @property
+    def row_labels(self) -> pd.Index:
+        """The labels of the rows used. For arrays, their positions in the input."""
+        return self._rows.row_labels
+
+    def _plan(self, rng: options.Seed, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> Plan:
+        options.choice("cov_type", cov_type, ("bootstrap", "cluster"))
+        seed = options.seed(rng)
+        if cov_type == "bootstrap":
+            if cov_kwds:
+                raise ValueError("cov_kwds goes with cov_type='cluster'. Pass that too.")
+            return Plan(seed=seed, groups=None)
+        if not isinstance(cov_kwds, Mapping) or list(cov_kwds) != ["groups"]:
+            raise ValueError(
+                "cov_type='cluster' needs cov_kwds={'groups': labels or a column's name}, and "
+                "no other key."
+            )
+        return Plan(seed=seed, groups=self._rows.clusters(cov_kwds["groups"]), clustered=True)
+
+    def _state(self) -> archive.State:
+        return {
+            "version": archive.FORMAT_VERSION,
+            "model": self._needs.name,
+            "sample": codec.encode(self._sample.for_saving()),
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (self._state(),)
+
+    def __repr__(self) -> str:
+        described = self.formula or f"{self._sample.exog.width} columns"
+        return f"<{type(self).__name__}: {described}, {self.nobs} rows>"
+
+
+class TableModel(Model):
+    """The base of the models that have no response."""
+
+    def __init__(self, data: Any, missing: str = "raise") -> None:
+        self._take(None, data, missing)
+
+
+class SupervisedModel(Model):
+    """The base of the models that have a response."""
+
+    def __init__(self, endog: Any, exog: Any, missing: str = "raise") -> None:
+        self._take(endog, exog, missing)
+
+    @property
+    def endog(self) -> Floats:
+        """The response, (n,), or the responses, (n, q). Classes are codes. Read-only."""
+        y = self._rows.y
+        return _read_only(y[:, 0] if y.shape[1] == 1 else y)
+
+    @property
+    def endog_names(self) -> str | list[str]:
+        """The name of the response, or a list if there are several."""
+        names = self._sample.endog.names
+        return names[0] if len(names) == 1 else names
+
+    @property
+    def classes(self) -> pd.Index | None:
+        """The levels of a categorical response, in the order of their codes; else None."""
+        return self._sample.classes
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def restore(saved: archive.State, context: Mapping[str, Any] | None = None) -> Any:
+    """Rebuild a model or its results from plain state. Pickles call this, so it never moves."""
+    saved = archive.upgrade(saved)
+    if saved["model"] not in Model._by_name:
+        raise DataError(f"This robreg has no model {saved['model']!r}. Upgrade robreg to load it.")
+    rows = codec.decode(saved["sample"], Sample)
+    if context:
+        rows = rows.with_context(context.get)
+    model = Model._by_name[saved["model"]]._of(rows)
+    return model._results._from_state(model, saved) if "fit" in saved else model
+
+
+restore.__module__ = "robreg"
+
+
+def load(file: archive.File, context: Mapping[str, Any] | None = None) -> Any:
+    """Load results that ``save`` wrote.
+
+    A formula is code, so load only files that you trust.
+
+    Parameters
+    ----------
+    file : path or binary file
+    context : mapping, optional
+        By name, functions of your own that the formula uses and that could not be saved.
+
+    Returns
+    -------
+    Results
+        Of the class that was saved.
+    """
+    return restore(archive.read(file), context)

@@ -1,0 +1,220 @@
+"""What the results of robust fits say about rows, old and new."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robreg import plots
+from robreg.data.design import Rows
+from robreg.data.frames import Frame, as_table, check_same_rows, listing, own_index
+from robreg.estimators.core.records import Screening
+from robreg.exceptions import DataError, ExactFitWarning
+from robreg.kernels.jit import Flags, Floats
+from robreg.results.base import Facts, Results
+
+_MOST_TERMS_SHOWN = 8
+_MOST_PLANES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Hyperplanes:
+    """An exact fit: most rows satisfy ``normals @ row == offsets``.
+
+    Attributes
+    ----------
+    normals : DataFrame or ndarray, (r, columns)
+        Of unit length. In a regression the predictors come first, then the responses.
+    offsets : ndarray, (r,)
+    rows : Series or ndarray of bool, (n,)
+        Which rows lie on all the hyperplanes. None after ``remove_data``.
+    """
+
+    normals: Any
+    offsets: Floats
+    rows: Any
+
+
+class ScreenedResults(Results):
+    """Results that, if the fit is robust, say which rows are outliers."""
+
+    plot_outlier_map = plots.outlier_map
+    plot_distances = plots.distances
+
+    @property
+    def _robust(self) -> bool:
+        return self._fit.screening is not None
+
+    @property
+    def _screening(self) -> Screening:
+        if not self._robust:
+            name = self._model._needs.name
+            twin = "TauSIR" if name == "SIR" else "RSIMPLS"
+            raise AttributeError(
+                f"{name} is not robust and does not look for outliers. {twin} does."
+            )
+        return self._fit.screening
+
+    @property
+    def _training(self) -> Screening:
+        screening, _ = self._screening, self._rows
+        return screening
+
+    @property
+    def outliers(self) -> Any:
+        """Whether each row is an outlier, (n,)."""
+        return self._by_row(self._training.outliers, "outlier")
+
+    @property
+    def n_outliers(self) -> int:
+        """The number of outliers."""
+        if self._memo.n_outliers is None:
+            self._memo.n_outliers = int(self._training.outliers.sum())
+        return self._memo.n_outliers
+
+    @property
+    def weights(self) -> Any:
+        """Each row's weight in the fit, from 0 to 1, (n,)."""
+        return self._by_row(self._training.weights, "weight")
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """Each row's distances from the fit: a column for each of the `cutoffs`."""
+        distances = self._training.diagnostics
+        return pd.DataFrame(distances, index=self._rows.row_labels, copy=True)
+
+    @property
+    def cutoffs(self) -> dict[str, float]:
+        """The limit of each diagnostic, fixed when the model was fitted."""
+        return {name: float(limit) for name, limit in self._screening.cutoffs.items()}
+
+    def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
+        """Judge new rows by the cutoffs of the fit.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p)
+            If it has the response's columns, they are used.
+        endog : array_like, (m,) or (m, q), optional
+            The responses. Without them, the diagnostics that need them are left out.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `diagnostics`, and ``outlier``. A row with a missing predictor has
+            NaN distances and is not flagged.
+        """
+        screening = self._screening
+        rows = self._sample.exog.read(exog, "the new data")
+        responses = self._responses(exog, endog, rows)
+        if responses is not None and responses.complete is None and rows.complete is None:
+            found = self._diagnose(rows.values, responses.values)
+            return pd.DataFrame(found | {"outlier": screening.flag(found)}, index=rows.index)
+
+        alone = self._diagnose(rows.values, None)
+        found = {name: rows.restore(values) for name, values in alone.items()}
+        flags = screening.flag(alone) if alone else np.zeros(len(rows.values), dtype=bool)
+        flags = rows.restore(flags, False)
+        if responses is not None:
+            has_x, has_y = _complete(rows), _complete(responses)
+            both = has_x & has_y
+            fuller = self._diagnose(rows.values[has_y[has_x]], responses.values[has_x[has_y]])
+            found = {name: found.get(name, np.full(len(both), np.nan)) for name in fuller}
+            for name, values in fuller.items():
+                found[name][both] = values
+            flags[both] = screening.flag(fuller)
+        return pd.DataFrame(found | {"outlier": flags}, index=rows.index)
+
+    def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
+        return dict(self._fit.diagnose(x, y))
+
+    def _responses(self, exog: Any, endog: Any, rows: Rows) -> Rows | None:
+        design = self._sample.endog
+        if endog is not None:
+            if not design.width:
+                raise DataError(f"{self._model._needs.name} has no response. Leave out endog.")
+            if design.transforms and np.ndim(endog) < 2 and not isinstance(endog, Mapping):
+                raise DataError(
+                    f"The formula transforms the response, so endog could be before or after "
+                    f"that. Put the columns {listing(design.sources)} in the new data instead."
+                )
+            responses = design.read(endog, "endog")
+            check_same_rows(("endog", _labels(endog, responses)), ("exog", _labels(exog, rows)))
+            return responses
+        if rows.index is None or not design.by_name:
+            return None
+        table = as_table(exog, "the new data")
+        if isinstance(table, pd.Series):
+            table = table.to_frame().T
+        frame = Frame(table, "the new data")
+        own = set(map(str, design.sources)) - set(map(str, self._sample.exog.sources))
+        # If only some responses are there, reading them says which are not.
+        return design.read(table, "the new data") if any(name in frame for name in own) else None
+
+    @property
+    def exact_fit(self) -> Hyperplanes | None:
+        """The hyperplanes on which most rows lie exactly, or None if there are none."""
+        exact = self._fit.exact_fit
+        if exact is None:
+            return None
+        normals = self._label(exact.normals, pd.RangeIndex(len(exact.normals)), self._plane_names)
+        rows = None if exact.rows is None else self._by_row(exact.rows, "on_hyperplane")
+        return Hyperplanes(normals, exact.offsets.copy(), rows)
+
+    @property
+    def _plane_names(self) -> list[str]:
+        names = self._sample.exog.names + self._sample.endog.names
+        return names[: self._fit.exact_fit.normals.shape[1]]
+
+    def _exact_fit_note(self) -> str:
+        exact, names = self._fit.exact_fit, self._plane_names
+        if self._memo.n_exact is None:
+            self._memo.n_exact = int(exact.rows.sum())
+        planes = zip(exact.normals[:_MOST_PLANES_SHOWN], exact.offsets, strict=False)
+        equations = [_equation(normal, offset, names) for normal, offset in planes]
+        hidden = len(exact.offsets) - len(equations)
+        where = "; ".join(equations) + (f"; and {hidden} more" if hidden else "")
+        return (
+            f"Exact fit: {self._memo.n_exact} of {self.nobs} rows "
+            f"{f'satisfy {where}' if where else 'lie exactly in the fitted subspace'}. "
+            "See exact_fit."
+        )
+
+    def _announced(self) -> Any:
+        """Return these results, with a warning if the fit is exact."""
+        if self._fit.exact_fit is not None:
+            warnings.warn(self._exact_fit_note(), ExactFitWarning, stacklevel=4)
+        return self
+
+    def _facts(self) -> Facts:
+        if not self._robust:
+            return []
+        return [("Outliers", f"{self.n_outliers} ({self.n_outliers / self.nobs:.1%})")]
+
+    def _notes(self) -> list[str]:
+        return [] if self._fit.exact_fit is None else [self._exact_fit_note()]
+
+
+def _complete(rows: Rows) -> Flags:
+    return np.ones(len(rows.values), dtype=bool) if rows.complete is None else rows.complete
+
+
+def _labels(given: Any, rows: Rows) -> Any:
+    """Return something as long as the rows, with their index if the caller gave them one."""
+    complete = _complete(rows)
+    return complete if own_index(given) is None else pd.Series(complete, index=rows.index)
+
+
+def _equation(normal: Floats, offset: float, names: list[str]) -> str:
+    used = np.flatnonzero(np.abs(normal) > 1e-12 * np.abs(normal).max())
+    unit = normal[used[-1]]
+    terms = [
+        f"{normal[at] / unit:.4g}*{names[at]}".removeprefix("1*") for at in used[:_MOST_TERMS_SHOWN]
+    ]
+    left = " + ".join(terms + ["..."] * (len(used) > len(terms))).replace("+ -", "- ")
+    return f"{left} = {offset / unit + 0.0:.4g}"

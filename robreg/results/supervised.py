@@ -1,0 +1,182 @@
+"""What the results of models with a response share, and the view of one equation."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from robreg import plots
+from robreg.inference.intervals import Draws
+from robreg.kernels.jit import Floats, Ints
+from robreg.results.base import Facts, for_rows
+from robreg.results.estimates import Estimates, locate
+from robreg.results.screened import ScreenedResults
+
+if TYPE_CHECKING:
+    from robreg.report.tables import Summary
+    from robreg.results.summary import Summary2
+
+
+class SupervisedResults(ScreenedResults):
+    """The results of a model with a response."""
+
+    plot_coefficients = plots.coefficients
+    plot_predictions = plots.predictions
+
+    @property
+    def _regressors(self) -> list[str]:
+        return ["Intercept"] * self._leading + self._sample.exog.names
+
+    @property
+    def _terms(self) -> dict[str, list[int]]:
+        terms, shift = self._sample.exog.terms, self._leading
+        shifted = {name: [at + shift for at in columns] for name, columns in terms.items()}
+        return {"Intercept": [0]} | shifted if shift else shifted
+
+    @property
+    def df_model(self) -> int:
+        """The number of predictors or, for PLS, of components."""
+        return self._sample.exog.width
+
+    @property
+    def df_resid(self) -> int:
+        """The rows that are not outliers, less `df_model`, less one."""
+        return self.nobs - (self.n_outliers if self._robust else 0) - self.df_model - 1
+
+    def equation(self, name: str | int) -> Equation:
+        """Return the results for one response or direction, given its name or position."""
+        return Equation(self, locate("equation", name, self.equation_names))
+
+    def _component_facts(self) -> Facts:
+        choice = self._memo.choice
+        how = "given" if choice is None else f"chosen by {choice.method}"
+        return [("Components (K)", f"{self._fit.n_components}, {how}")]
+
+
+class Equation(Estimates):
+    """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
+
+    def __init__(self, results: SupervisedResults, position: int) -> None:
+        self._results = results
+        self._position = position
+        self._cache = {}
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The equation's name, in a list."""
+        return [self._results.equation_names[self._position]]
+
+    @property
+    def _regressors(self) -> list[str]:
+        return self._results._regressors
+
+    @property
+    def _terms(self) -> dict[str, list[int]]:
+        return self._results._terms
+
+    @property
+    def _estimate(self) -> Floats:
+        return self._results._estimate[self._position, None]
+
+    @property
+    def _draws(self) -> Draws:
+        return self._results._draws.equation(self._position)
+
+    @property
+    def _fixed(self) -> Ints:
+        equations, columns = np.divmod(self._results._fixed, self._estimate.size)
+        return np.asarray(columns[equations == self._position])
+
+    @property
+    def _interval(self) -> str:
+        return self._results._interval
+
+    @property
+    def _labelled(self) -> bool:
+        return self._results._labelled
+
+    @property
+    def model(self) -> Any:
+        """The model, as if this were its only equation."""
+        results = self._results
+        model = results._model_naming(self.param_names)
+        if results._leading:
+            model._sample = model._sample.with_response(self._position)
+        return model
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._results.nobs
+
+    @property
+    def df_model(self) -> int:
+        """As in the whole fit."""
+        return self._results.df_model
+
+    @property
+    def df_resid(self) -> int:
+        """As in the whole fit."""
+        return self._results.df_resid
+
+    @property
+    def cov_type(self) -> str:
+        """As in the whole fit."""
+        return self._results.cov_type
+
+    @property
+    def _linear(self) -> Any:
+        if not self._results._leading:
+            raise AttributeError("A direction has no fitted values of its own; see transform().")
+        return self._results
+
+    @property
+    def rsquared(self) -> float:
+        """The response's R², over the rows that are not outliers."""
+        return float(self._linear._rsquared[self._position])
+
+    @property
+    def scale(self) -> float:
+        """The response's residual variance."""
+        return float(self._linear._fit.residual_cov[self._position, self._position])
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The response's fitted values, (n,)."""
+        return self.predict()
+
+    @property
+    def resid(self) -> Any:
+        """The response's residuals, (n,)."""
+        residuals = self._linear._residuals[:, self._position]
+        return self._results._by_row(residuals, self.equation_names[0])
+
+    def predict(self, exog: Any = None) -> Any:
+        """Predict this response for new rows, or for the training rows, (m,)."""
+        rows = self._linear._read(exog)
+        predicted = self._linear._predict(rows.values)[:, self._position]
+        return for_rows(rows, predicted, self.equation_names[0])
+
+    def get_prediction(self, exog: Any = None) -> Any:
+        """Predict this response with intervals; see the whole fit's ``get_prediction``."""
+        return self._linear._prediction(exog, self._position)
+
+    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
+        """Summarise the fit, with this equation's coefficients only."""
+        from robreg.results.summary import summarise
+
+        return summarise(self._results, alpha, top, [self._position])
+
+    def summary2(self, alpha: float = 0.05) -> Summary2:
+        """Summarise the fit in DataFrames, with this equation's coefficients only."""
+        from robreg.results.summary import Summary2
+
+        return Summary2(self._results, alpha, [self._position], self.param_names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("equation", self.equation_names[0]), (self._results,)
+
+    def __repr__(self) -> str:
+        return f"<Equation {self.equation_names[0]!r} of {repr(self._results)[1:]}"
