@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from robreg.estimators.core.row_space import Cloud, Span, canonical_order, locate, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import Cloud, Span, find_cloud, span_of
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit, extract
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
@@ -69,7 +70,7 @@ def kept_rows(
 
     Refits that are to `standardise` need the columns themselves, however many.
     """
-    cloud = locate(x, fit.scale)
+    cloud = find_cloud(x, fit.scale)
     order, ranks = canonical_order(cloud.lengths, x, y)
     if fit.screening is not None:
         kept = fit.screening.weights > 0

@@ -103,7 +103,7 @@ class Scheme:
 
 
 @dataclass(frozen=True)
-class Design:
+class Leverage:
     """A weighted regression whose coefficients behave like an equation's parameters.
 
     Attributes
@@ -140,7 +140,7 @@ class Refit:
     basis : ndarray, (r, m), optional
         If given, estimates are coordinates, and an equation's parameters are
         ``coordinates @ basis``.
-    design : Design, optional
+    design : Leverage, optional
         If given, the draws are corrected for its leverage.
     """
 
@@ -150,7 +150,7 @@ class Refit:
     cells: int
     df_resid: float
     basis: Floats | None = None
-    design: Design | None = None
+    design: Leverage | None = None
 
 
 def bootstrap(
@@ -223,7 +223,7 @@ def _play_down(
 
 
 def _variance_ratios(
-    design: Design, scheme: Scheme, rng: np.random.Generator, numbers: range
+    design: Leverage, scheme: Scheme, rng: np.random.Generator, numbers: range
 ) -> Floats:
     """Return draws whose mean is the bootstrap's variance over the true one, for least squares.
 

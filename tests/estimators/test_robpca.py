@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 from robreg.estimators.core.principal_axes import Decomposer
-from robreg.estimators.core.row_space import canonical_order, locate, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import find_cloud, span_of
 from robreg.estimators.covariance.outlyingness import location_and_scale, outlyingness
 from robreg.estimators.pca.robpca import fit_robpca
 from tests import pls_designs as designs
@@ -117,7 +118,7 @@ def test_coordinates_of_wide_rows_lose_nothing_beside_a_huge_row():
     x = np.random.default_rng(10).standard_normal((30, 15_000))
     x[3] *= 1e5
     x[7] = x[8]
-    cloud, rows = locate(x), np.arange(30)
+    cloud, rows = find_cloud(x), np.arange(30)
     span = span_of(cloud, x, rows)
     lengths = cloud.lengths[:, None]
     assert_allclose(

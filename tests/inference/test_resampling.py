@@ -11,7 +11,7 @@ from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.exceptions import ResamplingError
 from robreg.inference.intervals import INTERVALS
 from robreg.inference.refits.sir import refit_sir
-from robreg.inference.resampling import Design, Refit, Scheme, bootstrap
+from robreg.inference.resampling import Leverage, Refit, Scheme, bootstrap
 from tests.designs import index_model
 
 
@@ -20,7 +20,7 @@ def weighted_least_squares(x, y, weights):
 
 
 def design_of(x):
-    return Design(x.T[1:].copy(), np.ones(len(x)), np.zeros(x.shape[1] - 1))
+    return Leverage(x.T[1:].copy(), np.ones(len(x)), np.zeros(x.shape[1] - 1))
 
 
 def draws_of(x, y, scheme=None, reps=1999, seed=0, **options):

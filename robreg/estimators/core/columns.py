@@ -8,7 +8,6 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.records import ExactFit
-from robreg.exceptions import ColumnError
 from robreg.kernels import order
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -139,32 +138,6 @@ def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
         tied=tied,
         discrete=discrete,
         dependent=dependent,
-    )
-
-
-def require_independent(z: Floats, weights: Floats | Flags, positions: Ints | None = None) -> None:
-    """Raise a `ColumnError` if a standardised column, a row of `z`, is redundant."""
-    require_full_rank(geometry.moments_of(z, weights), positions)
-
-
-def require_full_rank(moments: Floats, positions: Ints | None = None) -> None:
-    """Do as `require_independent`, given the moments. `positions` are the columns' numbers."""
-    dependent, equations = geometry.relations(moments)
-    if not len(dependent):
-        return
-    if positions is None:
-        positions = np.arange(len(moments) - 1)
-    involved = np.abs(equations[:, 1:]) > 1e-6
-    alone = involved.sum(axis=1) == 1
-    if alone.any():
-        raise ColumnError(
-            "Constant columns carry no information for this model: {columns}. Remove them.",
-            np.sort(positions[dependent[alone]]),
-        )
-    raise ColumnError(
-        "These columns are collinear, each a linear combination of the others: {columns}. "
-        "Remove one of them, or use SIMPLS, RSIMPLS or ROBPCA, which accept that.",
-        np.sort(positions[involved[0]]),
     )
 
 

@@ -99,21 +99,6 @@ def not_gross(z: Floats, at_least: int) -> Flags:
     return size <= GROSS * max(np.partition(size, rank)[rank], 1.0)
 
 
-def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
-    """Return the positions of the usable observations, or of about `size` if there are many.
-
-    Neither the choice nor its order depends on the order of the rows or on the coordinates,
-    so random starts drawn from it leave a fit affine equivariant.
-    """
-    key = squared_distances(z, whitening(z, usable))
-    key += np.sin(np.arange(1.0, len(z) + 1)) * 1e-9 @ z  # parts the ties of symmetric designs
-    positions = np.flatnonzero(usable)
-    order = positions[np.argsort(key[positions])]
-    if len(order) <= 1.5 * size:
-        return order
-    return order[evenly(len(order), size)]
-
-
 def evenly(n: int, size: int) -> Ints:
     """Return at most `size` positions spread evenly over `n`."""
     return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
@@ -137,7 +122,7 @@ def restore_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hyperplanes:
+class Equations:
     """Linear equations that a set of observations satisfies exactly.
 
     Attributes
@@ -154,7 +139,7 @@ class Hyperplanes:
     tolerance: Floats
 
     @classmethod
-    def through(cls, z: Floats, weights: Floats | Flags, start: int = 0) -> Hyperplanes | None:
+    def through(cls, z: Floats, weights: Floats | Flags, start: int = 0) -> Equations | None:
         """Find the equations that hold, where weights are positive, for variables from `start`."""
         variables, equations = relations(moments_of(z, weights))
         wanted = variables >= start

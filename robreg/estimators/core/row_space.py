@@ -1,4 +1,4 @@
-"""Rows as PLS and ROBPCA work on them: centred, bounded, in a fixed order, in few coordinates.
+"""Rows as PLS and ROBPCA work on them: centred, bounded, and in few coordinates.
 
 Nothing here depends on the order of the rows or on a rotation of the columns.
 """
@@ -36,6 +36,11 @@ def project(
     )
     projection.project(x, _ONE_MODEL, center, rotations, loadings, metric.copy(), scores, distances)
     return scores, distances
+
+
+def lengths_of(rows: Floats) -> Floats:
+    """Return the Euclidean length of each row."""
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
 
 
 def middle(values: Floats) -> float:
@@ -78,7 +83,7 @@ class Cloud:
             yield slice(first, first + width), self.gather(x, rows, first, min(width, p - first))
 
 
-def locate(x: Floats, scale: Floats | None = None) -> Cloud:
+def find_cloud(x: Floats, scale: Floats | None = None) -> Cloud:
     """Find the centre and spread of the rows of `x`, (n, p), with columns divided by `scale`."""
     p = x.shape[1]
     metric = np.ones(p) if scale is None else 1 / scale
@@ -101,37 +106,6 @@ def locate(x: Floats, scale: Floats | None = None) -> Cloud:
     if spread > projection.FARTHEST / REACH**2:
         raise DataError("The values are too large to square (about 1e108 or more). Rescale them.")
     return Cloud(center=center, factor=metric / spread, spread=spread, lengths=lengths / spread)
-
-
-def canonical_order(key: Floats, *tables: Floats) -> tuple[Ints, Ints]:
-    """Order rows by a positive `key`, (n,), parting its ties by their values in `tables`.
-
-    Returns
-    -------
-    order : ndarray of int, (n,)
-    ranks : ndarray of int, (n,)
-        0, 1, 2, ... along that order, equal for identical rows.
-    """
-    order = np.argsort(key)
-    ordered = key[order]
-    fresh = np.concatenate([[True], np.diff(ordered) > 1e-12 * ordered[1:]])
-    tied = np.flatnonzero(~fresh | np.append(~fresh[1:], False))
-    if len(tied):
-        rows = order[tied]
-        marks = [_fingerprint(table, rows) for table in tables]
-        within = np.lexsort([*marks, np.cumsum(fresh)[tied]])
-        order[tied] = rows[within]
-        for mark in marks:
-            fresh[tied[1:]] |= np.diff(mark[within]) != 0
-    return order, np.cumsum(fresh) - 1
-
-
-def _fingerprint(table: Floats, rows: Ints) -> Floats:
-    # Unlike BLAS, NumPy's own sum gives identical rows identical bits.
-    values = table[rows]
-    np.clip(values, -projection.FARTHEST, projection.FARTHEST, out=values)
-    values *= np.sin(np.arange(1.0, table.shape[1] + 1))
-    return values.sum(axis=1)
 
 
 @dataclass(frozen=True)

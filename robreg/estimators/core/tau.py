@@ -222,9 +222,9 @@ class Problem:
         outcomes = self._iterate(weights, rank, (ROUGH[0], steps), prior)[1]
         return weights, outcomes[:, 2] == kernels.EXACT
 
-    def hyperplanes(self, weights: Floats) -> geometry.Hyperplanes | None:
+    def hyperplanes(self, weights: Floats) -> geometry.Equations | None:
         """Return the exact equations for responses that hold on the rows with weight."""
-        return geometry.Hyperplanes.through(self.z, weights, self.n_free + self.n_basis)
+        return geometry.Equations.through(self.z, weights, self.n_free + self.n_basis)
 
     def _on_hyperplane(self, weights: Floats) -> Floats:
         if not weights.any():

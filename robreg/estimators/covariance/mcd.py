@@ -8,7 +8,8 @@ from math import log
 import numpy as np
 
 from robreg.estimators.core import geometry
-from robreg.estimators.core.columns import Columns, describe_columns, require_independent
+from robreg.estimators.core.checks import require_independent, require_rows
+from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import (
     LEVEL,
     chi2_quantile,
@@ -17,7 +18,7 @@ from robreg.estimators.core.cutoffs import (
     raw_volume_factor,
     reweighting_limit,
 )
-from robreg.estimators.core.geometry import Hyperplanes
+from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit, Screening, per_row
 from robreg.estimators.covariance.mcd_search import MOST_STARTS, best_subset
 from robreg.exceptions import DataError
@@ -54,7 +55,7 @@ class MCDFit:
     screening: Screening
     columns: Columns
     transform: Floats
-    planes: Hyperplanes | None
+    planes: Equations | None
 
     def diagnose(self, x: Floats, y: None = None) -> dict[str, Floats]:
         """Return the robust distances of new rows, (m, p)."""
@@ -74,14 +75,14 @@ class Concentration:
         Of the h-subset.
     limit : float
         The squared distance, under those moments, up to which rows were kept.
-    planes : Hyperplanes or None
+    planes : Equations or None
     """
 
     members: Floats
     weights: Floats
     moments: Floats
     limit: float
-    planes: Hyperplanes | None
+    planes: Equations | None
 
 
 def subset_size(support: float, n: int, p: int) -> int:
@@ -95,15 +96,6 @@ def subset_size(support: float, n: int, p: int) -> int:
             "For a fraction, give a float from 0.5 to 1.0."
         )
     return int(support)
-
-
-def require_rows(n: int, p: int, what: str, spare: int = 2) -> None:
-    """Raise a `DataError` unless `n` rows exceed `p` columns by `spare`."""
-    if n < p + spare:
-        raise DataError(
-            f"{what} needs at least {p + spare} rows for these {p} columns, and has {n}. For wide "
-            "data use RSIMPLS or SIMPLS (with a response) or ROBPCA (without)."
-        )
 
 
 def fit_mcd(
@@ -174,7 +166,7 @@ def concentrate(
     transform = geometry.factorise(moments)[1][1:]
     rank = int(np.count_nonzero(transform.diagonal(1)))
     planes = None
-    while rank < p and (found := Hyperplanes.through(z, members)) is not None:
+    while rank < p and (found := Equations.through(z, members)) is not None:
         if planes is not None and len(found.variables) <= len(planes.variables):
             break
         # Every subset on the hyperplanes is singular, so choose among them by what is left.
@@ -193,6 +185,6 @@ def concentrate(
     )
 
 
-def _squared_distances(z: Floats, transform: Floats, planes: Hyperplanes | None) -> Floats:
+def _squared_distances(z: Floats, transform: Floats, planes: Equations | None) -> Floats:
     distances = geometry.squared_distances(z, transform)
     return distances if planes is None else np.where(planes.hold(z), distances, np.inf)

@@ -6,7 +6,8 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import reweighting_limit
-from robreg.estimators.outliers.clusters import telling_directions
+from robreg.estimators.core.row_order import canonical_sample
+from robreg.estimators.covariance.projections import telling_directions
 from robreg.kernels import mcd as kernels
 from robreg.kernels.jit import Flags, Floats
 
@@ -40,7 +41,7 @@ def best_subset(
         return np.ones(n)
     if p == 1:
         return _nearest(np.abs(z[0] - univariate_mcd(np.sort(z), h)[0][0]), h)
-    positions = geometry.canonical_sample(z, usable, sample_size(p))
+    positions = canonical_sample(z, usable, sample_size(p))
     m, n_usable = len(positions), int(np.count_nonzero(usable))
     # Tiny samples have many good subsets far apart, and cost little to search.
     starts = int(np.clip(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p, most_starts))

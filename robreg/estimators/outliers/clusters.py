@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import special
-from scipy.linalg import lapack
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import chi2_quantile
-from robreg.kernels.clusters import pursue
+from robreg.estimators.covariance.projections import telling_directions
 from robreg.kernels.jit import Flags, Floats
 
 _SPLIT_STEPS = 2
@@ -23,30 +22,6 @@ _NEAREST_CUT = 2.5
 # Even if y is a step in a normal index, the rows past the step are under 3 from the others.
 _LEAST_END_SEPARATION = 3.0
 _FEWEST_AT_END = 5
-
-
-def telling_directions(
-    white: Floats, hints: Floats | None = None, split_steps: int = 0
-) -> tuple[Floats, Floats]:
-    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
-
-    `hints`, (k, n), are weightings of the observations whose means are tried as well. Returns
-    the directions and the outcomes of `kernels.clusters.pursue`.
-    """
-    n = white.shape[1]
-    length = np.einsum("ji,ji->i", white, white)
-    order = length.argsort()
-    axes = lapack.dsyev((white * length) @ white.T)[1]  # NumPy's wrapper costs as much again
-    starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
-    starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
-    if hints is not None:
-        starts += list(hints @ white.T)
-    # Skewness and kurtosis each vanish at some share of outliers, so follow both.
-    directions = np.array(2 * starts + starts[6:])
-    powers = np.array([3.0] * len(starts) + [4.0] * len(starts) + [0.0] * len(starts[6:]))
-    outcomes = np.empty((len(directions), 2))
-    pursue(white, directions, powers, split_steps, outcomes)
-    return directions, outcomes
 
 
 def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats | None:

@@ -8,15 +8,17 @@ from typing import TypeVar
 import numpy as np
 
 from robreg.estimators.core import geometry
-from robreg.estimators.core.columns import Columns, describe_columns, require_independent
+from robreg.estimators.core.checks import require_independent
+from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import (
     LEVEL,
     consistency,
     predictive_quantile,
     reweighting_limit,
 )
-from robreg.estimators.core.geometry import Hyperplanes
+from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit
+from robreg.estimators.core.row_order import canonical_sample
 from robreg.estimators.covariance import mcd_search
 from robreg.estimators.outliers.clusters import find_cluster, find_end_group
 from robreg.estimators.outliers.derived import derived_columns
@@ -56,7 +58,7 @@ def fit_around_degeneracy(
         except DegenerateError as found:
             z = columns.standardise(x)
             require_independent(z, geometry.not_gross(z, len(x) // 2))
-            if exact_fit is None and (planes := Hyperplanes.through(z, found.rows)):
+            if exact_fit is None and (planes := Equations.through(z, found.rows)):
                 exact_fit = columns.exact_fit(planes.equations, planes.hold(z))
             columns = columns.with_dependent(x, np.flatnonzero(~columns.tied)[found.variables])
 
@@ -115,7 +117,7 @@ def choose_allowing_for_groups(
 
 def _screen(z: Floats, usable: Flags, rng: np.random.Generator, y: Floats | None) -> Flags:
     p = len(z)
-    positions = geometry.canonical_sample(z, usable, mcd_search.sample_size(p))
+    positions = canonical_sample(z, usable, mcd_search.sample_size(p))
     sample, m = z.take(positions, axis=1), len(positions)
     h = min((m + p + 1) // 2, m)
     keep, remaining = usable.copy(), np.ones(m, dtype=bool)
@@ -144,7 +146,7 @@ def _screen(z: Floats, usable: Flags, rng: np.random.Generator, y: Floats | None
         rest = sample.compress(remaining, axis=1)
         members, moments = mcd_search.search(rest, h, _RANDOM_STARTS, rng, thorough=False)
         transform = geometry.factorise(moments[0] / h)[1][1:]
-        if not transform.diagonal(1).all() and (planes := Hyperplanes.through(rest, members[0])):
+        if not transform.diagonal(1).all() and (planes := Equations.through(rest, members[0])):
             raise DegenerateError(planes.variables, usable & planes.hold(z))
         limit = reweighting_limit(rest.shape[1], p, h)
         reweighted = geometry.squared_distances(rest, transform) <= limit

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators.core import geometry
+from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.columns import describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency, predictive_quantile
 from robreg.estimators.core.principal_axes import Axes, Decomposer
 from robreg.estimators.core.records import ExactFit, Screening, per_row
-from robreg.estimators.core.row_space import canonical_order, locate, project, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import find_cloud, lengths_of, project, span_of
 from robreg.estimators.covariance.mcd import concentrate, subset_size
 from robreg.estimators.covariance.outlyingness import location_and_scale, outlyingness
-from robreg.estimators.pls.simpls import lengths_of, require_components
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.linalg import SINGULAR
@@ -122,7 +123,7 @@ def fit_robpca(
     most = min(n - 2, p)
     require_components(n_components or 1, most, x)
     scales = robust_scales(x) if scale else None
-    cloud = locate(x, scales)
+    cloud = find_cloud(x, scales)
     if not cloud.lengths.any():
         raise DataError("All rows are identical, so there are no components to find.")
     order = canonical_order(cloud.lengths, x)[0]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robreg.estimators.core.row_space import middle
-from robreg.estimators.pls.simpls import extract, lengths_of
-from robreg.estimators.pls.working_rows import Sample
+from robreg.estimators.core.row_space import lengths_of, middle
+from robreg.estimators.pls.simpls import extract
+from robreg.estimators.pls.working_rows import WorkingRows
 from robreg.kernels.jit import Flags, Floats
 
 # A row is remote from the x model at this many robust deviations of the log orthogonal
@@ -72,7 +72,7 @@ class Trial:
 class Judge:
     """Runs trials on a sample, and remembers them."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: WorkingRows) -> None:
         self.sample = sample
         count = 10 if len(sample.z) < _MANY_ROWS else 5
         # Copies of a row share a fold, or each would vouch for the other.
@@ -98,7 +98,7 @@ class Judge:
         # The cap denies a bad leverage point the excuse of being hard to predict.
         leverage = np.minimum((1 + score**2) / np.count_nonzero(kept), 1.0)
         adjusted = residuals / np.sqrt(1 + leverage)[:, None]
-        transform = sample.whitening(adjusted[kept])[0]
+        transform = sample.residual_metric(adjusted[kept])[0]
         relative = orthogonal / max(middle(orthogonal[kept]), sample.floor)
         deviation = _MAD * middle(np.abs(np.log(relative[kept].clip(1e-3))))
         return Trial(

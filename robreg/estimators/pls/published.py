@@ -9,7 +9,7 @@ import numpy as np
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.estimators.core.principal_axes import Axes, Decomposer
-from robreg.estimators.core.row_space import Cloud, Span, project, span_of
+from robreg.estimators.core.row_space import Cloud, Span, lengths_of, project, span_of
 from robreg.estimators.covariance.outlyingness import outlyingness
 from robreg.estimators.pca.robpca import central_rows, find_subspace, published_cutoff
 from robreg.estimators.pls.simpls import (
@@ -20,8 +20,7 @@ from robreg.estimators.pls.simpls import (
     Stages,
     assemble,
     extract,
-    lengths_of,
-    whitening,
+    residual_metric,
 )
 from robreg.estimators.pls.tied_columns import no_ties
 from robreg.estimators.pls.working_rows import arrange
@@ -93,7 +92,7 @@ def fit_published(
     else:
         regular = found.regular(z, h / n)
     residuals = _least_squares(scores, target, regular)[1]
-    transform, rank = whitening(residuals[regular], spread)
+    transform, rank = residual_metric(residuals[regular], spread)
     count = regular.sum()
     limit = chi2_quantile(LEVELS[regression], max(rank, 1)) * count / max(count - 1, 1)
     if regression == "mcd":
@@ -128,7 +127,7 @@ def fit_published(
         y_loadings=effects[None, 1:] @ to_y,
     )
     fit = assemble(parts, scales, residual_cov)
-    transform, rank = whitening(residuals, spread)
+    transform, rank = residual_metric(residuals, spread)
     gauge = Gauge.of(parts, scales, no_ties(), to_y.T @ transform / cloud.spread**2)
     stages = Stages(axis_rows=rows[0], scatter_rows=rows[1], h=h, regression=regression)
     cutoffs = {

@@ -13,13 +13,13 @@ from scipy import special
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import chi2_quantile, predictive_quantile
-from robreg.estimators.core.row_space import middle
+from robreg.estimators.core.row_space import lengths_of, middle
 from robreg.estimators.covariance.outlyingness import outlyingness
 from robreg.estimators.outliers.clusters import find_cluster
 from robreg.estimators.pca.robpca import least, predictive_cutoff
 from robreg.estimators.pls.held_out import Judge, Trial
-from robreg.estimators.pls.simpls import extract, lengths_of
-from robreg.estimators.pls.working_rows import Sample
+from robreg.estimators.pls.simpls import extract
+from robreg.estimators.pls.working_rows import WorkingRows
 from robreg.kernels.jit import Flags, Floats
 
 CUT = 4.0
@@ -74,7 +74,7 @@ def limit(cut: float, q: int) -> float:
 
 
 def select(
-    sample: Sample, k: int, h: int, rng: np.random.Generator, start: Flags | None = None
+    sample: WorkingRows, k: int, h: int, rng: np.random.Generator, start: Flags | None = None
 ) -> Selection:
     """Choose the rows for `k` components; from `start`, or else from subsets of `h` rows."""
     search = _Search(Judge(sample), k, h)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.columns import describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, predictive_quantile
 from robreg.estimators.core.records import ExactFit
+from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.pca.robpca import (
     FLAG_LEVEL,
@@ -27,11 +29,9 @@ from robreg.estimators.pls.simpls import (
     PLSFit,
     extract,
     fit_simpls,
-    lengths_of,
-    require_components,
     require_variation,
 )
-from robreg.estimators.pls.working_rows import Table
+from robreg.estimators.pls.working_rows import ArrangedRows
 from robreg.kernels.jit import Flags, Floats, Ints
 
 _CELLS_PER_CHUNK = 1_000_000
@@ -57,13 +57,13 @@ def fit_rsimpls(
     scales = robust_scales(x) if scale else None
     if not refine:
         return _noting_flat_x(fit_published(x, y, responses, k, scales, h, regression, rng))
-    table = Table.of(x, y, responses, scales)
+    table = ArrangedRows.of(x, y, responses, scales)
     verdict = _screen(table, k, h, rng)
     if scales is not None:
         # Judge again under the scales that the fit will use: the kept rows' own.
         variance = _components(x, y, verdict.kept, 0, True).x_variance[0]
         scales = np.where(variance > 0, np.sqrt(variance), scales)
-        table = Table.of(x, y, responses, scales)
+        table = ArrangedRows.of(x, y, responses, scales)
         verdict = _screen(table, k, h, rng, verdict.kept)
     weights = verdict.kept.astype(np.float64)
     transform = np.eye(len(varying))[:, varying] @ verdict.transform / table.y_scale.max()
@@ -105,7 +105,7 @@ class _Verdict:
 
 
 def _screen(
-    table: Table, k: int, h: int, rng: np.random.Generator, start: Flags | None = None
+    table: ArrangedRows, k: int, h: int, rng: np.random.Generator, start: Flags | None = None
 ) -> _Verdict:
     order, places = table.order, table.searched(h)
     n, rows, sample = len(order), order[places], table.sample(places)
@@ -126,12 +126,12 @@ def _screen(
         trial = _trial_of(table, places, found.kept & ~level[rows], further, k)
         kept[order[further]] |= _agreeing(trial, len(further))
 
-    transform, rank = sample.whitening(found.trial.residuals[found.trial.kept])
+    transform, rank = sample.residual_metric(found.trial.residuals[found.trial.kept])
     cutoffs = _cutoffs(found, k, rank, sample.floor, table.cloud.spread)
     return _Verdict(kept=kept, core=core, transform=transform, cutoffs=cutoffs)
 
 
-def _trial_of(table: Table, places: Ints, kept: Flags, further: Ints, k: int) -> Trial:
+def _trial_of(table: ArrangedRows, places: Ints, kept: Flags, further: Ints, k: int) -> Trial:
     """Return the trial of the `kept` rows at `places`, with those at `further` appended."""
     return Judge(table.sample(places, further)).trial(np.pad(kept, (0, len(further))), k)
 

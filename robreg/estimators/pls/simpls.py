@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.records import ExactFit, Screening, per_row
-from robreg.estimators.core.row_space import project
+from robreg.estimators.core.row_space import lengths_of, project
 from robreg.estimators.pls.tied_columns import Ties
-from robreg.exceptions import ColumnError, DataError
+from robreg.exceptions import ColumnError
 from robreg.kernels import pls as kernels
 from robreg.kernels import projection
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -317,7 +318,7 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
     )
 
 
-def whitening(residuals: Floats, spread: Floats) -> tuple[Floats, int]:
+def residual_metric(residuals: Floats, spread: Floats) -> tuple[Floats, int]:
     """Return what gives `residuals`, (n, q), unit second moments, and their rank.
 
     Where they vanish next to the responses' `spread`, (q,), any real departure becomes huge.
@@ -327,23 +328,6 @@ def whitening(residuals: Floats, spread: Floats) -> tuple[Floats, int]:
     floor = max(EXACT**2, 1e-13 * values[-1])
     transform = vectors / np.sqrt(np.where(values > floor, values, 100 * floor)) / spread[:, None]
     return transform, int(np.count_nonzero(values > floor))
-
-
-def lengths_of(rows: Floats) -> Floats:
-    """Return the Euclidean length of each row."""
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
-
-
-def require_components(n_components: int, most: int, x: Floats) -> None:
-    """Raise a `DataError` if more than `most` components are asked of `x`."""
-    n, p = x.shape
-    if most < 1:
-        raise DataError(f"There are too few rows ({n}) for even one component.")
-    if n_components > most:
-        raise DataError(
-            f"n_components={n_components} is too many components for {n} rows and {p} columns; "
-            f"use at most {most}."
-        )
 
 
 def require_variation(x: Floats, y: Floats) -> None:

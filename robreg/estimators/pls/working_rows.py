@@ -8,9 +8,10 @@ import numpy as np
 
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.geometry import evenly
-from robreg.estimators.core.row_space import REACH, Cloud, canonical_order, locate, middle, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle, span_of
 from robreg.estimators.pca.robpca import NEGLIGIBLE
-from robreg.estimators.pls.simpls import lengths_of, whitening
+from robreg.estimators.pls.simpls import residual_metric
 from robreg.estimators.pls.tied_columns import Ties, find_ties
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.projection import FARTHEST
@@ -22,7 +23,7 @@ _LEAK = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample:
+class WorkingRows:
     """Some rows, in working units.
 
     Attributes
@@ -51,15 +52,15 @@ class Sample:
     floor: float
     ranks: Ints
 
-    def whitening(self, residuals: Floats) -> tuple[Floats, int]:
+    def residual_metric(self, residuals: Floats) -> tuple[Floats, int]:
         """Return what standardises `residuals`, (m, q), and their rank."""
         if self.two_valued:  # however rare a class, belonging to it is no gross error
             return np.diag(2 / self.y_spread), len(self.y_spread)
-        return whitening(residuals, self.y_spread)
+        return residual_metric(residuals, self.y_spread)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class ArrangedRows:
     """All the rows, from which samples are taken.
 
     Attributes
@@ -82,7 +83,7 @@ class Table:
     ranks: Ints
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Table:
+    def of(cls, x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> ArrangedRows:
         """Describe `x`, (n, p), with columns divided by `scales`, and `y`, (n, q)."""
         cloud, standard, order, ranks = arrange(x, y, responses, scales)
         ends = (standard == standard.min(axis=0)) | (standard == standard.max(axis=0))
@@ -120,7 +121,7 @@ class Table:
         places = np.flatnonzero(wanted)
         return places[evenly(len(places), max(_SEARCHED_ROWS, 5 * p))]
 
-    def sample(self, places: Ints, further: Ints | None = None) -> Sample:
+    def sample(self, places: Ints, further: Ints | None = None) -> WorkingRows:
         """Return the rows at `places`, followed by those at any `further` ones."""
         x, tied, searched = self.x, self.ties.columns, len(places)
         if further is not None:
@@ -141,7 +142,7 @@ class Table:
             # Where the components span the other columns, their distances are a leak from these.
             floor = max(floor, _LEAK * middle(np.sqrt(z[:searched] ** 2 @ metric)))
         y_spread = self.y_scale / self.y_scale.max()
-        return Sample(
+        return WorkingRows(
             z=z,
             y=self.standard[rows] * y_spread,
             y_spread=y_spread,
@@ -157,6 +158,6 @@ def arrange(
     x: Floats, y: Floats, responses: Columns, scales: Floats | None
 ) -> tuple[Cloud, Floats, Ints, Ints]:
     """Return the cloud of `x`, the varying responses standardised, and `canonical_order`'s two."""
-    cloud = locate(x, scales)
+    cloud = find_cloud(x, scales)
     standard = responses.standardise(y, ~responses.constant).T.clip(-REACH, REACH)
     return cloud, standard, *canonical_order(cloud.lengths + lengths_of(standard) / np.e, x, y)

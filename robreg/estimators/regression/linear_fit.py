@@ -9,11 +9,11 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
-from robreg.estimators.core.columns import WILD, Columns, describe_columns, require_independent
+from robreg.estimators.core.checks import require_independent, require_rows
+from robreg.estimators.core.columns import WILD, Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
-from robreg.estimators.core.geometry import Hyperplanes
+from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit, Screening
-from robreg.estimators.covariance.mcd import require_rows
 from robreg.estimators.outliers.screen import fit_around_degeneracy
 from robreg.exceptions import ColumnError
 from robreg.kernels.jit import Flags, Floats
@@ -59,7 +59,7 @@ class RegressionFit:
     effects: Floats
     residual_transform: Floats
     leverage_transform: Floats
-    planes: Hyperplanes | None
+    planes: Equations | None
 
     def predict(self, x: Floats) -> Floats:
         """Return the fitted responses, (m, q), of rows `x`, (m, p)."""
@@ -174,7 +174,7 @@ def fit_regression(
         message = "The response {columns} is constant."
         raise ColumnError(message, np.flatnonzero(responses.constant), "endog")
 
-    def attempt(columns: Columns) -> tuple[Data, Verdict, Hyperplanes | None]:
+    def attempt(columns: Columns) -> tuple[Data, Verdict, Equations | None]:
         z = columns.followed_by(responses).standardise_pair(x, y)
         stacked = columns.continuous_after_groupings(x) if columns.tied.any() else z[:p]
         tame = geometry.not_gross(z, (n + p + q + 1) // 2)
@@ -202,7 +202,7 @@ def fit_regression(
         moments[1:], moments[:, 1:] = 0.0, 0.0
 
     exact_fit = None
-    if planes is not None and (report := Hyperplanes.through(z, counted)):
+    if planes is not None and (report := Equations.through(z, counted)):
         exact_fit = columns.exact_fit(report.equations, report.hold(z))
     elif of_x is not None:
         exact_fit = replace(of_x, normals=np.pad(of_x.normals, ((0, 0), (0, q))))
@@ -254,7 +254,7 @@ def _trust_all(data: Data) -> Verdict:
 
 def _allowing_for_exact_fit(
     data: Data, method: Callable[[Data], Verdict]
-) -> tuple[Verdict, Hyperplanes | None]:
+) -> tuple[Verdict, Equations | None]:
     """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
     p, copies = data.p, data.allowed & ~data.z.any(axis=0)
     # Copies of one row, if they are most rows, are at every column's centre and on many planes.
@@ -264,7 +264,7 @@ def _allowing_for_exact_fit(
         if one_point
         else method(data)
     )
-    planes = Hyperplanes.through(data.z, verdict.weights, p)
+    planes = Equations.through(data.z, verdict.weights, p)
     if planes is None:
         return verdict, None
     rows = copies if one_point else planes.hold(data.z)
@@ -273,7 +273,7 @@ def _allowing_for_exact_fit(
     verdict = replace(verdict, weights=fitting.astype(float), fitting=fitting)
     if len(remaining) > p:
         verdict = _allowing_for_exact_fit(replace(data.restricted(rows), z=remaining), method)[0]
-    weights, planes = verdict.weights, Hyperplanes.through(data.z, verdict.fitting, p) or planes
+    weights, planes = verdict.weights, Equations.through(data.z, verdict.fitting, p) or planes
     if len(geometry.relations(geometry.moments_of(data.z[:p], weights))[0]):
         others = data.restricted(~rows)
         enough = others.usable.sum() > 2 * len(data.z) + 2

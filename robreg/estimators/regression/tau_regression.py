@@ -8,6 +8,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry, tau
 from robreg.estimators.core.cutoffs import chi2_quantile, consistency, predictive_quantile
+from robreg.estimators.core.row_order import canonical_sample
 from robreg.estimators.covariance import mcd_search
 from robreg.estimators.outliers.screen import DegenerateError, screen_rows
 from robreg.estimators.regression.linear_fit import (
@@ -101,7 +102,7 @@ def _s_estimate(
         joint = screen_rows(data.with_responses(z[data.p :]), data.n_tied, central, rng)
     except DegenerateError as exact:
         joint = exact.rows
-    positions = geometry.canonical_sample(z, data.usable, mcd_search.sample_size(len(z)))
+    positions = canonical_sample(z, data.usable, mcd_search.sample_size(len(z)))
     sample = replace(problem, z=z.take(positions, axis=1), active=np.ones(len(positions)))
     screened = replace(sample, active=data.with_full_rank(central.astype(float))[positions])
 

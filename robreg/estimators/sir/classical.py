@@ -8,9 +8,8 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
-from robreg.estimators.core.columns import require_full_rank
+from robreg.estimators.core.checks import require_full_rank, require_rows
 from robreg.estimators.core.records import ExactFit, Screening, per_row
-from robreg.estimators.covariance.mcd import require_rows
 from robreg.estimators.sir.slicing import Regressors, Response, make_regressors
 from robreg.estimators.sir.tau_model import TauModel
 from robreg.exceptions import ColumnError, DataError
@@ -166,7 +165,7 @@ def rank_trend(z: Floats, y: Floats, weights: Floats) -> Floats:
     return z @ (weights * (ranks - np.average(ranks, weights=weights)))
 
 
-def require_components(k: int, p: int, regressors: Regressors) -> None:
+def require_directions(k: int, p: int, regressors: Regressors) -> None:
     """Raise a `DataError` if `k` directions are more than the data can give."""
     if k > min(p, regressors.count):
         source = "the columns of basis" if regressors.edges is None else "the slices less one"
@@ -183,7 +182,7 @@ def solve_inverse(data: InverseMoments, k: int) -> SIRFit:
     needs no root of the between-slice covariance, which is usually singular.
     """
     r, p = data.regressors.count, len(data.center)
-    require_components(k, p, data.regressors)
+    require_directions(k, p, data.regressors)
     pairs = canonical_pairs(data.moments, r)
     eigenvalues = np.zeros(p)
     eigenvalues[: len(pairs.correlations)] = pairs.correlations**2

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from robreg.estimators.core import geometry, tau
-from robreg.estimators.core.columns import WILD, Columns, require_full_rank, require_independent
+from robreg.estimators.core.checks import require_full_rank, require_independent, require_rows
+from robreg.estimators.core.columns import WILD, Columns
 from robreg.estimators.core.cutoffs import chi2_quantile, predictive_quantile
 from robreg.estimators.core.records import Screening
-from robreg.estimators.covariance.mcd import require_rows
 from robreg.estimators.outliers.screen import (
     SCREEN_LEVEL,
     DegenerateError,
@@ -135,7 +135,7 @@ def fit_tau_sir(
         model = _screen(x, response, columns, response_range, efficiency, breakdown, screen, rng)
         setup = screened_setup(x, response, model)
         k = n_components(setup) if callable(n_components) else n_components
-        classical.require_components(k, x.shape[1], setup.regressors)
+        classical.require_directions(k, x.shape[1], setup.regressors)
         if setup.problem is None:
             return _finish(setup, model, k, None)
         if not screen:

@@ -23,7 +23,7 @@ from robreg.inference.cross_validation import (
 )
 from robreg.inference.refits.mcd import retrim
 from robreg.inference.refits.robpca import WeightedSubspace, rotated
-from robreg.inference.resampling import Design, Refit
+from robreg.inference.resampling import Leverage, Refit
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # Past this many coefficients, replicates keep the full sample's column scales, to save memory.
@@ -121,7 +121,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
         in_units = _InDataUnits(solve, cloud)
         if fit.n_components == p:  # least squares
             columns = describe_columns(x)
-            design = Design(columns.standardise(x), weights, -columns.center / columns.scale)
+            design = Leverage(columns.standardise(x), weights, -columns.center / columns.scale)
     else:
         slopes = fit.coef.T / cloud.factor @ basis[1:, 1:].T
         basis[1:, 1:] *= cloud.factor

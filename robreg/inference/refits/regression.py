@@ -14,7 +14,7 @@ from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFi
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.refits.mcd import retrim
-from robreg.inference.resampling import Design, Refit
+from robreg.inference.resampling import Leverage, Refit
 from robreg.kernels.jit import Flags, Floats
 
 _TRIMMING_STEPS = 3
@@ -61,7 +61,7 @@ def refit_regression(fit: RegressionFit, x: Floats, y: Floats) -> Refit:
         origin=solve(np.ones((1, len(x))))[0],
         cells=solve.z.size,
         df_resid=int(np.count_nonzero(weights)) - p - 1,
-        design=Design(solve.z[:p], weights, zero),
+        design=Leverage(solve.z[:p], weights, zero),
     )
 
 

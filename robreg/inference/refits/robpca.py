@@ -9,7 +9,8 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import LEVEL, consistency, reweighting_limit
-from robreg.estimators.core.row_space import Span, canonical_order, locate, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import Span, find_cloud, span_of
 from robreg.estimators.pca.robpca import PCAFit
 from robreg.inference.refits.mcd import retrim
 from robreg.inference.resampling import Refit
@@ -120,7 +121,7 @@ def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
     if not rank:
         estimate = np.column_stack([fit.eigenvalues, fit.loadings.T])
         return Refit(solve=partial(_unchanged, estimate), estimate=estimate, cells=1, df_resid=1)
-    cloud = locate(x, fit.scale)
+    cloud = find_cloud(x, fit.scale)
     order = canonical_order(cloud.lengths, x)[0]
     z, basis = rotated(span_of(cloud, x, order))
     loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T

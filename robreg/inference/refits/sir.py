@@ -14,7 +14,7 @@ from robreg.estimators.sir import classical, tau_sir
 from robreg.estimators.sir.slicing import Response
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
-from robreg.inference.resampling import Design, Refit, Scheme
+from robreg.inference.resampling import Leverage, Refit, Scheme
 from robreg.kernels.jit import Floats, Ints
 
 ALPHA = 0.05
@@ -78,7 +78,7 @@ def refit_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Refit:
         estimate=fit.directions.T.copy(),
         cells=design.size,
         df_resid=int(np.count_nonzero(weights)) - x.shape[1] - 1,
-        design=Design(design[r:], weights),
+        design=Leverage(design[r:], weights),
     )
 
 
