@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
+
+# Why a row has no weight. A code is a position here, so the saved format fixes the order.
+REASONS = ("kept", "residual", "cluster", "wild cell", "distance")
+KEPT, RESIDUAL, CLUSTER, WILD_CELL, DISTANCE = range(len(REASONS))
 
 
 def per_row() -> Any:
@@ -30,12 +34,15 @@ class Screening:
         The training rows' distances, with the keys of `cutoffs`.
     weights : ndarray, (n,)
         Each training row's weight in the fit, from 0 to 1.
+    reasons : ndarray of int, (n,), or None
+        Positions in `REASONS`. None if all rows without weight are simply too distant.
     """
 
     cutoffs: dict[str, float]
     decisive: tuple[str, ...]
     diagnostics: dict[str, Floats] = per_row()
     weights: Floats = per_row()
+    reasons: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
 
     @property
     def outliers(self) -> Flags:
