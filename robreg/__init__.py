@@ -1,5 +1,8 @@
 """Dimension reduction and regression that outliers cannot mislead."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from robreg import datasets
 from robreg.exceptions import (
     ConvergenceWarning,
@@ -9,6 +12,7 @@ from robreg.exceptions import (
     RobregWarning,
     SizeLimitError,
 )
+from robreg.models.base import Model
 from robreg.models.mcd import MCD, MCDResults
 from robreg.models.pls import RSIMPLS, SIMPLS, PLSResults
 from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
@@ -16,7 +20,17 @@ from robreg.models.robpca import ROBPCA, ROBPCAResults
 from robreg.models.sir import SIR, TauSIR
 from robreg.models.sir_results import SIRResults
 from robreg.results.base import Results
-from robreg.results.model import load, restore
+from robreg.results.hypotheses import DimensionResults, PredictorTest
+from robreg.results.linear import LinearResults
+from robreg.results.prediction import Prediction
+from robreg.results.ranked import RankedResults
+from robreg.results.screened import Hyperplanes, ScreenedResults
+from robreg.results.supervised import Equation, SupervisedResults
+from robreg.saving.loading import load, restore
+
+if TYPE_CHECKING:
+    from robreg.report.tables import Summary
+    from robreg.results.contrasts import ContrastResults
 
 __version__ = "0.1.0"
 
@@ -26,22 +40,46 @@ __all__ = [
     "RSIMPLS",
     "SIMPLS",
     "SIR",
+    "ContrastResults",
     "ConvergenceWarning",
     "DataError",
+    "DimensionResults",
+    "Equation",
     "ExactFitWarning",
+    "Hyperplanes",
+    "LinearResults",
     "MCDRegression",
     "MCDResults",
+    "Model",
     "PLSResults",
+    "Prediction",
+    "PredictorTest",
     "ROBPCAResults",
+    "RankedResults",
     "RegressionResults",
     "ResamplingError",
     "Results",
     "RobregWarning",
     "SIRResults",
+    "ScreenedResults",
     "SizeLimitError",
+    "Summary",
+    "SupervisedResults",
     "TauRegression",
     "TauSIR",
     "datasets",
     "load",
     "restore",
 ]
+
+# These need statsmodels, which is slow to import.
+_IMPORTED_ON_USE = {
+    "ContrastResults": "robreg.results.contrasts",
+    "Summary": "robreg.report.tables",
+}
+
+
+def __getattr__(name: str) -> type:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module 'robreg' has no attribute {name!r}")
+    return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)

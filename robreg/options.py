@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -120,12 +120,3 @@ def tuning(efficiency: object, breakdown: object) -> dict[str, Any]:
         "efficiency": fraction("efficiency", efficiency),
         "breakdown": fraction("breakdown", breakdown, 0.5, closed=True),
     }
-
-
-def described(settings: Mapping[str, Any], *left_out: str) -> list[tuple[str, object]]:
-    """Return options as the entries of a summary's header."""
-    return [
-        (name.capitalize(), ("yes" if value else "no") if isinstance(value, bool) else str(value))
-        for name, value in settings.items()
-        if name not in left_out
-    ]

@@ -1,9 +1,14 @@
-"""Imports point one way, and the numerical layers know nothing of labels."""
+"""The layout: imports point one way, folders stay small, and one name means one thing."""
 
 import ast
+import inspect
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+
+import robreg
 
 PACKAGE = Path(__file__).parents[1] / "robreg"
 LEVELS = {
@@ -12,16 +17,21 @@ LEVELS = {
     "estimators": 2,
     "inference": 3,
     "plots": 4,  # reads results through their public interface, and is bound to them as methods
+    "options": 4,
+    "report": 4,
     "data": 5,
-    "models": 5,
-    "options": 5,
-    "report": 5,
-    "results": 5,
-    "saving": 5,
-    "datasets": 6,
-    "sklearn": 6,
-    "__init__": 7,
+    "saving": 6,
+    "results": 7,
+    "models": 8,
+    "datasets": 9,
+    "sklearn": 9,
+    "__init__": 10,
 }
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.read_text("utf-8")
+    for path in PACKAGE.rglob("*.py")
+}
+EXPORTED = [it for name in robreg.__all__ if inspect.isclass(it := getattr(robreg, name))]
 LABELLED = {"pandas", "formulaic", "statsmodels", "matplotlib", "sklearn"}
 FORBIDDEN = {
     "kernels": LABELLED | {"joblib"},
@@ -31,16 +41,8 @@ FORBIDDEN = {
 }
 
 
-def run_time_nodes(node):
-    """Walk a syntax tree, leaving out what only a type checker reads."""
-    yield node
-    type_checking = isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
-    for child in node.orelse if type_checking else ast.iter_child_nodes(node):
-        yield from run_time_nodes(child)
-
-
 def imported(source):
-    for node in run_time_nodes(ast.parse(source)):
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -77,3 +79,40 @@ def test_every_module_has_a_layer():
 def test_the_check_sees_late_imports():
     source = "def fit():\n    import pandas\n    from robreg import models, kernels"
     assert violations("estimators", source) == ["pandas", "robreg.models"]
+
+
+def test_no_files_import_each_other():
+    def modules(source):
+        return {it for name in imported(source) for it in (name, name.rpartition(".")[0])}
+
+    graph = {name: modules(source) & set(SOURCES) for name, source in SOURCES.items()}
+    assert "robreg.results.base" in graph["robreg.results.screened"]
+    TopologicalSorter(graph).prepare()  # raises an error that names the cycle
+
+
+def test_no_folder_has_more_than_15_files():
+    paths = [*PACKAGE.rglob("*"), *Path(__file__).parent.rglob("*")]
+    files = [path for path in paths if path.is_file() and "__pycache__" not in path.parts]
+    counts = Counter(path.parent for path in files)
+    assert {folder: count for folder, count in counts.items() if count > 15} == {}
+
+
+def test_no_public_class_name_is_defined_twice():
+    counts = Counter(
+        node.name
+        for module, source in SOURCES.items()
+        if module != "robreg.sklearn"  # each adapter bears the name of its model
+        for node in ast.parse(source).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("cls", EXPORTED)
+def test_classes_inherit_in_no_diamond_and_declare_real_types(cls):
+    own = [base for base in cls.__mro__ if base.__module__.startswith("robreg")]
+    parents = [parent for base in own for parent in base.__bases__ if parent in own]
+    assert len(parents) == len(set(parents))
+    for name, member in inspect.getmembers(cls):
+        annotations = getattr(getattr(member, "fget", member), "__annotations__", {})
+        assert name.startswith("_") or annotations.get("return") != "Any", name

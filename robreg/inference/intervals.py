@@ -216,5 +216,10 @@ class Draws:
             yield [(deviations, bias, acceleration), (-deviations, -bias, -acceleration)]
 
 
+def ratio(estimate: Floats, errors: Floats) -> Floats:
+    """Return t statistics, with NaN for what does not vary between replicates."""
+    return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
+
+
 def _accelerate(z: Floats, acceleration: Floats) -> Floats:
     return z / np.maximum(1 + acceleration * z, 1e-12)

@@ -14,14 +14,16 @@ from robreg.estimators.covariance.mcd import MCDFit, fit_mcd
 from robreg.inference.refits.mcd import refit_mcd
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
-from robreg.results.base import Facts, naming_columns
-from robreg.results.model import TableModel
+from robreg.models.base import TableModel
+from robreg.results.base import naming_columns
+from robreg.results.labels import Matrix, Vector
 from robreg.results.screened import ScreenedResults
+from robreg.results.summary import Facts
 
 _MOST_CORRELATIONS = 8
 
 
-class MCDResults(ScreenedResults):
+class MCDResults(ScreenedResults[TableModel]):
     """The results of `MCD`.
 
     `params` has an equation for each column: its location, then its row of `scatter`.
@@ -30,43 +32,43 @@ class MCDResults(ScreenedResults):
     _record = MCDFit
     _fit: MCDFit
 
-    def _square(self, values: Floats) -> Any:
+    def _square(self, values: Floats) -> Matrix:
         return self._by_column(values, self._sample.exog.index if self._labelled else None)
 
     @property
-    def location(self) -> Any:
+    def location(self) -> Vector:
         """The reweighted centre, (p,)."""
         return self._by_column(self._fit.location, "location")
 
     @property
-    def scatter(self) -> Any:
+    def scatter(self) -> Matrix:
         """The reweighted covariance matrix, consistent at the normal, (p, p)."""
         return self._square(self._fit.scatter)
 
     @property
-    def correlation(self) -> Any:
+    def correlation(self) -> Matrix:
         """The correlation matrix of `scatter`, (p, p). NaN for a column that does not vary."""
         spread = np.sqrt(self._fit.scatter.diagonal())
         spread[spread == 0] = np.nan
         return self._square(self._fit.scatter / spread / spread[:, None])
 
     @property
-    def distances(self) -> Any:
+    def distances(self) -> Vector:
         """Each row's robust Mahalanobis distance, not squared, (n,)."""
         return self._by_row(self._training.diagnostics["distance"], "distance")
 
     @property
-    def raw_location(self) -> Any:
+    def raw_location(self) -> Vector:
         """The mean of the `h` rows of least covariance determinant, (p,)."""
         return self._by_column(self._fit.raw_location, "raw_location")
 
     @property
-    def raw_scatter(self) -> Any:
+    def raw_scatter(self) -> Matrix:
         """Their covariance matrix, made consistent at the normal, (p, p)."""
         return self._square(self._fit.raw_scatter)
 
     @property
-    def raw_support(self) -> Any:
+    def raw_support(self) -> Vector:
         """Whether each row is one of them, (n,)."""
         _ = self._rows
         return self._by_row(self._fit.raw_support, "raw_support")
@@ -82,12 +84,12 @@ class MCDResults(ScreenedResults):
         return float(self._fit.log_det)
 
     @property
-    def location_bse(self) -> Any:
+    def location_bse(self) -> Vector:
         """The bootstrap standard errors of `location`, (p,)."""
         return self._by_column(self._errors.reshape(self._estimate.shape)[:, 0], "location")
 
     @property
-    def scatter_bse(self) -> Any:
+    def scatter_bse(self) -> Matrix:
         """The bootstrap standard errors of `scatter`, (p, p)."""
         return self._square(self._errors.reshape(self._estimate.shape)[:, 1:])
 
@@ -127,6 +129,14 @@ class MCDResults(ScreenedResults):
         if not 1 < len(names) <= _MOST_CORRELATIONS:
             return []
         return [("Correlation", pd.DataFrame(np.asarray(self.correlation), names, names))]
+
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        return "reweighted MCD"
+
+    def _options(self) -> dict[str, object]:
+        return {}  # h says what support came to
 
     def _facts(self) -> Facts:
         return [

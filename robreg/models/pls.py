@@ -17,20 +17,23 @@ from robreg.exceptions import DataError, ResamplingError
 from robreg.inference import cross_validation
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
+from robreg.inference.plan import Memo, Plan
 from robreg.inference.refits.pls import noise_variance, refit_pls
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
-from robreg.results.base import Facts, Memo, for_rows, naming_columns
+from robreg.models.base import SupervisedModel
+from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
+from robreg.results.labels import Matrix, Vector, for_rows
 from robreg.results.linear import LinearResults
-from robreg.results.model import Plan, SupervisedModel
+from robreg.results.summary import Facts
 
 _FOLD_STREAM = 2
 _FOLDS = 10
 _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
-class PLSResults(LinearResults):
+class PLSResults(LinearResults[SupervisedModel]):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
 
     _record = PLSFit
@@ -56,46 +59,46 @@ class PLSResults(LinearResults):
         return [f"comp{number + 1}" for number in range(self.n_components)]
 
     @property
-    def center(self) -> Any:
+    def center(self) -> Vector:
         """The centre of the predictors, (p,)."""
         return self._by_column(self._fit.center, "center")
 
     @property
-    def x_scale(self) -> Any:
+    def x_scale(self) -> Vector | None:
         """What the predictors were divided by, (p,); None unless ``scale=True``."""
         return None if self._fit.scale is None else self._by_column(self._fit.scale, "scale")
 
     @property
-    def x_weights(self) -> Any:
+    def x_weights(self) -> Matrix:
         """The unit vectors that turn centred (and scaled) predictors into scores, (p, K)."""
         return self._by_column(self._fit.x_weights, self._components)
 
     @property
-    def loadings(self) -> Any:
+    def loadings(self) -> Matrix:
         """The slopes of the (scaled) predictors on the scores, (p, K)."""
         return self._by_column(self._fit.loadings, self._components)
 
     @property
-    def y_loadings(self) -> Any:
+    def y_loadings(self) -> Matrix:
         """The slopes of the responses on the scores, (q, K)."""
         return self._label(self._fit.y_loadings, self._sample.endog.index, self._components)
 
     @property
-    def scores(self) -> Any:
+    def scores(self) -> Matrix:
         """The training rows' components, (n, K)."""
         return self.transform()
 
     @property
-    def vip(self) -> Any:
+    def vip(self) -> Vector:
         """Each predictor's importance in the projection, (p,). The squares average 1."""
         return self._by_column(self._fit.vip, "vip")
 
     @property
-    def explained_variance(self) -> Any:
+    def explained_variance(self) -> Matrix:
         """Each component's share of the variance of x and of y, in the rows kept, (K, 2)."""
         return self._label(self._fit.explained_variance, self._components, ["x", "y"])
 
-    def transform(self, exog: Any = None) -> Any:
+    def transform(self, exog: Any = None) -> Matrix:
         """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
         rows = self._read(exog)
         return for_rows(rows, self._fit.transform(rows.values), self._components)
@@ -211,11 +214,21 @@ class PLSResults(LinearResults):
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.vip, "VIP"
 
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        if not self._robust:
+            return "SIMPLS"
+        return "refined RSIMPLS" if self._settings["refine"] else "published RSIMPLS"
+
+    def _options(self) -> dict[str, object]:
+        hidden = ("n_components", "refine")
+        return {name: value for name, value in self._settings.items() if name not in hidden}
+
     def _facts(self) -> Facts:
         return [
             ("No. Predictors", len(self._fit.coef)),
             *super()._facts(),
-            *options.described(self._settings, "n_components"),
             *self._component_facts(),
         ]
 

@@ -16,13 +16,14 @@ from robreg.estimators.regression.tau_regression import fit_tau_regression
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.refits import regression as inference
 from robreg.inference.resampling import Refit
-from robreg.results.base import Facts, naming_columns
+from robreg.models.base import SupervisedModel
+from robreg.results.base import naming_columns
 from robreg.results.linear import LinearResults
-from robreg.results.model import SupervisedModel
 from robreg.results.ranked import RankedResults
+from robreg.results.summary import Facts
 
 
-class RegressionResults(LinearResults, RankedResults):
+class RegressionResults(LinearResults[SupervisedModel], RankedResults):
     """The results of `MCDRegression` and `TauRegression`."""
 
     _record = RegressionFit
@@ -48,8 +49,16 @@ class RegressionResults(LinearResults, RankedResults):
     def _has_rank(self) -> bool:
         return self._fit.tau_options is not None and min(self._fit.coef.shape) > 1
 
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        return "MCD regression" if self._fit.tau_options is None else "τ regression"
+
+    def _options(self) -> dict[str, object]:
+        return dict(self._settings)
+
     def _facts(self) -> Facts:
-        facts = super()._facts() + options.described(self._settings)
+        facts = super()._facts()
         if not self._has_rank:
             return facts
         how = "full" if self.rank == min(self._fit.coef.shape) else "given"
@@ -58,6 +67,10 @@ class RegressionResults(LinearResults, RankedResults):
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         testable = self._has_rank and self._fit.exact_fit is None
         return super()._tables(shown) + ([self._rank_table()] if testable else [])
+
+    def _remember(self) -> None:
+        _ = self._default_test
+        super()._remember()
 
 
 class MCDRegression(SupervisedModel):

@@ -15,12 +15,14 @@ from robreg.inference.parallel import blas_threads_for
 from robreg.inference.refits.robpca import refit_robpca
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
-from robreg.results.base import Facts, for_rows, naming_columns
-from robreg.results.model import TableModel
+from robreg.models.base import TableModel
+from robreg.results.base import naming_columns
+from robreg.results.labels import Matrix, Vector, for_rows
 from robreg.results.screened import ScreenedResults
+from robreg.results.summary import Facts
 
 
-class ROBPCAResults(ScreenedResults):
+class ROBPCAResults(ScreenedResults[TableModel]):
     """The results of `ROBPCA`.
 
     `params` has an equation for each component: its eigenvalue, then its loadings.
@@ -43,43 +45,43 @@ class ROBPCAResults(ScreenedResults):
         return [f"pc{number + 1}" for number in range(self.n_components)]
 
     @property
-    def location(self) -> Any:
+    def location(self) -> Vector:
         """The centre, (p,)."""
         return self._by_column(self._fit.location, "location")
 
     @property
-    def x_scale(self) -> Any:
+    def x_scale(self) -> Vector | None:
         """What the columns were divided by, (p,); None unless ``scale=True``."""
         return None if self._fit.scale is None else self._by_column(self._fit.scale, "scale")
 
     @property
-    def loadings(self) -> Any:
+    def loadings(self) -> Matrix:
         """The orthonormal axes, (p, K). With ``scale=True``, those of the scaled columns."""
         return self._by_column(self._fit.loadings, self.equation_names)
 
     @property
-    def eigenvalues(self) -> Any:
+    def eigenvalues(self) -> Vector:
         """The robust variance of each component, (K,)."""
         return self._label(self._fit.eigenvalues, self.equation_names, "eigenvalue")
 
     @property
-    def eigenvalues_bse(self) -> Any:
+    def eigenvalues_bse(self) -> Vector:
         """The bootstrap standard errors of `eigenvalues`, (K,)."""
         errors = self._errors.reshape(self._estimate.shape)[:, 0]
         return self._label(errors, self.equation_names, "eigenvalue")
 
     @property
-    def loadings_bse(self) -> Any:
+    def loadings_bse(self) -> Matrix:
         """The bootstrap standard errors of `loadings`, (p, K)."""
         errors = self._errors.reshape(self._estimate.shape)[:, 1:]
         return self._by_column(errors.T, self.equation_names)
 
     @property
-    def scores(self) -> Any:
+    def scores(self) -> Matrix:
         """The training rows' coordinates on the components, (n, K)."""
         return self.transform()
 
-    def transform(self, data: Any = None) -> Any:
+    def transform(self, data: Any = None) -> Matrix:
         """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
         rows = self._read(data)
         return for_rows(rows, self._fit.transform(rows.values), self.equation_names)
@@ -113,12 +115,19 @@ class ROBPCAResults(ScreenedResults):
         loadings = [(f"Loadings of {name}", table.iloc[1:]) for name, (_, table) in blocks]
         return [("Eigenvalues", eigenvalues), *loadings]
 
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        return "ROBPCA"
+
+    def _options(self) -> dict[str, object]:
+        return dict(self._settings)
+
     def _facts(self) -> Facts:
         how = "given" if self._fit.choice is None else f"chosen by {self._fit.choice}"
         return [
             ("No. Variables", len(self._fit.location)),
             *super()._facts(),
-            *options.described(self._settings),
             ("Components (K)", f"{self.n_components}, {how}"),
         ]
 

@@ -13,12 +13,13 @@ from robreg.estimators.sir.slicing import Response
 from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.plan import Memo, Plan
 from robreg.inference.refits.sir import choose_sir, choose_tau_sir
 from robreg.inference.resampling import Scheme
+from robreg.models.base import SupervisedModel
 from robreg.models.normalize import check_anchors, find_anchors
 from robreg.models.sir_results import SIRResults
-from robreg.results.base import Memo, naming_columns
-from robreg.results.model import Plan, SupervisedModel
+from robreg.results.base import naming_columns
 
 
 class _InverseModel(SupervisedModel):

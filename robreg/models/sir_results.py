@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg import options, plots
+from robreg import plots
 from robreg.data.basis import evaluate_basis
 from robreg.data.frames import listing
 from robreg.estimators.sir.classical import SIRFit
@@ -20,16 +20,19 @@ from robreg.inference.intervals import Draws
 from robreg.inference.refits import sir as inference
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
+from robreg.models.base import SupervisedModel
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
-from robreg.results.base import Facts, for_rows, naming_columns
-from robreg.results.estimates import locate
+from robreg.results.base import naming_columns
 from robreg.results.hypotheses import PredictorTest
+from robreg.results.labels import Matrix, Vector, for_rows, locate
 from robreg.results.ranked import RankedResults
+from robreg.results.summary import Facts
+from robreg.results.supervised import SupervisedResults
 
 _EIGENVALUES_SHOWN = 5
 
 
-class SIRResults(RankedResults):
+class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     """The results of `SIR` and `TauSIR`. Only the second has outliers and diagnostics."""
 
     _record = SIRFit
@@ -75,7 +78,7 @@ class SIRResults(RankedResults):
         return estimate
 
     @property
-    def directions(self) -> Any:
+    def directions(self) -> Matrix:
         """The directions, (p, K).
 
         Each index has unit (robust) variance and rises with y, unless ``normalize`` was given.
@@ -83,23 +86,23 @@ class SIRResults(RankedResults):
         return self._by_column(self._estimate.T, self.equation_names)
 
     @property
-    def center(self) -> Any:
+    def center(self) -> Vector:
         """The centre of the predictors, at which the indices are 0, (p,)."""
         return self._by_column(self._fit.center, "center")
 
     @property
-    def eigenvalues(self) -> Any:
+    def eigenvalues(self) -> Vector:
         """Li's eigenvalues: the share of each index's variance that y explains, (p,)."""
         values = self._fit.eigenvalues
         return self._label(values, lambda: pd.RangeIndex(1, len(values) + 1), "eigenvalue")
 
     @property
-    def scatter(self) -> Any:
+    def scatter(self) -> Matrix:
         """The covariance matrix of the predictors about their fitted means, (p, p)."""
         return self._by_column(self._fit.scatter, self._sample.exog.index)
 
     @property
-    def slice_means(self) -> Any:
+    def slice_means(self) -> Matrix | None:
         """The fitted mean of the predictors in each slice, (H, p). None with a basis."""
         means, classes = self._fit.slice_means, self._sample.classes
         if means is None:
@@ -108,7 +111,7 @@ class SIRResults(RankedResults):
         return self._label(means, slices, self._sample.exog.index)
 
     @property
-    def slices(self) -> Any:
+    def slices(self) -> Vector | None:
         """Each row's slice, numbered from 0, (n,). None with a basis."""
         _ = self._rows
         return None if self._fit.slices is None else self._by_row(self._fit.slices, "slice")
@@ -131,7 +134,7 @@ class SIRResults(RankedResults):
         return float(-2 * self.llf + np.log(self.nobs) * self._fit.n_parameters)
 
     @property
-    def indices(self) -> Any:
+    def indices(self) -> Matrix:
         """The training rows' indices, (n, K)."""
         return self.transform()
 
@@ -139,7 +142,7 @@ class SIRResults(RankedResults):
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild index
             return self._fit.transform(x)
 
-    def transform(self, exog: Any = None) -> Any:
+    def transform(self, exog: Any = None) -> Matrix:
         """Return the indices, ``(exog - center) @ directions``.
 
         Parameters
@@ -185,7 +188,7 @@ class SIRResults(RankedResults):
         predicted[np.isnan(values).any(axis=1)] = np.nan
         return predicted if self._sample.classes is None else np.asarray(self._classes(predicted))
 
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: Any = None) -> Vector:
         """Predict the response by a robust smoother on the indices, or else its class.
 
         Parameters
@@ -254,6 +257,16 @@ class SIRResults(RankedResults):
             )
         return PredictorTest(tuple(tested), *map(float, outcome))
 
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        if not self._robust:
+            return "SIR"
+        return "screened τ-SIR" if self._settings["screen"] else "published τ-SIR"
+
+    def _options(self) -> dict[str, object]:
+        return {name: self._settings[name] for name in ("efficiency", "breakdown") if self._robust}
+
     def _facts(self) -> Facts:
         regressors = self._fit.regressors
         if regressors.edges is None:
@@ -263,7 +276,6 @@ class SIRResults(RankedResults):
                 ("Slices" if self._sample.classes is None else "Classes", regressors.count + 1)
             ]
         facts += super()._facts()
-        facts += options.described(self._settings, "n_slices", "basis", "normalize")
         if not self._robust:
             facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]
         leading = self._fit.eigenvalues[: min(regressors.count, _EIGENVALUES_SHOWN)]
@@ -291,5 +303,5 @@ class SIRResults(RankedResults):
         return [*super()._notes(), note]
 
     def _remember(self) -> None:
-        _ = self._link
+        _ = self._link, self._default_test
         super()._remember()

@@ -2,70 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from robreg import options
 from robreg.data.design import Rows
-from robreg.data.sample import Sample
-from robreg.estimators.core.records import per_row
-from robreg.estimators.sir.link import Link
+from robreg.data.sample import Needs, Sample
 from robreg.exceptions import ColumnError, ResamplingError
 from robreg.inference import resampling
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import INTERVALS, Draws
 from robreg.inference.parallel import blas_threads_for
-from robreg.kernels.jit import Floats
-from robreg.results.estimates import Estimates
-from robreg.results.model import DEFAULT_REPS, Model, Plan, load, restore
+from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
+from robreg.results.labels import Labelled, labelled
+from robreg.results.summary import Summarised
 from robreg.saving import archive, codec
+from robreg.saving.loading import load, restore
 
-if TYPE_CHECKING:
-    from robreg.report.tables import Summary
-    from robreg.results.summary import Summary2
-
-_Results = TypeVar("_Results", bound="Results")
-
-Facts = list[tuple[str, object]]
+_Results = TypeVar("_Results", bound="Results[Any]")
 
 _BOOTSTRAP_STREAM = 1
 _FEWEST_REPS = 10
 
 
-@dataclass(kw_only=True)
-class Memo:
-    """What is computed from the rows on first use, and outlives them.
+class _Source(Protocol):
+    """What results ask of the model that made them."""
 
-    Attributes
-    ----------
-    choice : DimensionTest or None
-        What chose K, if it was not given.
-    dimension : DimensionTest or None
-        The test for K, or the cross-validation, under the default options.
-    noise : ndarray, (q,), or None
-        The variance of a new response about its true mean.
-    rsquared : ndarray, (q,), or None
-    n_outliers, n_exact : int or None
-        The rows flagged, and those on the hyperplanes of an exact fit.
-    basis : ndarray, (n, r), or None
-        The functions of y in an inverse regression.
-    """
+    _needs: ClassVar[Needs]
+    _sample: Sample
+    data: SimpleNamespace
 
-    choice: DimensionTest | None = None
-    dimension: DimensionTest | None = None
-    draws: Draws | None = None
-    noise: Floats | None = None
-    link: Link | None = None
-    rsquared: Floats | None = None
-    n_outliers: int | None = None
-    n_exact: int | None = None
-    basis: Floats | None = per_row()
+    @property
+    def _rows(self) -> Sample: ...
+
+    @classmethod
+    def _of(cls, rows: Sample) -> Any: ...
+
+    def _state(self) -> archive.State: ...
+
+
+ModelT = TypeVar("ModelT", bound=_Source)
 
 
 @contextmanager
@@ -77,13 +58,18 @@ def naming_columns(rows: Sample) -> Iterator[None]:
         raise rows.name_columns(error) from None
 
 
-class Results(Estimates):
+class Results(Summarised, Generic[ModelT]):
     """The base of all results. They come from a model's ``fit``."""
 
     _record: ClassVar[type]
 
     def __init__(
-        self, model: Model, fit: Any, settings: dict[str, Any], plan: Plan, memo: Memo | None = None
+        self,
+        model: ModelT,
+        fit: Any,
+        settings: dict[str, Any],
+        plan: Plan,
+        memo: Memo | None = None,
     ) -> None:
         self._model = model
         self._fit = fit
@@ -93,15 +79,19 @@ class Results(Estimates):
         self._cache = {}
 
     @property
-    def model(self) -> Any:
+    def model(self) -> ModelT:
         """The model, with its data."""
         return self._model_naming(self.param_names)
 
-    def _model_naming(self, param_names: list[str]) -> Model:
+    def _model_naming(self, param_names: list[str]) -> ModelT:
         # The names depend on the fit, so each fit gets a model of its own over the same rows.
         model = self._model._of(self._sample)
         model.data = SimpleNamespace(param_names=param_names)
         return model
+
+    @property
+    def _name(self) -> str:
+        return self._model._needs.name
 
     @property
     def _sample(self) -> Sample:
@@ -136,16 +126,16 @@ class Results(Estimates):
     def _interval(self) -> str:
         return self._plan.interval
 
-    def _label(self, values: np.ndarray, index: Any, columns: Any = None) -> Any:
+    def _label(self, values: np.ndarray, index: Any, columns: Any = None) -> Labelled:
         """Return a copy of values: with labels if the data had any. `index` may be a function."""
         if not self._labelled:
             return values.copy()
         return labelled(values, index() if callable(index) else index, columns)
 
-    def _by_column(self, values: np.ndarray, columns: Any = None) -> Any:
+    def _by_column(self, values: np.ndarray, columns: Any = None) -> Labelled:
         return self._label(values, lambda: self._sample.exog.index, columns)
 
-    def _by_row(self, values: np.ndarray, columns: Any = None) -> Any:
+    def _by_row(self, values: np.ndarray, columns: Any = None) -> Labelled:
         return self._label(values, lambda: self._rows.row_labels, columns)
 
     def _read(self, exog: Any) -> Rows:
@@ -171,8 +161,9 @@ class Results(Estimates):
             block_length=options.optional_count("block_length", block_length),
         )
 
+    @abstractmethod
     def _refit(self) -> resampling.Refit:
-        raise NotImplementedError
+        """Return what the bootstrap needs to repeat this fit under other row weights."""
 
     def _resample(self, n_jobs: int | None = None) -> Draws:
         rng = self._plan.generator(_BOOTSTRAP_STREAM)
@@ -232,69 +223,9 @@ class Results(Estimates):
             memo.draws = results._resample(options.workers(n_jobs))
         return results
 
-    def _facts(self) -> Facts:
-        """Return this family's entries in the summary's header."""
-        return []
-
-    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        """Return the titles and tables that follow the coefficients."""
-        return []
-
-    def _notes(self) -> list[str]:
-        return []
-
-    @property
-    def _leading(self) -> int:
-        """The number of parameters that precede the predictors' in an equation."""
-        return 0
-
-    def _importance(self) -> tuple[Floats, str]:
-        """Return each predictor's importance, (p,), and what that is."""
-        statistics = np.abs(np.asarray(self.tvalues)).reshape(self._estimate.shape)
-        return np.nan_to_num(statistics, nan=np.inf).max(axis=0)[self._leading :], "|t|"
-
-    def _blocks(
-        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
-    ) -> list[tuple[str, pd.DataFrame]]:
-        """Return the title and coefficient table of some equations, for the predictors shown."""
-        names = np.array(self._regressors, dtype=object)
-        leading = np.arange(self._leading)
-        kept = np.arange(len(names)) if shown is None else np.r_[leading, shown + self._leading]
-        blocks = []
-        for equation in equations:
-            table = self._coefficients(alpha, equation * len(names) + kept).set_axis(names[kept])
-            several = len(self._estimate) > 1
-            blocks.append((self.equation_names[equation] if several else "", table))
-        return blocks
-
-    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
-        """Summarise the fit. The first call runs the bootstrap.
-
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the confidence intervals.
-        top : int or "all", optional
-            How many predictors to show, taking the most important. By default all of them, or
-            20 if there are 100 or more.
-
-        Returns
-        -------
-        Summary
-            Prints as text, and has ``as_html``, ``as_latex`` and ``as_csv``.
-        """
-        from robreg.results.summary import summarise
-
-        return summarise(self, alpha, top, range(len(self._estimate)))
-
-    def summary2(self, alpha: float = 0.05) -> Summary2:
-        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter."""
-        from robreg.results.summary import Summary2
-
-        return Summary2(self, alpha, range(len(self._estimate)), self.param_names)
-
     def _remember(self) -> None:
         """Compute all that needs the rows and is wanted after they are gone."""
+        self._row_counts()
         self._facts()
         self._notes()
         self._tables(None)
@@ -354,7 +285,7 @@ class Results(Estimates):
         return self._model._state() | {name: codec.encode(part) for name, part in parts.items()}
 
     @classmethod
-    def _from_state(cls: type[_Results], model: Model, saved: archive.State) -> _Results:
+    def _from_state(cls: type[_Results], model: Any, saved: archive.State) -> _Results:
         return cls(
             model,
             codec.decode(saved["fit"], cls._record),
@@ -368,17 +299,3 @@ class Results(Estimates):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {repr(self._model)[1:]}"
-
-
-def labelled(values: np.ndarray, index: pd.Index, columns: Any = None) -> Any:
-    """Return a copy of values as a Series, which `columns` names, or as a DataFrame."""
-    if values.ndim == 1:
-        return pd.Series(values, index=index.copy(), name=columns, copy=True)
-    columns = columns.copy() if isinstance(columns, pd.Index) else columns
-    return pd.DataFrame(values, index=index.copy(), columns=columns, copy=True)
-
-
-def for_rows(rows: Rows, values: np.ndarray, columns: Any) -> Any:
-    """Return results for complete rows in the place of all rows, labelled if those were."""
-    values = rows.restore(values)
-    return values if rows.index is None else labelled(values, rows.index, columns)

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+from statsmodels.stats import contrast
 
 from robreg import options
-from robreg.inference.intervals import Draws
+from robreg.inference.intervals import Draws, ratio
 from robreg.kernels.jit import Floats
 from robreg.report.tables import Summary, Table
 from robreg.results.constraints import Constraints
-from robreg.results.estimates import ratio
 
 _LONGEST_HYPOTHESIS = 300
 
 
-class _Printed(ContrastResults):
+class ContrastResults(contrast.ContrastResults):
+    """What ``t_test`` and ``wald_test`` return: statsmodels' class, with names kept as text."""
+
     def __repr__(self) -> str:
         return str(self.summary())
 
@@ -28,7 +29,7 @@ class _Printed(ContrastResults):
         return str(self.summary().as_html())
 
 
-class TTest(_Printed):
+class TTest(ContrastResults):
     """Tests of single constraints, with the same kind of interval and p-value as the fit's."""
 
     def __init__(self, constraints: Constraints, draws: Draws, interval: str) -> None:
@@ -50,7 +51,7 @@ class TTest(_Printed):
         return Table(frame, "Test for Constraints" if title is None else title)
 
 
-class FTest(_Printed):
+class FTest(ContrastResults):
     """A joint test of constraints."""
 
     def __init__(self, draws: Draws, null: Floats, hypothesis: str) -> None:
@@ -72,10 +73,10 @@ class FTest(_Printed):
         return Summary(title or "Wald test", header)
 
 
-def terms_table(rows: Mapping[str, tuple[float, int]], df: float) -> WaldTestResults:
+def terms_table(rows: Mapping[str, tuple[float, int]], df: float) -> contrast.WaldTestResults:
     """Return joint tests, given each one's F statistic and number of restrictions."""
     table = pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df_constraint"])
     table = table.astype({"statistic": float, "df_constraint": int})
     table.insert(1, "pvalue", special.fdtrc(table["df_constraint"], df, table["statistic"]))
     table["df_denom"] = df
-    return WaldTestResults(None, "F", None, table=table)
+    return contrast.WaldTestResults(None, "F", None, table=table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,17 +13,20 @@ import pandas as pd
 from robreg import options
 from robreg.data.frames import listing
 from robreg.exceptions import DataError, SizeLimitError
-from robreg.inference.intervals import INTERVALS, Draws
+from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
 from robreg.results.constraints import Constraints, read_constraints
+from robreg.results.labels import Labelled, Matrix, Vector, locate
 
 if TYPE_CHECKING:
-    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+    from statsmodels.stats.contrast import WaldTestResults
+
+    from robreg.results.contrasts import ContrastResults
 
 MOST_COVARIANCE_PARAMETERS = 10_000
 
 
-class Estimates:
+class Estimates(ABC):
     """The statsmodels interface to a fit's parameters.
 
     The parameters form one or more equations with the same regressors. Everything but `params`
@@ -34,34 +38,34 @@ class Estimates:
     _cache: dict[str, Any]
 
     @property
+    @abstractmethod
     def equation_names(self) -> list[str]:
         """The names of the equations: the responses, directions or components."""
-        raise NotImplementedError
 
     @property
-    def _regressors(self) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _regressors(self) -> list[str]: ...
 
     @property
     def _terms(self) -> dict[str, list[int]]:
         return {name: [position] for position, name in enumerate(self._regressors)}
 
     @property
+    @abstractmethod
     def _estimate(self) -> Floats:
         """The parameters, (equations, regressors)."""
-        raise NotImplementedError
 
     @property
-    def _draws(self) -> Draws:
-        raise NotImplementedError
+    @abstractmethod
+    def _draws(self) -> Draws: ...
 
     @property
-    def _interval(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def _interval(self) -> str: ...
 
     @property
-    def _labelled(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def _labelled(self) -> bool: ...
 
     @property
     def param_names(self) -> list[str]:
@@ -73,14 +77,14 @@ class Estimates:
             self._cache["names"] = _made_unique(names)
         return list(self._cache["names"])
 
-    def _flat(self, values: Floats) -> Any:
+    def _flat(self, values: Floats) -> Labelled:
         if not self._labelled:
             return np.array(values)
         cls = pd.Series if values.ndim == 1 else pd.DataFrame
         return cls(values, index=self.param_names, copy=True)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Vector:
         """The estimates, in one dimension: equation by equation, any intercept first."""
         return self._flat(self._estimate.ravel())
 
@@ -102,21 +106,21 @@ class Estimates:
         return values
 
     @property
-    def bse(self) -> Any:
+    def bse(self) -> Vector:
         """The bootstrap standard errors of `params`."""
         return self._flat(self._unless_fixed(self._errors))
 
     @property
-    def tvalues(self) -> Any:
+    def tvalues(self) -> Vector:
         """`params` over `bse`."""
         return self._flat(ratio(self._estimate.ravel(), self._errors))
 
     @property
-    def pvalues(self) -> Any:
+    def pvalues(self) -> Vector:
         """Two-sided p-values for zero. One is below alpha when `conf_int` leaves out zero."""
         return self._flat(self._draws.pvalues(self._interval) if self._errors.size else np.empty(0))
 
-    def conf_int(self, alpha: float = 0.05, *, interval: str | None = None) -> Any:
+    def conf_int(self, alpha: float = 0.05, *, interval: str | None = None) -> Matrix:
         """Return confidence intervals for `params`.
 
         Parameters
@@ -137,7 +141,7 @@ class Estimates:
             return self._flat(np.empty((0, 2)))
         return self._flat(self._unless_fixed(self._draws.conf_int(alpha, interval)))
 
-    def cov_params(self, column: Any = None) -> Any:
+    def cov_params(self, column: Any = None) -> Matrix:
         """Return the bootstrap covariance matrix of `params`.
 
         Parameters
@@ -182,7 +186,7 @@ class Estimates:
 
         Returns
         -------
-        statsmodels.stats.contrast.ContrastResults
+        ContrastResults
         """
         from robreg.results.contrasts import TTest
 
@@ -200,7 +204,7 @@ class Estimates:
 
         Returns
         -------
-        statsmodels.stats.contrast.ContrastResults
+        ContrastResults
         """
         from robreg.results.contrasts import FTest
 
@@ -292,26 +296,6 @@ class Estimates:
 
         register_with_stargazer(Estimates)
         return type(self)
-
-
-def ratio(estimate: Floats, errors: Floats) -> Floats:
-    """Return t statistics, with NaN for what does not vary between replicates."""
-    return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
-
-
-def locate(
-    argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
-) -> int:
-    """Return the position of a name. An integer that is no name is a position."""
-    places = places or {name: position for position, name in enumerate(names)}
-    if str(item) in places:
-        return places[str(item)]
-    if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
-        return int(item) % len(names)
-    raise ValueError(
-        f"{argument} must be one of {listing(names)}; got {item!r}."
-        f"{options.suggestion(item, names)}"
-    )
 
 
 def _made_unique(names: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,9 +14,12 @@ if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 
-class _Printed:
+class Printed(ABC):
+    """An outcome that prints as its summary."""
+
+    @abstractmethod
     def summary(self) -> Summary:
-        raise NotImplementedError
+        """Return the outcome as tables."""
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -24,7 +28,7 @@ class _Printed:
         return self.summary().as_html()
 
 
-class DimensionResults(_Printed):
+class DimensionResults(Printed):
     """Tests, or a criterion, for the number of components K.
 
     Attributes
@@ -63,7 +67,7 @@ class DimensionResults(_Printed):
 
 
 @dataclass(frozen=True, repr=False)
-class PredictorTest(_Printed):
+class PredictorTest(Printed):
     """The test that some terms are in none of the directions.
 
     Attributes

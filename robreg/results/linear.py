@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from robreg import options
 from robreg.data.design import Rows
-from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats
-from robreg.results.base import Facts, for_rows
+from robreg.results.base import ModelT
+from robreg.results.labels import Labelled, Matrix, Vector, for_rows
+from robreg.results.prediction import Prediction
+from robreg.results.summary import Facts
 from robreg.results.supervised import SupervisedResults
 
 
-class LinearResults(SupervisedResults):
+class LinearResults(SupervisedResults[ModelT]):
     """Results that predict ``intercept + exog @ coef``."""
 
     @property
@@ -33,23 +33,23 @@ class LinearResults(SupervisedResults):
         return np.column_stack([self._fit.intercept, self._fit.coef.T])
 
     @property
-    def coef(self) -> Any:
+    def coef(self) -> Matrix:
         """The slopes in the units of the data, (p, q)."""
         return self._by_column(self._fit.coef, self._sample.endog.index)
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> Vector:
         """The intercepts, (q,)."""
         return self._label(self._fit.intercept, self._sample.endog.index, "Intercept")
 
     @property
-    def residual_cov(self) -> Any:
+    def residual_cov(self) -> Matrix:
         """The covariance matrix of the errors, (q, q)."""
         responses = self._sample.endog.index
         return self._label(self._fit.residual_cov, responses, responses)
 
     @property
-    def scale(self) -> Any:
+    def scale(self) -> float | Vector:
         """The variance of the errors: a float, or (q,) for several responses."""
         variances = self._fit.residual_cov.diagonal()
         if len(variances) == 1:
@@ -60,13 +60,13 @@ class LinearResults(SupervisedResults):
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
             return np.asarray(self._fit.predict(x))
 
-    def _per_response(self, rows: Rows, values: Floats) -> Any:
+    def _per_response(self, rows: Rows, values: Floats) -> Labelled:
         responses = self._sample.endog.index
         if len(responses) == 1:
             return for_rows(rows, values[:, 0], responses[0])
         return for_rows(rows, values, responses)
 
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: Any = None) -> Labelled:
         """Predict the responses.
 
         Parameters
@@ -83,7 +83,7 @@ class LinearResults(SupervisedResults):
         return self._per_response(rows, self._predict(rows.values))
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Labelled:
         """The predictions for the training rows, (n,) or (n, q)."""
         return self.predict()
 
@@ -92,7 +92,7 @@ class LinearResults(SupervisedResults):
         return self._rows.y - self._predict(self._rows.x)
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> Labelled:
         """The responses less `fittedvalues`, (n,) or (n, q)."""
         return self._per_response(self._read(None), self._residuals)
 
@@ -175,73 +175,3 @@ class LinearResults(SupervisedResults):
     def _remember(self) -> None:
         super()._remember()
         _ = self._noise
-
-
-class Prediction:
-    """Predictions with their uncertainty, as statsmodels' ``PredictionResults``.
-
-    Arrays are (m,) for one response and (m, q) for several, with NaN for incomplete rows.
-    """
-
-    def __init__(
-        self, rows: Rows, mean: Floats, draws: Draws, noise: Floats, names: list[str], interval: str
-    ) -> None:
-        self._rows, self._mean, self._draws = rows, mean, draws
-        self._names, self._interval = names, interval
-        self._errors = self._by_row(draws.standard_errors()) if len(mean) else mean
-        self._spread = np.sqrt(noise + self._errors**2)
-        self.df = draws.df
-
-    def _by_row(self, flat: Floats) -> Floats:
-        return flat.reshape(len(self._names), -1, *flat.shape[1:]).swapaxes(0, 1)
-
-    def _shaped(self, values: Floats) -> Floats:
-        return np.array(self._rows.restore(values[:, 0] if len(self._names) == 1 else values))
-
-    @property
-    def predicted_mean(self) -> Floats:
-        """The predictions."""
-        return self._shaped(self._mean)
-
-    predicted = predicted_mean
-
-    @property
-    def se_mean(self) -> Floats:
-        """The standard errors of the predictions, as estimates of the mean response."""
-        return self._shaped(self._errors)
-
-    se = se_mean
-
-    @property
-    def se_obs(self) -> Floats:
-        """The standard deviations of new responses about their predictions."""
-        return self._shaped(self._spread)
-
-    def _limits(self, obs: bool, alpha: float) -> Floats:
-        alpha = options.fraction("alpha", alpha)
-        if obs or self._interval == "normal" or not len(self._mean):
-            margin = special.stdtrit(self.df, 1 - alpha / 2) * (
-                self._spread if obs else self._errors
-            )
-            return np.stack([self._mean - margin, self._mean + margin], axis=-1)
-        return self._by_row(self._draws.conf_int(alpha, self._interval))
-
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """Return limits for the mean response or, with `obs`, a new one; (m, 2) or (m, q, 2)."""
-        return self._shaped(self._limits(options.flag("obs", obs), alpha))
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the predictions, their errors and both kinds of interval.
-
-        The columns are ``mean``, ``mean_se``, ``mean_ci_lower``, ``mean_ci_upper``,
-        ``obs_ci_lower`` and ``obs_ci_upper``. With several responses, ``frame[name]`` has them
-        for each.
-        """
-        parts = [self._mean[..., None], self._errors[..., None]]
-        table = np.concatenate([*parts, self._limits(False, alpha), self._limits(True, alpha)], 2)
-        columns: Any = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        columns += ["obs_ci_lower", "obs_ci_upper"]
-        if len(self._names) > 1:
-            columns = pd.MultiIndex.from_product([self._names, columns])
-        values = self._rows.restore(table.reshape(len(table), len(columns)))
-        return pd.DataFrame(values, index=self._rows.index, columns=columns, copy=False)

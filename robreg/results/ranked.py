@@ -2,28 +2,52 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from robreg import options
+from robreg.data.sample import Sample
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.plan import Memo, Plan
+from robreg.inference.resampling import Scheme
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
-from robreg.results.supervised import SupervisedResults
 
 _TEST_STREAM = 2
 _DEFAULT_TEST = ("asymptotic", 0.05)
 
 
-class RankedResults(SupervisedResults):
-    """Results whose coefficients have a rank that can be tested."""
+class RankedResults(ABC):
+    """A mixin for results whose coefficients have a rank that can be tested."""
 
     _classical_methods: ClassVar[tuple[str, ...]] = ()
+    _memo: Memo
 
+    @property
+    @abstractmethod
+    def _rank(self) -> int:
+        """The rank that was fitted."""
+
+    @abstractmethod
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
-        raise NotImplementedError
+        """Run this family's test."""
+
+    @property
+    @abstractmethod
+    def _rows(self) -> Sample: ...
+
+    @property
+    @abstractmethod
+    def _robust(self) -> bool: ...
+
+    @abstractmethod
+    def _scheme(self, plan: Plan | None = None) -> Scheme: ...
+
+    @abstractmethod
+    def _replanned(self, groups: Any, block_length: int | None, rng: options.Seed) -> Plan: ...
 
     @property
     def _default_test(self) -> DimensionTest:
@@ -82,11 +106,3 @@ class RankedResults(SupervisedResults):
         test = DimensionResults(self._memo.choice or self._default_test)
         title, table = test._shown()
         return f"Test for K: {title}", table.iloc[: max(test.n_components, self._rank) + 2]
-
-    @property
-    def _rank(self) -> int:
-        raise NotImplementedError
-
-    def _remember(self) -> None:
-        _ = self._default_test
-        super()._remember()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,14 @@ import pandas as pd
 from robreg import plots
 from robreg.data.design import Rows
 from robreg.data.frames import Frame, as_table, check_same_rows, listing, own_index
-from robreg.estimators.core.records import Screening
+from robreg.estimators.core.records import DISTANCE, KEPT, REASONS, Screening
 from robreg.exceptions import DataError, ExactFitWarning
 from robreg.kernels.jit import Flags, Floats
-from robreg.results.base import Facts, Results
+from robreg.results.base import ModelT, Results
+from robreg.results.labels import Matrix, Vector
+from robreg.results.summary import Facts
+
+_Screened = TypeVar("_Screened", bound="ScreenedResults[Any]")
 
 _MOST_TERMS_SHOWN = 8
 _MOST_PLANES_SHOWN = 3
@@ -35,12 +39,12 @@ class Hyperplanes:
         Which rows lie on all the hyperplanes. None after ``remove_data``.
     """
 
-    normals: Any
+    normals: Matrix
     offsets: Floats
-    rows: Any
+    rows: Vector | None
 
 
-class ScreenedResults(Results):
+class ScreenedResults(Results[ModelT]):
     """Results that, if the fit is robust, say which rows are outliers."""
 
     plot_outlier_map = plots.outlier_map
@@ -66,7 +70,7 @@ class ScreenedResults(Results):
         return screening
 
     @property
-    def outliers(self) -> Any:
+    def outliers(self) -> Vector:
         """Whether each row is an outlier, (n,)."""
         return self._by_row(self._training.outliers, "outlier")
 
@@ -78,9 +82,22 @@ class ScreenedResults(Results):
         return self._memo.n_outliers
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Vector:
         """Each row's weight in the fit, from 0 to 1, (n,)."""
         return self._by_row(self._training.weights, "weight")
+
+    @property
+    def _reasons(self) -> pd.Categorical:
+        screening = self._training
+        given = KEPT if screening.reasons is None else screening.reasons
+        codes = np.where(given == KEPT, DISTANCE, given)
+        codes = np.where(screening.weights > 0, KEPT, codes)
+        return pd.Categorical.from_codes(codes, REASONS).remove_categories(REASONS[KEPT])
+
+    @property
+    def reasons(self) -> pd.Series:
+        """Why each row has no weight, as a categorical label, (n,). Missing if it has weight."""
+        return pd.Series(self._reasons, index=self._rows.row_labels, name="reason")
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -106,31 +123,33 @@ class ScreenedResults(Results):
         Returns
         -------
         DataFrame
-            The columns of `diagnostics`, and ``outlier``. A row with a missing predictor has
-            NaN distances and is not flagged.
+            The columns of `diagnostics`, and ``outlier``. For a row that cannot be judged, as
+            when a predictor is missing, the distances are NaN and the verdict is ``pd.NA``.
         """
         screening = self._screening
         rows = self._sample.exog.read(exog, "the new data")
         responses = self._responses(exog, endog, rows)
         if responses is not None and responses.complete is None and rows.complete is None:
             found = self._diagnose(rows.values, responses.values)
-            return pd.DataFrame(found | {"outlier": screening.flag(found)}, index=rows.index)
-
-        alone = self._diagnose(rows.values, None)
-        found = {name: rows.restore(values) for name, values in alone.items()}
-        flags = screening.flag(alone) if alone else np.zeros(len(rows.values), dtype=bool)
-        flags = rows.restore(flags, False)
-        if responses is not None:
-            has_x, has_y = _complete(rows), _complete(responses)
-            both = has_x & has_y
-            fuller = self._diagnose(rows.values[has_y[has_x]], responses.values[has_x[has_y]])
-            found = {name: found.get(name, np.full(len(both), np.nan)) for name in fuller}
-            for name, values in fuller.items():
-                found[name][both] = values
-            flags[both] = screening.flag(fuller)
-        return pd.DataFrame(found | {"outlier": flags}, index=rows.index)
+            verdicts = _verdicts(screening, found, len(rows.values))
+        else:
+            alone = self._diagnose(rows.values, None)
+            found = {name: rows.restore(values) for name, values in alone.items()}
+            verdicts = rows.restore(_verdicts(screening, alone, len(rows.values)))
+            if responses is not None:
+                has_x, has_y = _complete(rows), _complete(responses)
+                both = has_x & has_y
+                fuller = self._diagnose(rows.values[has_y[has_x]], responses.values[has_x[has_y]])
+                found = {name: found.get(name, np.full(len(both), np.nan)) for name in fuller}
+                for name, values in fuller.items():
+                    found[name][both] = values
+                verdicts[both] = _verdicts(screening, fuller, both.sum())
+        unknown, flags = np.isnan(verdicts), verdicts == 1
+        outlier = pd.arrays.BooleanArray(flags, unknown) if unknown.any() else flags
+        return pd.DataFrame({**found, "outlier": outlier}, index=rows.index)
 
     def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
+        """Return the columns of `diagnose`. A NaN distance means that it cannot be told."""
         return dict(self._fit.diagnose(x, y))
 
     def _responses(self, exog: Any, endog: Any, rows: Rows) -> Rows | None:
@@ -185,19 +204,51 @@ class ScreenedResults(Results):
             "See exact_fit."
         )
 
-    def _announced(self) -> Any:
+    def _announced(self: _Screened) -> _Screened:
         """Return these results, with a warning if the fit is exact."""
         if self._fit.exact_fit is not None:
             warnings.warn(self._exact_fit_note(), ExactFitWarning, stacklevel=4)
         return self
 
-    def _facts(self) -> Facts:
+    def _row_counts(self) -> Facts:
         if not self._robust:
             return []
-        return [("Outliers", f"{self.n_outliers} ({self.n_outliers / self.nobs:.1%})")]
+        memo = self._memo
+        if memo.excluded is None and self._sample.x is not None:
+            counts = self._reasons.value_counts()
+            memo.excluded = {str(reason): int(count) for reason, count in counts.items() if count}
+            memo.n_only_flagged = int(np.sum(self._training.outliers & self._reasons.isna()))
+        if memo.excluded is None or memo.n_only_flagged is None:  # format 1, without its rows
+            counted = {"Flagged": self.n_outliers}
+        else:
+            counted = {
+                "No weight": sum(memo.excluded.values()),
+                "Only flagged": memo.n_only_flagged,
+            }
+        return [(label, f"{count} ({count / self.nobs:.1%})") for label, count in counted.items()]
 
     def _notes(self) -> list[str]:
-        return [] if self._fit.exact_fit is None else [self._exact_fit_note()]
+        notes = [] if self._fit.exact_fit is None else [self._exact_fit_note()]
+        self._row_counts()
+        if self._memo.excluded:
+            kinds = ", ".join(f"{reason} {count}" for reason, count in self._memo.excluded.items())
+            notes.append(f"Rows with no weight, by reason: {kinds}. See reasons.")
+        return notes
+
+    def _remember(self) -> None:
+        if self._robust:
+            _ = self.n_outliers
+        super()._remember()
+
+
+def _verdicts(screening: Screening, found: Mapping[str, Floats], count: int) -> Floats:
+    """Return 1 for an outlier, 0 for a regular row, and NaN if an unknown distance could decide."""
+    distances = {name: found[name] for name in found if name in screening.cutoffs}
+    if not distances:
+        return np.full(count, np.nan)
+    at_worst = {name: np.where(np.isnan(it), np.inf, it) for name, it in distances.items()}
+    flags = screening.flag(distances)
+    return np.where(flags == screening.flag(at_worst), flags, np.nan)
 
 
 def _complete(rows: Rows) -> Flags:

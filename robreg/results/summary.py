@@ -1,19 +1,24 @@
-"""What goes into a summary. Import this module on use: statsmodels is slow to import."""
+"""What goes into a summary, and the hooks through which each family adds to it."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib import summary2
 
 from robreg import options
-from robreg.report.tables import Summary, Table, format_number
+from robreg.data.sample import Sample
+from robreg.kernels.jit import Floats
+from robreg.results.estimates import Estimates
 
-if TYPE_CHECKING:
-    from robreg.results.base import Facts, Results
+if TYPE_CHECKING:  # these import statsmodels, which is slow
+    from robreg.report.summary2 import Summary2
+    from robreg.report.tables import Summary
+
+Facts = list[tuple[str, object]]
 
 _MANY_PREDICTORS = 100
 _SHOWN_OF_MANY = 20
@@ -22,26 +27,155 @@ _MOST_RESPONSES_NAMED = 6
 _INTERVALS = {"normal": "normal (t)", "percentile": "percentile", "bca": "BCa"}
 
 
-def summarise(
-    results: Results, alpha: float, top: int | str | None, equations: Sequence[int]
-) -> Summary:
-    """Return the summary of some equations, for the `top` predictors."""
-    alpha = options.fraction("alpha", alpha)
-    width = results._sample.exog.width
-    count = _count_shown(top, width)
-    shown, notes = None, _notes(results)
-    if count < width and equations:
-        importance, measure = results._importance()
-        shown = np.sort(np.argsort(-importance, kind="stable")[:count])
-        notes.insert(
-            0,
-            f"Shown are the {count} of {width} columns with the largest {measure}. "
-            "summary(top='all') shows all.",
-        )
-    tables = [*results._blocks(alpha, shown, equations), *results._tables(shown)]
-    return Summary(
-        _title(results), _header(results), [Table(frame, title) for title, frame in tables], notes
-    )
+class Summarised(Estimates):
+    """Estimates with a summary of the fit that they come from."""
+
+    @property
+    @abstractmethod
+    def _sample(self) -> Sample: ...
+
+    @property
+    @abstractmethod
+    def _name(self) -> str:
+        """The name of the model's class."""
+
+    @property
+    @abstractmethod
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+
+    @abstractmethod
+    def _options(self) -> dict[str, object]:
+        """Return the options that took effect, by their names in ``fit``."""
+
+    def _row_counts(self) -> Facts:
+        """Return the header's entries on the rows that were used but set apart."""
+        return []
+
+    def _facts(self) -> Facts:
+        """Return this family's entries in the summary's header."""
+        return []
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        """Return the titles and tables that follow the coefficients."""
+        return []
+
+    def _notes(self) -> list[str]:
+        """Return the sentences under the tables."""
+        return []
+
+    @property
+    def _leading(self) -> int:
+        """The number of parameters that precede the predictors' in an equation."""
+        return 0
+
+    def _importance(self) -> tuple[Floats, str]:
+        """Return each predictor's importance, (p,), and what that is."""
+        statistics = np.abs(np.asarray(self.tvalues)).reshape(self._estimate.shape)
+        return np.nan_to_num(statistics, nan=np.inf).max(axis=0)[self._leading :], "|t|"
+
+    def _blocks(
+        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
+    ) -> list[tuple[str, pd.DataFrame]]:
+        """Return the title and coefficient table of some equations, for the predictors shown."""
+        names = np.array(self._regressors, dtype=object)
+        leading = np.arange(self._leading)
+        kept = np.arange(len(names)) if shown is None else np.r_[leading, shown + self._leading]
+        blocks = []
+        for equation in equations:
+            table = self._coefficients(alpha, equation * len(names) + kept).set_axis(names[kept])
+            several = len(self._estimate) > 1
+            blocks.append((self.equation_names[equation] if several else "", table))
+        return blocks
+
+    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
+        """Summarise the fit. The first call runs the bootstrap.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+        top : int or "all", optional
+            How many predictors to show, taking the most important. By default all of them, or
+            20 if there are 100 or more.
+
+        Returns
+        -------
+        Summary
+            Prints as text, and has ``as_html``, ``as_latex`` and ``as_csv``.
+        """
+        return self._summary(alpha, top, range(len(self._estimate)))
+
+    def summary2(self, alpha: float = 0.05) -> Summary2:
+        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter."""
+        return self._summary2(alpha, range(len(self._estimate)), self.param_names)
+
+    def _summary(self, alpha: float, top: int | str | None, equations: Sequence[int]) -> Summary:
+        from robreg.report.tables import Summary, Table
+
+        alpha = options.fraction("alpha", alpha)
+        width = self._sample.exog.width
+        count = _count_shown(top, width)
+        shown, notes = None, self._all_notes()
+        if count < width and equations:
+            importance, measure = self._importance()
+            shown = np.sort(np.argsort(-importance, kind="stable")[:count])
+            notes.insert(
+                0,
+                f"Shown are the {count} of {width} columns with the largest {measure}. "
+                "summary(top='all') shows all.",
+            )
+        frames = [*self._blocks(alpha, shown, equations), *self._tables(shown)]
+        tables = [Table(frame, title) for title, frame in frames]
+        return Summary(f"{self._name} Results", self._header(), tables, notes)
+
+    def _summary2(self, alpha: float, equations: Sequence[int], names: list[str]) -> Summary2:
+        from robreg.report.summary2 import Summary2
+
+        alpha = options.fraction("alpha", alpha)
+        headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        table = pd.DataFrame(columns=headings, dtype=float)
+        if equations:
+            width = self._estimate.shape[1]
+            positions = np.add.outer(width * np.array(equations), np.arange(width)).ravel()
+            every = len(equations) == len(self._estimate)
+            table = self._coefficients(alpha, None if every else positions)
+        table = table.set_axis(names).set_axis(headings, axis=1)
+        return Summary2(f"{self._name} Results", self._header(), table, self._all_notes())
+
+    def _header(self) -> Facts:
+        sample = self._sample
+        responses = sample.endog.names
+        if len(responses) > _MOST_RESPONSES_NAMED:
+            responses = [f"{responses[0]}, ..., {responses[-1]} ({len(responses)})"]
+        header: Facts = [("Dep. Variable", ", ".join(responses))] if responses else []
+        header += [
+            ("Model", self._name),
+            ("Estimator", self.estimator),
+            ("No. Observations", sample.nobs),
+            ("Dropped as missing", sample.dropped),
+            *self._row_counts(),
+            *self._facts(),
+            *(_option(name, value) for name, value in self._options().items()),
+        ]
+        if self._estimate.size:
+            draws = self._draws
+            header += [
+                ("Intervals", _INTERVALS[self._interval]),
+                ("Df of t", round(draws.df)),
+                ("Std. errors", f"{draws.scheme}, {draws.reps} replicates, {draws.failed} failed"),
+            ]
+        return header
+
+    def _all_notes(self) -> list[str]:
+        dropped = self._sample.dropped
+        rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
+        return self._notes() + ([f"{dropped} {rows} dropped."] if dropped else [])
+
+
+def _option(name: str, value: object) -> tuple[str, str]:
+    shown = ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    return name.replace("_", " ").capitalize(), shown
 
 
 def _count_shown(top: int | str | None, width: int) -> int:
@@ -51,81 +185,3 @@ def _count_shown(top: int | str | None, width: int) -> int:
         options.choice("top", top, ["all"])
         return width
     return options.count("top", top)
-
-
-def _title(results: Results) -> str:
-    return f"{results._model._needs.name} Results"
-
-
-def _header(results: Results) -> Facts:
-    sample = results._sample
-    responses = sample.endog.names
-    if len(responses) > _MOST_RESPONSES_NAMED:
-        responses = [f"{responses[0]}, ..., {responses[-1]} ({len(responses)})"]
-    header: Facts = [("Dep. Variable", ", ".join(responses))] if responses else []
-    header += [
-        ("Model", results._model._needs.name),
-        ("No. Observations", sample.nobs),
-        ("Rows dropped", sample.dropped),
-        *results._facts(),
-    ]
-    if results._estimate.size:
-        draws = results._draws
-        header += [
-            ("Intervals", _INTERVALS[results._interval]),
-            ("Df of t", round(draws.df)),
-            ("Std. errors", f"{draws.scheme}, {draws.reps} replicates, {draws.failed} failed"),
-        ]
-    return header
-
-
-def _notes(results: Results) -> list[str]:
-    dropped = results._sample.dropped
-    rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
-    return results._notes() + ([f"{dropped} {rows} dropped."] if dropped else [])
-
-
-class Summary2(summary2.Summary):
-    """A summary whose ``tables`` are DataFrames, as those of statsmodels' ``summary2``."""
-
-    def __init__(
-        self, results: Results, alpha: float, equations: Sequence[int], names: list[str]
-    ) -> None:
-        super().__init__()
-        alpha = options.fraction("alpha", alpha)
-        headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        table = pd.DataFrame(columns=headings, dtype=float)
-        if equations:
-            width = results._estimate.shape[1]
-            positions = np.add.outer(width * np.array(equations), np.arange(width)).ravel()
-            every = len(equations) == len(results._estimate)
-            table = results._coefficients(alpha, None if every else positions)
-        header = [
-            (f"{label}:", format_number(value) if isinstance(value, float) else str(value))
-            for label, value in _header(results)
-        ]
-        self.title = _title(results)
-        self.add_df(pd.DataFrame(header), index=False, header=False)
-        self.add_df(table.set_axis(names).set_axis(headings, axis=1))
-        self.extra_txt = _notes(results)
-
-    def _rendered(self) -> Summary:
-        """Return the tables in a form that, unlike statsmodels', keeps every name as text."""
-        header = [(label.removesuffix(":"), value) for label, value in self.tables[0].to_numpy()]
-        return Summary(self.title, header, list(map(Table, self.tables[1:])), self.extra_txt)
-
-    def as_text(self) -> str:
-        """Return the summary as plain text."""
-        return self._rendered().as_text()
-
-    def as_html(self) -> str:
-        """Return the summary as HTML."""
-        return self._rendered().as_html()
-
-    def as_latex(self) -> str:
-        """Return the summary as LaTeX, which needs the booktabs package."""
-        return self._rendered().as_latex()
-
-    def as_csv(self) -> str:
-        """Return the summary as CSV."""
-        return self._rendered().as_csv()

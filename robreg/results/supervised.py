@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
 from robreg import plots
 from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats, Ints
-from robreg.results.base import Facts, for_rows
-from robreg.results.estimates import Estimates, locate
+from robreg.results.base import ModelT
+from robreg.results.estimates import Estimates
+from robreg.results.labels import Vector, for_rows, locate
+from robreg.results.prediction import Prediction
 from robreg.results.screened import ScreenedResults
+from robreg.results.summary import Facts
 
 if TYPE_CHECKING:
+    from robreg.report.summary2 import Summary2
     from robreg.report.tables import Summary
-    from robreg.results.summary import Summary2
 
 
-class SupervisedResults(ScreenedResults):
+class SupervisedResults(ScreenedResults[ModelT]):
     """The results of a model with a response."""
 
     plot_coefficients = plots.coefficients
@@ -45,7 +48,7 @@ class SupervisedResults(ScreenedResults):
         """The rows that are not outliers, less `df_model`, less one."""
         return self.nobs - (self.n_outliers if self._robust else 0) - self.df_model - 1
 
-    def equation(self, name: str | int) -> Equation:
+    def equation(self, name: str | int) -> Equation[ModelT]:
         """Return the results for one response or direction, given its name or position."""
         return Equation(self, locate("equation", name, self.equation_names))
 
@@ -55,10 +58,10 @@ class SupervisedResults(ScreenedResults):
         return [("Components (K)", f"{self._fit.n_components}, {how}")]
 
 
-class Equation(Estimates):
+class Equation(Estimates, Generic[ModelT]):
     """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
 
-    def __init__(self, results: SupervisedResults, position: int) -> None:
+    def __init__(self, results: SupervisedResults[ModelT], position: int) -> None:
         self._results = results
         self._position = position
         self._cache = {}
@@ -98,7 +101,7 @@ class Equation(Estimates):
         return self._results._labelled
 
     @property
-    def model(self) -> Any:
+    def model(self) -> ModelT:
         """The model, as if this were its only equation."""
         results = self._results
         model = results._model_naming(self.param_names)
@@ -143,37 +146,33 @@ class Equation(Estimates):
         return float(self._linear._fit.residual_cov[self._position, self._position])
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Vector:
         """The response's fitted values, (n,)."""
         return self.predict()
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> Vector:
         """The response's residuals, (n,)."""
         residuals = self._linear._residuals[:, self._position]
         return self._results._by_row(residuals, self.equation_names[0])
 
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: Any = None) -> Vector:
         """Predict this response for new rows, or for the training rows, (m,)."""
         rows = self._linear._read(exog)
         predicted = self._linear._predict(rows.values)[:, self._position]
         return for_rows(rows, predicted, self.equation_names[0])
 
-    def get_prediction(self, exog: Any = None) -> Any:
+    def get_prediction(self, exog: Any = None) -> Prediction:
         """Predict this response with intervals; see the whole fit's ``get_prediction``."""
         return self._linear._prediction(exog, self._position)
 
     def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
         """Summarise the fit, with this equation's coefficients only."""
-        from robreg.results.summary import summarise
-
-        return summarise(self._results, alpha, top, [self._position])
+        return self._results._summary(alpha, top, [self._position])
 
     def summary2(self, alpha: float = 0.05) -> Summary2:
         """Summarise the fit in DataFrames, with this equation's coefficients only."""
-        from robreg.results.summary import Summary2
-
-        return Summary2(self._results, alpha, [self._position], self.param_names)
+        return self._results._summary2(alpha, [self._position], self.param_names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("equation", self.equation_names[0]), (self._results,)

@@ -87,9 +87,10 @@ def test_a_row_without_a_response_is_judged_on_its_predictors(name):
     assert set(alone) < set(full) and alone.outlier[:PLANTED].all()
     new.loc[[0, 20], "y"], new.loc[1, "a"] = np.nan, np.nan
     mixed = results.diagnose(new)
-    pd.testing.assert_frame_equal(mixed.drop(index=[0, 1, 20]), full.drop(index=[0, 1, 20]))
-    pd.testing.assert_frame_equal(mixed.loc[[0, 20]].dropna(axis=1), alone.loc[[0, 20]])
-    assert mixed.iloc[1, :-1].isna().all() and not mixed.outlier[1]
+    judged = mixed.drop(index=1).astype({"outlier": bool})
+    pd.testing.assert_frame_equal(judged.drop(index=[0, 20]), full.drop(index=[0, 1, 20]))
+    pd.testing.assert_frame_equal(judged.loc[[0, 20]].dropna(axis=1), alone.loc[[0, 20]])
+    assert mixed.iloc[1, :-1].isna().all() and mixed.outlier[1] is pd.NA
     assert results.diagnose(new.assign(y=np.nan)).outlier[2:PLANTED].all()
     with pytest.raises(rr.DataError, match="endog has 29 rows and exog has 30"):
         results.diagnose(new[COLUMNS], new.y[1:])
@@ -140,10 +141,18 @@ def test_the_summary_reports_the_fit(name):
     data.loc[[30, 40], "a"] = np.nan
     results = model(name, data.y, data[COLUMNS], missing="drop").fit().bootstrap(50)
     text = str(results.summary(alpha=0.1))
-    expected = [f"Model: +{name}", "No. Observations: +98", "Rows dropped: +2", r"\[0.05 +0.95\]"]
+    expected = [
+        f"Model: +{name}",
+        "No. Observations: +98",
+        "Dropped as missing: +2",
+        r"\[0.05 +0.95\]",
+    ]
     expected.append("independent bootstrap, 50 replicates, 0 failed")
     if name in ROBUST:
-        expected.append(rf"Outliers: +{results.outliers.sum()} ")
+        excluded = results.weights == 0
+        expected.append(rf"No weight: +{excluded.sum()} ")
+        expected.append(rf"Only flagged: +{(results.outliers & ~excluded).sum()} ")
+        assert results.reasons.notna().equals(excluded)
     if hasattr(results, "n_components"):
         expected.append(rf"Components \(K\): +{results.n_components}, chosen by")
     for pattern in expected:

@@ -5,7 +5,7 @@ from functools import partial
 
 import robreg as rr
 from robreg import datasets
-from tests.benchmarks.speed_peers import arrays
+from tests.benchmarks.speed.peers import arrays
 from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size, verdict
 
 FITS = {

@@ -18,7 +18,7 @@ from robreg import datasets
 from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size, verdict
 from tests.real_data import load
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 MCD_SIZES = [(100, 5), (1000, 10), (10_000, 20), (100_000, 20)]
 OCTANE = (39, 226)
 SEEDS_FOR_LOG_DET = 5
@@ -136,7 +136,7 @@ def other_process(peer, matrix, k, threads, options):
     """Return the numbers that the script for R or robpy prints."""
     program = ["Rscript", Path(__file__).with_suffix(".R")]
     if peer == "robpy":
-        program = [options.robpy, "-m", "tests.benchmarks.speed_robpy"]
+        program = [options.robpy, "-m", "tests.benchmarks.speed.time_robpy"]
     limits = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], str(threads))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "matrix")

@@ -1,5 +1,5 @@
 # Times one R peer on a matrix of doubles, by the rule of speed_timing.py.
-# Usage: Rscript speed_peers.R PEER FILE ROWS COMPONENTS SECONDS
+# Usage: Rscript peers.R PEER FILE ROWS COMPONENTS SECONDS
 suppressPackageStartupMessages({library(robustbase); library(rrcov); library(pls)})
 arguments <- commandArgs(trailingOnly = TRUE)
 x <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8),

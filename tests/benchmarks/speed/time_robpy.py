@@ -1,4 +1,4 @@
-"""Times robpy's ROBPCA in robpy's own environment. Its arguments are those of speed_peers.R."""
+"""Times robpy's ROBPCA in robpy's own environment. Its arguments are those of peers.R."""
 
 import sys
 import warnings

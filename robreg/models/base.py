@@ -5,42 +5,23 @@ from __future__ import annotations
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from robreg import options
 from robreg.data import sample
 from robreg.data.sample import Needs, Sample
-from robreg.estimators.core.records import per_row
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Floats, Ints
+from robreg.inference.plan import Plan
+from robreg.kernels.jit import Floats
 from robreg.saving import archive, codec
+from robreg.saving.loading import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
 
-DEFAULT_REPS = 999
-
 _MISSING = ("raise", "drop")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """How a fit is to be resampled, when that is first needed."""
-
-    seed: int
-    groups: Ints | None = per_row()
-    clustered: bool = False
-    block_length: int | None = None
-    reps: int = DEFAULT_REPS
-    interval: str = "normal"
-
-    def generator(self, purpose: int = 0) -> np.random.Generator:
-        """Return a fresh generator: the fit's by default, and an independent one otherwise."""
-        return np.random.default_rng([self.seed, purpose] if purpose else self.seed)
 
 
 class Model:
@@ -54,14 +35,13 @@ class Model:
 
     _needs: ClassVar[Needs]
     _results: ClassVar[Any]
-    _by_name: ClassVar[dict[str, type[Model]]] = {}
 
     _sample: Sample
     data: SimpleNamespace
 
     def __init_subclass__(cls) -> None:
         if "_needs" in vars(cls):
-            Model._by_name[cls._needs.name] = cls
+            MODELS[cls._needs.name] = cls
 
     @classmethod
     def from_formula(
@@ -213,37 +193,3 @@ def _read_only(array: Floats) -> Floats:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def restore(saved: archive.State, context: Mapping[str, Any] | None = None) -> Any:
-    """Rebuild a model or its results from plain state. Pickles call this, so it never moves."""
-    saved = archive.upgrade(saved)
-    if saved["model"] not in Model._by_name:
-        raise DataError(f"This robreg has no model {saved['model']!r}. Upgrade robreg to load it.")
-    rows = codec.decode(saved["sample"], Sample)
-    if context:
-        rows = rows.with_context(context.get)
-    model = Model._by_name[saved["model"]]._of(rows)
-    return model._results._from_state(model, saved) if "fit" in saved else model
-
-
-restore.__module__ = "robreg"
-
-
-def load(file: archive.File, context: Mapping[str, Any] | None = None) -> Any:
-    """Load results that ``save`` wrote.
-
-    A formula is code, so load only files that you trust.
-
-    Parameters
-    ----------
-    file : path or binary file
-    context : mapping, optional
-        By name, functions of your own that the formula uses and that could not be saved.
-
-    Returns
-    -------
-    Results
-        Of the class that was saved.
-    """
-    return restore(archive.read(file), context)

@@ -1,0 +1,65 @@
+"""What results keep beside their fit: how to resample it, and what has been computed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.estimators.core.records import per_row
+from robreg.estimators.sir.link import Link
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.intervals import Draws
+from robreg.kernels.jit import Floats, Ints
+
+DEFAULT_REPS = 999
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How a fit is to be resampled, when that is first needed."""
+
+    seed: int
+    groups: Ints | None = per_row()
+    clustered: bool = False
+    block_length: int | None = None
+    reps: int = DEFAULT_REPS
+    interval: str = "normal"
+
+    def generator(self, purpose: int = 0) -> np.random.Generator:
+        """Return a fresh generator: the fit's by default, and an independent one otherwise."""
+        return np.random.default_rng([self.seed, purpose] if purpose else self.seed)
+
+
+@dataclass(kw_only=True)
+class Memo:
+    """What is computed from the rows on first use, and outlives them.
+
+    Attributes
+    ----------
+    choice : DimensionTest or None
+        What chose K, if it was not given.
+    dimension : DimensionTest or None
+        The test for K, or the cross-validation, under the default options.
+    noise : ndarray, (q,), or None
+        The variance of a new response about its true mean.
+    rsquared : ndarray, (q,), or None
+    n_outliers, n_only_flagged, n_exact : int or None
+        The rows flagged, those of them that have weight, and those on an exact fit's hyperplanes.
+    excluded : dict of int, or None
+        The number of rows without weight, for each reason that occurs.
+    basis : ndarray, (n, r), or None
+        The functions of y in an inverse regression.
+    """
+
+    choice: DimensionTest | None = None
+    dimension: DimensionTest | None = None
+    draws: Draws | None = None
+    noise: Floats | None = None
+    link: Link | None = None
+    rsquared: Floats | None = None
+    n_outliers: int | None = None
+    n_only_flagged: int | None = None
+    excluded: dict[str, int] | None = None
+    n_exact: int | None = None
+    basis: Floats | None = per_row()

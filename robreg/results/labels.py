@@ -1,0 +1,47 @@
+"""Putting the data's labels back on arrays, and finding things by their labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from robreg import options
+from robreg.data.design import Rows
+from robreg.data.frames import listing
+
+# Results are pandas objects if the data had labels, and arrays otherwise.
+Vector: TypeAlias = pd.Series | np.ndarray
+Matrix: TypeAlias = pd.DataFrame | np.ndarray
+Labelled: TypeAlias = pd.Series | pd.DataFrame | np.ndarray
+
+
+def labelled(values: np.ndarray, index: pd.Index, columns: Any = None) -> Labelled:
+    """Return a copy of values as a Series, which `columns` names, or as a DataFrame."""
+    if values.ndim == 1:
+        return pd.Series(values, index=index.copy(), name=columns, copy=True)
+    columns = columns.copy() if isinstance(columns, pd.Index) else columns
+    return pd.DataFrame(values, index=index.copy(), columns=columns, copy=True)
+
+
+def for_rows(rows: Rows, values: np.ndarray, columns: Any) -> Labelled:
+    """Return results for complete rows in the place of all rows, labelled if those were."""
+    values = rows.restore(values)
+    return values if rows.index is None else labelled(values, rows.index, columns)
+
+
+def locate(
+    argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
+) -> int:
+    """Return the position of a name. An integer that is no name is a position."""
+    places = places or {name: position for position, name in enumerate(names)}
+    if str(item) in places:
+        return places[str(item)]
+    if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
+        return int(item) % len(names)
+    raise ValueError(
+        f"{argument} must be one of {listing(names)}; got {item!r}."
+        f"{options.suggestion(item, names)}"
+    )
