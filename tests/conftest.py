@@ -1,6 +1,5 @@
-"""Fixtures for real data and reference values, and a Numba cache that cannot go stale."""
+"""Fixtures for real data and reference values."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -11,14 +10,6 @@ from tests.real_data import load
 
 ROOT = Path(__file__).parents[1]
 
-
-def _kernels_digest():
-    sources = sorted((ROOT / "robreg" / "kernels").rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-
-
-# Numba's own cache misses an edit to a callee in another file. This runs before Numba is imported.
-os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".numba_cache" / _kernels_digest()))
 os.environ.setdefault("MPLBACKEND", "agg")
 
 
