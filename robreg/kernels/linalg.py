@@ -153,6 +153,28 @@ def squared_distances(z: Floats, transform: Floats, out: Floats) -> None:
                 out[offset + i] += first[i] * first[i] + paired * second[i] * second[i]
 
 
+@kernel
+def regression_squares(z: Floats, p: int, weights: Floats, out: Floats) -> None:
+    """Fill `out` with the squared residuals of the later variables on the first `p`.
+
+    Several are measured by their weighted covariance, scaled to have determinant 1.
+    """
+    size = len(z) + 1
+    moments, factor = np.zeros((size, size)), np.empty((size, size))
+    transform = np.empty((size, size))
+    add_moments(z, weights, moments)
+    for j in range(p + 1, size):  # keeps an exact fit from counting as singular
+        moments[j, j] += 2 * SINGULAR * max(moments[j, j], moments[0, 0])
+    whiten(moments, factor, transform)
+    volume = 1.0
+    for j in range(p + 1, size):
+        volume *= factor[j, j] ** (1 / (size - p - 1))
+    for j in range(p + 1, size):
+        for k in range(size):
+            transform[j, k] *= volume
+    squared_distances(z, transform[p + 1 :], out)
+
+
 @inner
 def _four_coefficients(transform: Floats, row: int, k: int) -> tuple[float, float, float, float]:
     width = transform.shape[1]

@@ -8,6 +8,7 @@ from robreg.kernels.jit import Floats, Ints, inner, kernel
 
 # Standardised values stop here, so that no product of a few of them overflows.
 LARGEST = 1e30
+SUMMARIES = 5
 
 
 @inner
@@ -40,10 +41,11 @@ def kth_smallest(values: Floats, k: int, work: Floats) -> float:
 
 @kernel
 def summarise_sorted(ordered: Floats, summary: Floats) -> None:
-    """Describe each sorted row of `ordered`, (p, n), in a column of `summary`, (4, p).
+    """Describe each sorted row of `ordered`, (p, n), in a column of `summary`, (5, p).
 
-    The four numbers are the lower median, the median of the nonzero distances from it (0 for a
-    constant), the commonest value and its count.
+    The numbers are the lower median, the median of the nonzero distances from it (0 for a
+    constant), the commonest value, its count, and the skew: the typical step above the median
+    over that below. With values on one side only, it compares their upper quartile and median.
     """
     p, n = ordered.shape
     for j in range(p):
@@ -72,6 +74,24 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
             if run > longest:
                 mode, longest = ordered[j, i], run
         summary[0, j], summary[1, j], summary[2, j], summary[3, j] = median, spread, mode, longest
+        below, above = (
+            median - ordered[j, max(low, 0) // 2],
+            ordered[j, min((high + n) // 2, n - 1)] - median,
+        )
+        if low < 0:
+            below, above = above, ordered[j, (high + 3 * n - 3) // 4] - median
+        elif high == n:
+            below, above = median - ordered[j, low // 4], below
+        summary[4, j] = (above + 1e-100) / (below + 1e-100)
+
+
+@kernel
+def largest_steps(z: Floats, center: Floats, below: Floats, above: Floats, out: Floats) -> None:
+    """Raise `out`, (n,), to each observation's largest distance from `center`, in sided units."""
+    for j in range(len(z)):
+        middle, down, up = center[j], 1 / below[j], 1 / above[j]
+        for i in range(z.shape[1]):
+            out[i] = max(out[i], (z[j, i] - middle) * up, (middle - z[j, i]) * down)
 
 
 @kernel

@@ -119,7 +119,7 @@ class Columns:
 def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     """Find the robust centre and scale of each column of `x`, (n, p), and if asked its ties."""
     n, p = x.shape
-    center, scale, mode, count = _summarise(x)
+    center, scale, mode, count, _ = _summarise(x)
     constant = scale == 0
     tied, discrete, dependent = np.zeros((3, p), dtype=bool)
     scale[constant] = 1.0
@@ -146,7 +146,7 @@ def _summarise(x: Floats) -> Floats:
     for start in range(0, len(x), _ROWS_IN_CACHE):
         ordered[:, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
     ordered.sort(axis=1)
-    summary = np.empty((4, x.shape[1]))
+    summary = np.empty((order.SUMMARIES, x.shape[1]))
     order.summarise_sorted(ordered, summary)
     return summary
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from math import exp, log
 
+import numpy as np
 from scipy import special
+
+from robreg.kernels.jit import Floats
 
 LEVEL = 0.975
 
@@ -16,6 +19,15 @@ _CUTOFF_TERMS = (3.095, -0.591, -0.28, 2.307, -3.114, 3.623)
 def chi2_quantile(level: float, p: float) -> float:
     """Return the `level` quantile of χ² on `p` degrees of freedom; 0 if there are none."""
     return float(special.chdtri(p, 1 - level)) if p > 0 else 0.0
+
+
+def chi2_grid(p: int) -> tuple[Floats, Floats]:
+    """Return values of χ² on `p` degrees of freedom and their chances, for taking means."""
+    edges = np.linspace(max(p**0.5 - 8, 0), p**0.5 + 8, 8001)
+    squares = ((edges[1:] + edges[:-1]) / 2) ** 2
+    log_density = ((p - 1) * np.log(squares) - squares) / 2
+    mass = np.exp(log_density - log_density.max())
+    return squares, mass / mass.sum()
 
 
 def consistency(share: float, p: int) -> float:

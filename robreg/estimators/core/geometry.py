@@ -46,9 +46,14 @@ def factorise(moments: Floats) -> tuple[Floats, Floats]:
     return factor, transform
 
 
-def whitening(z: Floats, weights: Floats | Flags) -> Floats:
-    """Return the transform, (p, p + 1), that gives weighted `z` zero mean and unit covariance."""
-    return factorise(moments_of(z, weights))[1][1:]
+def whitening(z: Floats, weights: Floats | Flags, ridge: Floats | float = 0.0) -> Floats:
+    """Return the transform, (p, p + 1), that gives weighted `z` zero mean and unit covariance.
+
+    `ridge` is first added to the variances.
+    """
+    moments = moments_of(z, weights)
+    moments.reshape(-1)[len(z) + 2 :: len(z) + 2] += ridge
+    return factorise(moments)[1][1:]
 
 
 def apply(transform: Floats, z: Floats) -> Floats:

@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import chi2_grid
 from robreg.exceptions import ConvergenceWarning
 from robreg.kernels import rho
 from robreg.kernels import tau as kernels
@@ -60,11 +61,7 @@ class Tuning:
 @lru_cache(maxsize=256)
 def tune(p: int, efficiency: float, breakdown: float) -> Tuning:
     """Compute the constants for a breakdown point and an efficiency at the normal."""
-    edges = np.linspace(max(p**0.5 - 8, 0), p**0.5 + 8, 8001)
-    squares = ((edges[1:] + edges[:-1]) / 2) ** 2
-    log_density = ((p - 1) * np.log(squares) - squares) / 2
-    mass = np.exp(log_density - log_density.max())
-    mass /= mass.sum()
+    squares, mass = chi2_grid(p)
     c1 = rho.m_scale(squares, mass, 1.0, breakdown, 3.0 * p) ** 0.5
     weights = np.empty_like(squares)
 

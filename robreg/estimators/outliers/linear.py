@@ -1,0 +1,65 @@
+"""Weighted least squares as the rule's simplest fit, and as its judge of far rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.estimators.core import geometry
+from robreg.estimators.outliers.loss import Loss
+from robreg.estimators.outliers.rule import Candidate, start_from
+from robreg.kernels import linalg
+from robreg.kernels.jit import Flags, Floats
+
+# Beyond this leverage a row would leave the others no digits.
+_MOST_LEVERAGE = 1e24
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """The regression of the later rows of `z`, (p + q, n), on a constant and the first `p`."""
+
+    z: Floats
+    p: int
+    squares: Floats
+
+    @classmethod
+    def under(cls, z: Floats, p: int, weights: Floats) -> Linear:
+        """Fit under row weights, (n,)."""
+        squares = np.empty(len(weights))
+        linalg.regression_squares(z, p, weights, squares)
+        return cls(z, p, squares)
+
+    @property
+    def df(self) -> float:
+        """The number of coefficients for each response."""
+        return self.p + 1.0
+
+    def refit(self, weights: Floats) -> Linear:
+        """Return the fit under other weights."""
+        return self.under(self.z, self.p, weights)
+
+
+def median_fit(
+    z: Floats, p: int, allowed: Flags, trust: Floats | Flags, loss: Loss
+) -> Candidate[Linear]:
+    """Return nearly the least absolute deviations fit, with rows counting as `trust`, (n,)."""
+    trust = trust * allowed.astype(float)
+    first = Linear.under(z, p, trust / np.maximum(np.abs(z[p:]).max(axis=0), 1.0))
+    return start_from(first, allowed, trust, loss)
+
+
+def agreeing(x: Floats, candidate: Candidate[Linear], loss: Loss) -> Flags:
+    """Return the rows set apart that a linear fit on `x`, (p, n), misses by no more than it may.
+
+    Far out, the fit's own error counts beside the row's.
+    """
+    rows, weights = ~candidate.allowed, candidate.weights
+    if rows.any():
+        transform = geometry.whitening(x, weights, 1e-10)
+        leverage = geometry.squared_distances(x.compress(rows, axis=1), transform) / weights.sum()
+        noise = 1.0 if candidate.spread is None else candidate.spread[rows] ** 2
+        limit = loss.chance * candidate.scale * (noise + leverage)
+        rows[rows] = (candidate.fitted.squares[rows] <= limit) & (leverage < _MOST_LEVERAGE)
+    return rows
