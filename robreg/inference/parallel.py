@@ -75,9 +75,13 @@ def replicate_all(
     tasks = (delayed(_run)(jobs[job][0], seeds[job], numbers) for job, numbers in work)
     parts: list[list[Floats]] = [[] for _ in jobs]
     with _single_threaded_blas(), _progress_bar(sum(total for _, total in jobs), label) as bar:
-        finished = Parallel(
-            n_jobs, prefer="threads", return_as="generator", pre_dispatch="16*n_jobs"
-        )(tasks)
+        try:
+            run = Parallel(
+                n_jobs, prefer="threads", return_as="generator", pre_dispatch="16*n_jobs"
+            )
+        except ValueError:  # the multiprocessing backend returns only when all is done
+            run = Parallel(n_jobs)
+        finished = run(tasks)
         for part, (job, _) in zip(finished, work, strict=True):
             parts[job].append(part)
             bar.update(len(part))

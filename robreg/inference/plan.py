@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from robreg.estimators.core.records import per_row
 from robreg.estimators.sir.link import Link
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
+from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Floats, Ints
 
 DEFAULT_REPS = 999
@@ -17,14 +18,23 @@ DEFAULT_REPS = 999
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """How a fit is to be resampled, when that is first needed."""
+    """How a fit is to be resampled, when that is first needed.
+
+    With clusters in several ways, `groups` is the way with the fewest and `crossed`, of shape
+    (n, ways - 1), has the others.
+    """
 
     seed: int
     groups: Ints | None = per_row()
+    crossed: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
     clustered: bool = False
     block_length: int | None = None
     reps: int = DEFAULT_REPS
     interval: str = "normal"
+
+    def scheme(self, nobs: int) -> Scheme:
+        """Return which of `nobs` rows share a weight."""
+        return Scheme(nobs, self.groups, self.block_length, self.crossed)
 
     def generator(self, purpose: int = 0) -> np.random.Generator:
         """Return a fresh generator: the fit's by default, and an independent one otherwise."""

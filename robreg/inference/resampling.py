@@ -7,14 +7,14 @@ or turn into an exact fit.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from robreg.estimators.core import geometry
 from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
+from robreg.inference.leverage import Leverage, linearised_ratio, refitted_ratios
 from robreg.inference.parallel import Batch, replicate_all
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -27,6 +27,8 @@ _HEAVY_CHANCE = (1 - _LIGHT) / (_HEAVY - _LIGHT)
 _JACKKNIFE_PARTS = 50
 _CALIBRATION_DRAWS = 200
 _CALIBRATION_WORK = 2e8
+_POOLS = 1024
+_POOLINGS = 8
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,14 @@ class Scheme:
     groups : ndarray of int, (n,), optional
         Cluster codes 0, 1, ..., G - 1.
     block_length : int, optional
+    crossed : ndarray of int, (n, ways - 1), optional
+        The codes of further ways of clustering. Only `bootstrap` reads them.
     """
 
     nobs: int
     groups: Ints | None = None
     block_length: int | None = None
+    crossed: Ints | None = None
 
     def __post_init__(self) -> None:
         if self.groups is not None and self.block_length is not None:
@@ -79,7 +84,8 @@ class Scheme:
     def description(self) -> str:
         """The scheme in words."""
         if self.groups is not None:
-            return f"cluster bootstrap ({self.n_units} clusters)"
+            others = [] if self.crossed is None else self.crossed.max(axis=0) + 1
+            return f"cluster bootstrap ({' x '.join(map(str, [self.n_units, *others]))} clusters)"
         if self.block_length is not None:
             return f"block bootstrap (length {self.block_length})"
         return "independent bootstrap"
@@ -102,33 +108,19 @@ class Scheme:
         return np.take_along_axis(heads, (np.arange(self.nobs) + offsets) // self.block_length, 1)
 
 
-@dataclass(frozen=True)
-class Leverage:
-    """A weighted regression whose coefficients behave like an equation's parameters.
-
-    Attributes
-    ----------
-    z : ndarray, (p, n)
-        The standardised regressors.
-    weights : ndarray, (n,)
-    zero : ndarray, (p,), optional
-        If the parameters begin with an intercept, the value of z at which it is taken.
-    """
-
-    z: Floats
-    weights: Floats
-    zero: Floats | None = None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Refit:
     """What a fit hands to the bootstrap.
 
     Attributes
     ----------
-    solve : callable
+    solve : callable, optional
         From row weights (b, n) to estimates (b, equations, r), aligned with the full fit.
-        A replicate that failed holds NaN. It must pickle, and be safe in threads.
+        A replicate that failed holds NaN. It must pickle, and be safe in threads. It multiplies
+        the row weights by any sampling weights itself.
+    influence : ndarray, (n, equations * r), optional
+        The derivative of the estimate in each row's weight. If given, nothing is refitted: a
+        replicate is the estimate plus ``(weights - 1) @ influence``.
     estimate : ndarray, (equations, r)
         The full fit.
     origin : ndarray, (equations, r), optional
@@ -144,53 +136,151 @@ class Refit:
         If given, the draws are corrected for its leverage.
     """
 
-    solve: Callable[[Floats], Floats]
+    solve: Callable[[Floats], Floats] | None = None
+    influence: Floats | None = None
     estimate: Floats
     origin: Floats | None = None
-    cells: int
+    cells: int = 0
     df_resid: float
     basis: Floats | None = None
     design: Leverage | None = None
 
+    def deviations(self, prior: Floats) -> Floats:
+        """Return how far row weights (b, n) move the estimate, by `solve` if there is one."""
+        if self.solve is None:
+            moves = (prior - 1) @ np.asarray(self.influence)
+            return moves.reshape(len(prior), *self.estimate.shape)
+        return self.solve(prior) - (self.estimate if self.origin is None else self.origin)
+
 
 def bootstrap(
-    refit: Refit, scheme: Scheme, *, reps: int, rng: np.random.Generator, n_jobs: int | None = None
+    refit: Refit,
+    scheme: Scheme,
+    *,
+    reps: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    sample_weights: Floats | None = None,
 ) -> Draws:
-    """Refit under `reps` sets of random weights.
+    """Return the draws of a fit under `reps` sets of random weights.
 
     Raises
     ------
     ResamplingError
         If more than 5% of the replicates fail.
     """
+    run = partial(_one_way, refit, reps, rng, n_jobs, sample_weights)
+    if scheme.crossed is None:
+        return run(scheme)
+    codes = np.column_stack([scheme.units, scheme.crossed]).T
+    ways = [run(Scheme(scheme.nobs, way)) for way in codes]
+    cells = codes[0]
+    for way in codes[1:]:
+        cells = np.unique(cells * (way.max() + 1) + way, return_inverse=True)[1]
+    by_cell = run(Scheme(scheme.nobs, cells))
+    count = min(len(draws.deviations) for draws in [*ways, by_cell])
+    total = np.sum([draws.deviations[:count] for draws in ways], axis=0)
+    return replace(
+        by_cell,
+        deviations=_counted_once(total, by_cell.deviations[:count], len(ways)),
+        influence=np.concatenate([draws.influence for draws in ways]),
+        df=min(draws.df for draws in ways),
+        scheme=scheme.description,
+        failed=reps - count,
+    )
+
+
+def _counted_once(total: Floats, by_cell: Floats, ways: int) -> Floats:
+    """Shrink the sum of several ways' draws, each of which holds the variance within cells.
+
+    The covariance becomes that of `total` less ``ways - 1`` times that of `by_cell`, but in no
+    direction less than the mean of the ways'.
+    """
+    count, mean = len(total), total.mean(axis=0)
+    both = np.concatenate([total - mean, by_cell - by_cell.mean(axis=0)]).reshape(2 * count, -1)
+    size = np.linalg.norm(both, axis=0)
+    left, spread, _ = np.linalg.svd(both / np.where(size > 0, size, 1), full_matrices=False)
+    # On these axes both covariances are diagonal, and `share` of their sum is the total's.
+    axes, root, _ = np.linalg.svd(left[:count, spread > 1e-9 * spread[0]], full_matrices=False)
+    share = np.clip(root**2, 1e-12, 1)
+    kept = np.sqrt(np.maximum(1 - (ways - 1) * (1 - share) / share, 1 / ways))
+    return total - (axes * (1 - kept) @ (axes.T @ both[:count])).reshape(total.shape)
+
+
+def _one_way(
+    refit: Refit,
+    reps: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    sample_weights: Floats | None,
+    scheme: Scheme,
+) -> Draws:
     # The skewness that BCa needs survives pooling the units at random.
     parts = min(scheme.n_units, _JACKKNIFE_PARTS)
     part_of_row = (rng.permutation(scheme.n_units) % parts)[scheme.units]
-    jobs: list[tuple[Batch, int]] = [
-        (partial(_draw, refit.solve, scheme), reps),
-        (partial(_play_down, refit.solve, part_of_row), parts),
-    ]
-    if refit.design is not None:
-        work = refit.design.z.size * len(refit.design.z)
-        count = int(np.clip(_CALIBRATION_WORK / work, 8, _CALIBRATION_DRAWS))
-        jobs.append((partial(_variance_ratios, refit.design, scheme), count))
-    draws, jackknife, *ratios = replicate_all(jobs, cells=refit.cells, rng=rng, n_jobs=n_jobs)
+    ratio: Floats | float = 1 - 1 / scheme.n_units
+    if refit.influence is not None:
+        influence = np.ascontiguousarray(refit.influence).reshape(scheme.nobs, -1)
+        draws = _linear_draws(influence, scheme, reps, rng).reshape(reps, *refit.estimate.shape)
+        jackknife = -_totals(influence, part_of_row).reshape(parts, *refit.estimate.shape)
+        if refit.design is not None:
+            units = scheme.units if scheme.dependent else None
+            ratio = linearised_ratio(refit.design, sample_weights, units)
+    else:
+        jobs: list[tuple[Batch, int]] = [
+            (partial(_draw, refit.deviations, scheme), reps),
+            (partial(_play_down, refit.deviations, part_of_row), parts),
+        ]
+        if refit.design is not None:
+            work = refit.design.z.size * len(refit.design.z) + 1
+            count = int(np.clip(_CALIBRATION_WORK / work, 8, _CALIBRATION_DRAWS))
+            jobs.append((partial(_ratios, refit.design, sample_weights, scheme), count))
+        draws, jackknife, *ratios = replicate_all(jobs, cells=refit.cells, rng=rng, n_jobs=n_jobs)
+        ratio = ratios[0].mean(axis=0) if ratios else ratio
     draws, failed = drop_failures(draws)
-    jackknife = jackknife[_succeeded(jackknife)]
-
-    ratio = ratios[0].mean(axis=0) if ratios else 1 - 1 / scheme.n_units
-    draws -= refit.estimate if refit.origin is None else refit.origin
     draws /= np.sqrt(np.where(ratio > 1e-6, ratio, 1.0))
+    jackknife = jackknife[_succeeded(jackknife)]
+    effective = float(scheme.n_units)
+    if sample_weights is not None:  # Kish's effective number of units
+        totals = np.bincount(scheme.units, sample_weights)
+        effective = totals.sum() ** 2 / (totals @ totals)
     return Draws(
         coordinates=refit.estimate,
         deviations=draws,
         influence=jackknife.mean(axis=0) - jackknife,
         basis=refit.basis,
-        df=float(max(min(refit.df_resid, scheme.n_units - 1), 1)),
+        df=float(max(min(refit.df_resid, effective - 1), 1)),
         scheme=scheme.description,
         reps=reps,
         failed=failed,
     )
+
+
+def _linear_draws(influence: Floats, scheme: Scheme, reps: int, rng: np.random.Generator) -> Floats:
+    """Return draws of ``(weights - 1) @ influence``, without a weight for every row.
+
+    Independent units may share a weight at random: their pool's total has, on average, their
+    covariance and skewness. Each share of the replicates has other pools, and another offset of
+    the blocks.
+    """
+    draws = []
+    for turn, numbers in enumerate(np.array_split(np.arange(reps), _POOLINGS)):
+        units = scheme.units
+        if scheme.block_length is not None:
+            offset = turn * scheme.block_length // _POOLINGS
+            units = (np.arange(scheme.nobs) + offset) // scheme.block_length
+        if scheme.n_units > _POOLS:
+            units = rng.integers(_POOLS, size=scheme.n_units + 1)[units]
+        totals = _totals(influence, units)
+        draws.append((Scheme(len(totals)).weights(rng, len(numbers)) - 1) @ totals)
+    return np.concatenate(draws)
+
+
+def _totals(values: Floats, codes: Ints) -> Floats:
+    """Return the sums of the rows of `values` that share a code."""
+    from scipy import sparse
+
+    return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ values
 
 
 def drop_failures(replicates: Floats) -> tuple[Floats, int]:
@@ -222,26 +312,11 @@ def _play_down(
     return solve(np.where(part_of_row == np.array(numbers)[:, None], _LIGHT, 1.0))
 
 
-def _variance_ratios(
-    design: Leverage, scheme: Scheme, rng: np.random.Generator, numbers: range
+def _ratios(
+    design: Leverage,
+    sample_weights: Floats | None,
+    scheme: Scheme,
+    rng: np.random.Generator,
+    numbers: range,
 ) -> Floats:
-    """Return draws whose mean is the bootstrap's variance over the true one, for least squares.
-
-    Residuals are too small where leverage is high, so a coefficient that rests on a few rows or
-    clusters would get too small an error. With equal error variances the bootstrap's expected
-    variance is E[(X'WX)⁻¹ X'W²X (X'WX)⁻¹] - (X'X)⁻¹.
-    """
-    whiten = geometry.factorise(geometry.moments_of(design.z, design.weights))[1]
-    coefficients = whiten.T[1:]
-    if design.zero is not None:
-        coefficients = np.vstack([whiten @ np.append(1.0, design.zero), coefficients])
-    prior = scheme.weights(rng, len(numbers))
-    bread, meat = (
-        whiten
-        @ geometry.moments_of_each(design.z, weights)
-        @ whiten.T
-        * (weights.sum(axis=1) / design.weights.sum())[:, None, None]
-        for weights in (prior * design.weights, prior**2 * design.weights)
-    )
-    reach = coefficients @ np.linalg.inv(bread)
-    return (reach @ meat * reach).sum(axis=2) / (coefficients**2).sum(axis=1) - 1
+    return refitted_ratios(design, sample_weights, scheme.weights(rng, len(numbers)))

@@ -16,6 +16,7 @@ from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
 from robreg.inference.plan import Plan
 from robreg.kernels.jit import Floats
+from robreg.results.planning import first_plan
 from robreg.saving import archive, codec
 from robreg.saving.loading import MODELS, restore
 
@@ -130,18 +131,7 @@ class Model:
         return self._rows.row_labels
 
     def _plan(self, rng: options.Seed, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> Plan:
-        options.choice("cov_type", cov_type, ("bootstrap", "cluster"))
-        seed = options.seed(rng)
-        if cov_type == "bootstrap":
-            if cov_kwds:
-                raise ValueError("cov_kwds goes with cov_type='cluster'. Pass that too.")
-            return Plan(seed=seed, groups=None)
-        if not isinstance(cov_kwds, Mapping) or list(cov_kwds) != ["groups"]:
-            raise ValueError(
-                "cov_type='cluster' needs cov_kwds={'groups': labels or a column's name}, and "
-                "no other key."
-            )
-        return Plan(seed=seed, groups=self._rows.clusters(cov_kwds["groups"]), clustered=True)
+        return first_plan(self._rows, rng, cov_type, cov_kwds)
 
     def _state(self) -> archive.State:
         return {

@@ -20,6 +20,7 @@ from robreg.inference.intervals import INTERVALS, Draws
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.results.labels import Labelled, labelled
+from robreg.results.planning import regrouped
 from robreg.results.summary import Summarised
 from robreg.saving import archive, codec
 from robreg.saving.loading import load, restore
@@ -146,20 +147,14 @@ class Results(Summarised, Generic[ModelT]):
         return Rows(values=rows.x, complete=None, index=rows.row_labels if rows.labelled else None)
 
     def _scheme(self, plan: Plan | None = None) -> resampling.Scheme:
-        plan = plan or self._plan
-        return resampling.Scheme(self._rows.nobs, plan.groups, plan.block_length)
+        return (plan or self._plan).scheme(self._rows.nobs)
 
     def _replanned(self, groups: Any, block_length: int | None, rng: options.Seed) -> Plan:
         """Return this fit's plan with what the caller gave instead."""
         plan = replace(self._plan, seed=options.seed(rng, self._plan.seed))
         if groups is None and block_length is None:
             return plan
-        return replace(
-            plan,
-            groups=None if groups is None else self._rows.clusters(groups),
-            clustered=groups is not None,
-            block_length=options.optional_count("block_length", block_length),
-        )
+        return regrouped(plan, self._rows, groups, block_length)
 
     @abstractmethod
     def _refit(self) -> resampling.Refit:
@@ -197,9 +192,9 @@ class Results(Summarised, Generic[ModelT]):
         ----------
         reps : int
             The number of replicates.
-        groups : array_like or str, optional
+        groups : array_like, str or list of either, optional
             Each row's cluster, or the name of a column that holds it. Rows that the model
-            dropped may be included.
+            dropped may be included. Several, as ``["firm", "year"]``, cluster in each way.
         block_length : int, optional
             The length of blocks of consecutive rows, for time series.
         interval : {"normal", "percentile", "bca"}

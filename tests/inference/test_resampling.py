@@ -15,19 +15,29 @@ from robreg.inference.resampling import Leverage, Refit, Scheme, bootstrap
 from tests.designs import index_model
 
 
-def weighted_least_squares(x, y, weights):
-    return np.array([np.linalg.solve(x.T * w @ x, x.T * w @ y) for w in weights])[:, None]
+def weighted_least_squares(x, y, sampling, weights):
+    return np.array([np.linalg.solve(x.T * w @ x, x.T * w @ y) for w in weights * sampling])[
+        :, None
+    ]
 
 
 def design_of(x):
     return Leverage(x.T[1:].copy(), np.ones(len(x)), np.zeros(x.shape[1] - 1))
 
 
-def draws_of(x, y, scheme=None, reps=1999, seed=0, **options):
-    solve = partial(weighted_least_squares, x, y)
+def draws_of(x, y, scheme=None, reps=1999, seed=0, linear=False, sampling=None, **options):
+    weights = np.ones(len(y)) if sampling is None else sampling
+    solve = partial(weighted_least_squares, x, y, weights)
     estimate = solve(np.ones((1, len(y))))[0]
+    if linear:
+        scores = x * (weights * (y - x @ estimate[0]))[:, None]
+        options["influence"] = scores @ np.linalg.inv(x.T * weights @ x)
     refit = Refit(solve=solve, estimate=estimate, cells=x.size, df_resid=len(y) - 3, **options)
-    return bootstrap(refit, scheme or Scheme(len(y)), reps=reps, rng=np.random.default_rng(seed))
+    scheme, rng = scheme or Scheme(len(y)), np.random.default_rng(seed)
+    return bootstrap(refit, scheme, reps=reps, rng=rng, sample_weights=sampling)
+
+
+both_routes = pytest.mark.parametrize("linear", [False, True])
 
 
 @pytest.fixture(scope="module")
@@ -46,24 +56,53 @@ def regression():
         ({"block_length": 10}, "HAC", {"maxlags": 9}),
     ],
 )
-def test_errors_match_the_sandwich_estimators(regression, scheme, cov_type, cov_kwds):
+@both_routes
+def test_errors_match_the_sandwich_estimators(regression, linear, scheme, cov_type, cov_kwds):
     x, y = regression
     expected = sm.OLS(y, x).fit(cov_type=cov_type, cov_kwds=cov_kwds)
-    draws = draws_of(x, y, Scheme(1000, **scheme), design=design_of(x))
+    draws = draws_of(x, y, Scheme(1000, **scheme), linear=linear, design=design_of(x))
     np.testing.assert_allclose(draws.standard_errors(), expected.bse, rtol=0.06)
     statistic, rank, _ = draws.take(np.array([1, 2])).wald()
     assert rank == 2 and statistic == pytest.approx(expected.fvalue, rel=0.15)
 
 
-def test_a_level_with_few_rows_gets_an_honest_error():
+@both_routes
+@pytest.mark.parametrize("groups", [None, np.arange(60) % 6])
+@pytest.mark.parametrize("sampling", [None, np.resize([1.0, 2.0, 9.0, 1.0, 1.0], 60)])
+def test_a_level_with_few_rows_gets_an_honest_error(linear, groups, sampling):
     rng = np.random.default_rng(1)
     x = np.column_stack([np.ones(60), rng.normal(size=60), np.arange(60) < 3])
-    errors = [
-        draws_of(x, y, reps=49, seed=rng, design=design_of(x)).standard_errors()
-        for y in rng.normal(size=(150, 60))
-    ]
-    variances = np.mean(np.square(errors), axis=0)
-    np.testing.assert_allclose(variances, np.diag(np.linalg.inv(x.T @ x)), rtol=0.2)
+    options = {"linear": linear, "sampling": sampling, "design": design_of(x)}
+    # The variances are quadratic in y, so their sum over a basis is their mean for unit noise.
+    draws = [draws_of(x, y, Scheme(60, groups), 199, rng, **options) for y in np.eye(60)]
+    variances = np.sum([it.standard_errors() ** 2 for it in draws], axis=0)
+    truth = np.sum([it.estimate**2 for it in draws], axis=0)
+    np.testing.assert_allclose(variances, truth, rtol=0.15)
+
+
+def test_pooling_many_rows_keeps_variance_and_skewness():
+    rng = np.random.default_rng(5)
+    y = rng.normal(size=30_000) + 200 * (np.arange(30_000) < 3)
+    draws, influence = draws_of(np.ones((len(y), 1)), y, reps=9999, linear=True), y - y.mean()
+    for power, rtol in [(2, 0.05), (3, 0.15)]:
+        moment = np.mean((len(y) * draws.deviations) ** power)
+        assert moment == pytest.approx(np.sum(influence**power), rel=rtol)
+
+
+@both_routes
+@pytest.mark.parametrize("dependence", [0, 1])
+def test_two_way_errors_match_the_sandwich_estimator(linear, dependence):
+    rng, (firm, year) = np.random.default_rng(6), np.divmod(np.arange(1600), 40)
+    shocks = rng.normal(size=(40, 3))[firm] + rng.normal(size=(40, 3))[year]
+    data = dependence * shocks + rng.normal(size=(1600, 3))
+    x, y = sm.add_constant(data[:, :2]), data[:, 2]
+    expected = sm.OLS(y, x).fit(cov_type="cluster", cov_kwds={"groups": np.c_[firm, year]})
+    scheme = Scheme(1600, firm, crossed=year[:, None])
+    draws = draws_of(x, y, scheme, 999, linear=linear, design=design_of(x))
+    np.testing.assert_allclose(
+        draws.standard_errors(), expected.bse, rtol=0.1 if dependence else 0.3
+    )
+    assert draws.df == 39
 
 
 @pytest.mark.parametrize("interval", INTERVALS)
@@ -75,11 +114,12 @@ def test_intervals_and_pvalues_agree(regression, interval):
             assert (draws.pvalues(interval, limit - outward) > alpha).all()
 
 
-def test_bca_leans_the_way_of_scipys():
+@both_routes
+def test_bca_leans_the_way_of_scipys(linear):
     from scipy import stats
 
     y = np.random.default_rng(2).exponential(size=60) ** 1.5
-    ours = draws_of(np.ones((60, 1)), y, reps=9999).conf_int(interval="bca")[0]
+    ours = draws_of(np.ones((60, 1)), y, reps=9999, linear=linear).conf_int(interval="bca")[0]
     theirs = stats.bootstrap((y,), np.mean, random_state=0).confidence_interval
     np.testing.assert_allclose(ours, theirs, atol=0.25 * stats.sem(y))
 
@@ -123,6 +163,12 @@ def test_draws_are_the_same_for_any_number_of_threads(run_tau_sir):
     serial = run_tau_sir()
     assert serial.failed == 0 and (serial.standard_errors() < 0.5).all()
     np.testing.assert_array_equal(run_tau_sir(n_jobs=3).deviations, serial.deviations)
+
+
+def test_the_multiprocessing_backend_gives_the_same_draws(run_tau_sir):
+    with joblib.parallel_config(backend="multiprocessing"):
+        deviations = run_tau_sir().deviations
+    np.testing.assert_array_equal(deviations, run_tau_sir().deviations)
 
 
 def test_draws_are_the_same_on_a_dask_cluster(run_tau_sir):

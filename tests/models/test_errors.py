@@ -245,7 +245,7 @@ def test_slices_and_bases_that_cannot_be(name):
         ("MCD", "support", float("nan")),
         ("MCD", "rng", "seed"),
         ("ROBPCA", "scale", 2),
-        ("MCDRegression", "cov_type", "HC3"),
+        ("MCDRegression", "cov_type", "HC9"),
         ("MCDRegression", "cov_type", "cluster"),
         ("MCDRegression", "cov_kwds", {"groups": "firm"}),
         ("TauRegression", "rank", 2),

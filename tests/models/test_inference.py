@@ -169,6 +169,28 @@ def test_groups_in_any_form_line_up_with_the_rows_used(name):
     assert "block bootstrap (length 5)" in str(clustered.bootstrap(20, block_length=5).summary())
 
 
+@each(ALL)
+def test_two_ways_of_clustering_in_any_form(name):
+    data = table().assign(year=np.arange(100) // 10)
+    clustered = fit_formula(name, data, cov_type="cluster", cov_kwds={"groups": ["firm", "year"]})
+    expected, both = clustered.bootstrap(20), data[["year", "firm"]]
+    for groups in (both, both.to_numpy(), ("firm", data.year)):
+        assert_close(fit_formula(name, data).bootstrap(20, groups=groups).bse, expected.bse)
+    assert "cluster bootstrap (10 x 20 clusters)" in str(expected.summary())
+    assert not expected.bse.equals(clustered.bootstrap(20, groups="year").bse)
+
+
+def test_statsmodels_kinds_of_errors_work_or_name_their_equivalent():
+    data = table()
+    results = fit_formula("TauRegression", data)
+    assert fit_formula("TauRegression", data, cov_type="HC1").bse.equals(results.bse)
+    serial = fit_formula("TauRegression", data, cov_type="HAC", cov_kwds={"maxlags": 4})
+    assert serial.bse.equals(results.bootstrap(block_length=5).bse)
+    for cov_type, message in [("HAC", "needs cov_kwds={'maxlags'"), ("hac-panel", "nearest is")]:
+        with pytest.raises(ValueError, match=message):
+            fit_formula("TauRegression", data, cov_type=cov_type)
+
+
 def test_clusters_of_copies_do_not_shrink_the_errors():
     data = table(planted=0)
     once = fit_formula("TauRegression", data)
@@ -185,7 +207,7 @@ def test_clusters_of_copies_do_not_shrink_the_errors():
         ({"groups": pd.Series(range(100), range(1, 101))}, "index of groups disagrees"),
         ({"groups": [None, *range(99)]}, "groups is missing in row 0"),
         ({"groups": np.zeros(100)}, "one cluster only"),
-        ({"groups": np.ones((100, 2))}, "one column"),
+        ({"groups": ["firm", "years"]}, "no column 'years'"),
         ({"groups": "firm", "block_length": 5}, "not both"),
         ({"block_length": 80}, "block_length must be from 1 to 50"),
         ({"interval": "BCA"}, "Did you mean 'bca'"),
