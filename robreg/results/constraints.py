@@ -1,4 +1,8 @@
-"""Linear constraints on parameters, from text or from matrices."""
+"""Linear constraints on parameters, from text or from matrices.
+
+Python parses the text. formulaic's parser refuses ``a = -1`` and ``a = 1e-3``, and reads
+``a = b = 0`` as one constraint.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ import numpy as np
 from robreg.data.frames import listing
 from robreg.kernels.jit import Floats, Ints
 from robreg.options import suggestion
+from robreg.results.labels import locate
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -32,12 +37,14 @@ def read_constraints(given: Any, names: Sequence[str], shared: Sequence[str]) ->
 
     Parameters
     ----------
-    given : str, list of str, array or (array, values)
+    given : str, list of str, dict, array or (array, values)
     names : sequence of str
         The flat parameters.
     shared : sequence of str
         The parameters of one equation. A constraint in these names holds in every equation.
     """
+    if isinstance(given, Mapping):
+        given = ", ".join(f"{_left_side(key, names)} = {value}" for key, value in given.items())
     if isinstance(given, str):
         given = [given]
     if isinstance(given, list | tuple) and given and all(isinstance(it, str) for it in given):
@@ -56,6 +63,13 @@ def read_constraints(given: Any, names: Sequence[str], shared: Sequence[str]) ->
     used = np.flatnonzero(matrix.any(axis=0))
     labels = [f"c{row}" for row in range(len(matrix))]
     return Constraints(used, matrix[:, used], values * np.ones(len(matrix)), labels)
+
+
+def _left_side(key: object, names: Sequence[str]) -> str:
+    """Return a dict's key as text. It is an expression, a name or a position."""
+    if isinstance(key, str) and key not in names:
+        return key
+    return f"`{names[locate('A key', key, names)]}`"
 
 
 def _from_text(text: str, names: Sequence[str], shared: Sequence[str]) -> Constraints:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from robreg.data.frames import listing
 from robreg.exceptions import DataError, SizeLimitError
 from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
+from robreg.report import exporters
 from robreg.results.constraints import Constraints, read_constraints
 from robreg.results.labels import Labelled, Matrix, Vector, locate
 
@@ -66,6 +67,10 @@ class Estimates(ABC):
     @property
     @abstractmethod
     def _labelled(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def _robust(self) -> bool: ...
 
     @property
     def param_names(self) -> list[str]:
@@ -141,14 +146,22 @@ class Estimates(ABC):
             return self._flat(np.empty((0, 2)))
         return self._flat(self._unless_fixed(self._draws.conf_int(alpha, interval)))
 
-    def cov_params(self, column: Any = None) -> Matrix:
+    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Matrix:
         """Return the bootstrap covariance matrix of `params`.
 
         Parameters
         ----------
+        r_matrix : array_like, (k, parameters), optional
+            Gives the covariance of ``r_matrix @ params``. Names are taken as `column`.
         column : name, position, or list of either, optional
             The parameters wanted. By default all, of which there may be at most 10,000.
         """
+        if r_matrix is not None:
+            if column is not None:
+                raise ValueError("Give r_matrix or column, not both.")
+            if np.ndim(r_matrix) and np.asarray(r_matrix).dtype.kind not in "UO":
+                return self._constrained(np.asarray(r_matrix))[1].covariance()
+            column = r_matrix
         size = self._estimate.size
         positions = np.arange(size) if column is None else self._positions(column)
         if len(positions) > MOST_COVARIANCE_PARAMETERS:
@@ -180,9 +193,9 @@ class Estimates(ABC):
 
         Parameters
         ----------
-        r_matrix : str, list of str, array or (array, values)
-            As ``"x1 = x2, fat_x3 = 0.5"``, or a matrix R for ``R @ params = 0``. With several
-            equations, a constraint in the regressors' plain names is applied to each.
+        r_matrix : str, list of str, dict, array or (array, values)
+            As ``"x1 = x2, fat_x3 = 0.5"``, ``{"x1": 1}``, or a matrix R for ``R @ params = 0``.
+            With several equations, a constraint in the regressors' plain names holds in each.
 
         Returns
         -------
@@ -197,7 +210,7 @@ class Estimates(ABC):
 
         Parameters
         ----------
-        r_matrix : str, list of str, array or (array, values)
+        r_matrix : str, list of str, dict, array or (array, values)
             As for `t_test`.
         scalar : bool
             Taken as in statsmodels. The statistic is always a scalar.
@@ -288,14 +301,14 @@ class Estimates(ABC):
         table = self._coefficients(alpha, positions).drop(columns=["t", "P>|t|"])
         return table.rename(columns={"coef": "estimate"})
 
-    # stargazer finds a fit's translator through __class__. Registering it here needs no import
-    # of stargazer, and works whichever of the two libraries was imported first.
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        from robreg.report.exporters import register_with_stargazer
+    @property
+    def default_model_infos(self) -> dict[str, Callable[[Any], str]]:
+        """The rows that statsmodels' ``summary_col`` adds: it is told that R² is robust."""
+        robust = hasattr(self, "rsquared") and self._robust
+        return {"Kind of R-squared": lambda _: "robust"} if robust else {}
 
-        register_with_stargazer(Estimates)
-        return type(self)
+
+exporters.register(Estimates)
 
 
 def _made_unique(names: list[str]) -> list[str]:

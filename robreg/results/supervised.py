@@ -101,6 +101,10 @@ class Equation(Estimates, Generic[ModelT]):
         return self._results._labelled
 
     @property
+    def _robust(self) -> bool:
+        return self._results._robust
+
+    @property
     def model(self) -> ModelT:
         """The model, as if this were its only equation."""
         results = self._results

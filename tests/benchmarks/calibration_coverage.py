@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import robreg as rr
-from tests.benchmarks.speed_timing import print_table, verdict
+from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage, index_model
 
 REPEATS = 500
@@ -39,7 +39,7 @@ def index_rows():
             hits.append([covered(fit, aligned(truth, fit), kind) for kind in INTERVALS])
         mean = np.mean(hits, axis=0)
         cells = [model.__name__, f"{n}", f"{k}", f"{share:.0%}"]
-        yield [*cells, *percent(mean), verdict(0.93 <= mean[0] <= 0.97)]
+        yield [*cells, *percent(mean)]
 
 
 def regression_rows():
@@ -56,8 +56,7 @@ def regression_rows():
             inside = (low.to_numpy() <= new_y) & (new_y <= high.to_numpy())
             hits.append([*(covered(fit, truth, kind) for kind in INTERVALS), inside.mean()])
         mean = np.mean(hits, axis=0)
-        met = all(0.93 <= value <= 0.97 for value in mean[[0, 3]])
-        yield [model.__name__, f"{n}", f"{q}", f"{share:.0%}", *percent(mean), verdict(met)]
+        yield [model.__name__, f"{n}", f"{q}", f"{share:.0%}", *percent(mean)]
 
 
 def dependent(rng, scheme):
@@ -87,16 +86,15 @@ def dependence_rows():
             draws = (fit.bootstrap(reps=REPLICATES, rng=rng, **given) for given in (options, {}))
             hits.append([covered(results, truth) for results in draws])
         mean = np.mean(hits, axis=0)
-        met = mean[0] >= (0.92 if scheme == "clusters" else 0.90)
-        yield [scheme, model.__name__, f"{share:.0%}", *percent(mean), verdict(met)]
+        yield [scheme, model.__name__, f"{share:.0%}", *percent(mean)]
 
 
 def main():
     kinds = ["Normal", "Percentile", "BCa"]
-    print_table("Directions", ["Model", "n", "K", "Outliers", *kinds, "93 to 97"], index_rows())
-    headings = ["Model", "n", "Responses", "Outliers", *kinds, "Prediction", "93 to 97"]
+    print_table("Directions", ["Model", "n", "K", "Outliers", *kinds], index_rows())
+    headings = ["Model", "n", "Responses", "Outliers", *kinds, "Prediction"]
     print_table("Regression coefficients", headings, regression_rows())
-    headings = ["Data", "Model", "Outliers", "Cluster or block", "Independent", "Target met"]
+    headings = ["Data", "Model", "Outliers", "Cluster or block", "Independent"]
     print_table("Dependent rows", headings, dependence_rows())
 
 

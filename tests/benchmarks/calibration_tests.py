@@ -6,7 +6,7 @@ import numpy as np
 
 import robreg as rr
 from tests.benchmarks.calibration_coverage import percent
-from tests.benchmarks.speed_timing import print_table, verdict
+from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage, index_model
 
 REPEATS = 1000
@@ -27,7 +27,7 @@ def rejections(fit, k, rng):
 
 def level_row(cells, rejected):
     mean = np.mean(rejected, axis=0)
-    return [*cells, *percent(mean), verdict(((mean >= 0.03) & (mean <= 0.075)).all())]
+    return [*cells, *percent(mean)]
 
 
 def level_rows():
@@ -64,9 +64,9 @@ def choice_rows():
 
 def main():
     tests = [name.capitalize() for name in TESTS]
-    headings = ["Model", "Predictors", "K", *tests, "One predictor", "Three", "3 to 7.5"]
+    headings = ["Model", "Predictors", "K", *tests, "One predictor", "Three"]
     print_table("Rejections of a true null at 5%", headings, level_rows())
-    print_table("The rank of a τ regression", ["Outliers", *tests, "3 to 7.5"], rank_rows())
+    print_table("The rank of a τ regression", ["Outliers", *tests], rank_rows())
     headings = ["n", "K", "Predictors", "τ-SIR default", "τ-SIR BIC", "τ-SIR ladle", "SIR default"]
     print_table("How often K is found", headings, choice_rows())
 

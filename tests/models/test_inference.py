@@ -112,6 +112,16 @@ def test_a_joint_test_is_the_quadratic_form_in_every_spelling(two_responses):
     assert "H0" in str(test)
 
 
+def test_constraints_in_statsmodels_other_forms():
+    results = fit_formula("TauRegression", table())
+    for given in ("a = -1e-3", "a == -0.001", "2 * -a = 0.002", {"a": -0.001}, {1: -0.001}):
+        expected = (results.params["a"] + 0.001) / results.bse["a"]
+        assert abs(results.t_test(given).tvalue[0]) == pytest.approx(expected)
+    assert results.wald_test({"a + b": 1, "d": 0}).pvalue == results.wald_test("a+b=1, d").pvalue
+    contrast = np.array([0, 1, -1, 0, 0])
+    assert_close(results.cov_params(contrast), [[contrast @ results.cov_params() @ contrast]])
+
+
 def test_terms_are_tested_in_all_equations(two_responses):
     terms = two_responses.wald_test_terms(combine_terms=["d"], extra_constraints=[("one", "y_a=2")])
     expected = {"Intercept": 2, "a": 2, "d": 2, "g": 4, "a:d": 2, "one": 1}

@@ -7,8 +7,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
-from statsmodels.iolib.summary2 import summary_col
 
 import robreg as rr
 from tests.models.helpers import (
@@ -189,46 +187,6 @@ def test_names_stay_text_in_the_second_summary():
     assert "<b>x" not in summary.as_html() + summary._repr_html_()
     assert "&lt;b&gt;x" in summary.as_html() and r"a\_b\&c\%" in summary.as_latex()
     assert "<b>x</b>" in str(summary)
-
-
-@pytest.fixture(scope="module")
-def side_by_side():
-    data = table()
-    several = fit_formula("TauRegression", data, left="y + z").bootstrap(30)
-    stripped = fit_formula("RSIMPLS", data).bootstrap(30)
-    stripped.remove_data()
-    ours = [fit_formula(name, data).bootstrap(30) for name in SUPERVISED]
-    return [
-        smf.ols("y ~ a + b + c + d", data).fit(),
-        *ours,
-        several,
-        several.equation("z"),
-        stripped,
-    ]
-
-
-def assert_shows(text, fits):
-    for results in fits:
-        name = results.params.index[-2]
-        assert f"{results.params[name]:.3f}" in text and f"({results.bse[name]:.3f})" in text
-
-
-def test_summary_col(side_by_side):
-    summary = summary_col(side_by_side, float_format="%.3f", stars=True)
-    assert_shows(str(summary), side_by_side)
-    row = summary.tables[0].loc["a"].str.rstrip("*")
-    assert row.iloc[6] == f"{side_by_side[6].params['a']:.3f}"
-
-
-def test_stargazer(side_by_side):
-    stargazer = pytest.importorskip("stargazer.stargazer").Stargazer(side_by_side)
-    assert_shows(stargazer.render_html(), side_by_side)
-    assert_shows(stargazer.render_latex(), side_by_side)
-
-
-def test_maketables(side_by_side):
-    etable = pytest.importorskip("maketables").ETable(side_by_side, coef_fmt="b:.3f (se:.3f)")
-    assert_shows(etable.df.to_string(), side_by_side)
 
 
 def test_a_fit_to_arrays_imports_no_heavy_library():

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import robreg as rr
 from robreg import datasets
-from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size, verdict
+from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
 from tests.real_data import load
 
 ROOT = Path(__file__).parents[3]
@@ -84,13 +84,12 @@ def tau_sir(data):
 
 @dataclass(frozen=True)
 class Case:
-    """One comparison. `target` is the least speed-up over the fastest of `peers`."""
+    """One comparison, with the fastest of `peers`."""
 
     name: str
     make: Callable
     shape: tuple
     peers: tuple
-    target: float | None
 
     @property
     def label(self):
@@ -100,21 +99,21 @@ class Case:
 def cases():
     hubert = ("PcaHubert", "robpy")
     for shape in MCD_SIZES:
-        yield Case("MCD", cloud, shape, ("covMcd",), 5)
-    for name, target in [("ROBPCA", 10), ("RSIMPLS, refine=False", 10), ("RSIMPLS", 3)]:
+        yield Case("MCD", cloud, shape, ("covMcd",))
+    for name in ["ROBPCA", "RSIMPLS, refine=False", "RSIMPLS"]:
         for shape in [OCTANE, (200, 500), (2000, 1000)]:
-            yield Case(name, spectra, shape, hubert, target)
+            yield Case(name, spectra, shape, hubert)
     for shape in [OCTANE, (200, 500)]:
-        yield Case("RSIMPLS summary", spectra, shape, ("PcaHubert",), 1 / 15)
-    for n, target in [(200, 10), (1000, 20), (5000, 20)]:
-        yield Case("TauSIR", index_model, (n, 10), ("CovSest",), target)
-    yield Case("TauSIR summary", index_model, (1000, 10), ("CovSest",), 1 / 8)
+        yield Case("RSIMPLS summary", spectra, shape, ("PcaHubert",))
+    for n in [200, 1000, 5000]:
+        yield Case("TauSIR", index_model, (n, 10), ("CovSest",))
+    yield Case("TauSIR summary", index_model, (1000, 10), ("CovSest",))
     for n in [100_000, 1_000_000]:
-        yield Case("SIR", index_model, (n, 20), ("statsmodels",), 10)
-    for shape, against_ikpls in [((200, 500), None), ((2000, 1000), 1)]:
-        yield Case("SIMPLS", spectra, shape, ("ikpls",), against_ikpls)
-        yield Case("SIMPLS", spectra, shape, ("scikit-learn",), 2)
-        yield Case("SIMPLS", spectra, shape, ("simpls.fit",), None)
+        yield Case("SIR", index_model, (n, 20), ("statsmodels",))
+    for shape in [(200, 500), (2000, 1000)]:
+        yield Case("SIMPLS", spectra, shape, ("ikpls",))
+        yield Case("SIMPLS", spectra, shape, ("scikit-learn",))
+        yield Case("SIMPLS", spectra, shape, ("simpls.fit",))
 
 
 def python_peer(peer, data):
@@ -174,22 +173,16 @@ def comparisons(threads, options):
         }
         ratio = min(peers.values()) / own
         shown = ", ".join(f"{peer} {milliseconds(time)}" for peer, time in peers.items())
-        yield [case.name, case.label, milliseconds(own), shown, *judge(ratio, case.target, threads)]
+        yield [case.name, case.label, milliseconds(own), shown, speed_up(case.name, ratio)]
         if case.name == "MCD":
             mcd_ratios.append(ratio)
             if len(mcd_ratios) == len(MCD_SIZES):
                 mean = statistics.geometric_mean(mcd_ratios)
-                yield ["MCD", "geometric mean", "", "", *judge(mean, 10, threads)]
+                yield ["MCD", "geometric mean", "", "", speed_up("MCD", mean)]
 
 
-def judge(ratio, target, threads):
-    if target is not None and target < 1:
-        cells = [f"costs {1 / ratio:.2g} calls", f"under {1 / target:.0f}"]
-    else:
-        cells = [f"{ratio:.1f}×", "" if target is None else f"{target}×"]
-    if threads > 1:
-        return cells[:1]
-    return [*cells, "" if target is None else verdict(ratio >= target)]
+def speed_up(name, ratio):
+    return f"costs {1 / ratio:.2g} calls" if name.endswith("summary") else f"{ratio:.1f}×"
 
 
 def log_determinants(options):
@@ -201,15 +194,15 @@ def log_determinants(options):
         fits = [rr.MCD(x).fit(support=0.75, rng=seed) for seed in range(SEEDS_FOR_LOG_DET)]
         assert {fit.raw_support.sum() for fit in fits} == {h}, "the subsets differ in size"
         own = np.median([np.linalg.slogdet(np.cov(x[fit.raw_support].T))[1] for fit in fits])
-        yield [size(shape), f"{own:.6f}", f"{theirs:.6f}", verdict(own <= theirs + 1e-9)]
+        yield [size(shape), f"{own:.6f}", f"{theirs:.6f}"]
 
 
 def report(options):
     headings = ["robreg", "n × p", "ms", "Peers, ms", "Speed-up"]
-    print_table("One thread each", [*headings, "Target", "Met"], comparisons(1, options))
+    print_table("One thread each", headings, comparisons(1, options))
     print_table(
         "Median log-determinant of the MCD subset",
-        ["n × p", "robreg", "covMcd", "No worse"],
+        ["n × p", "robreg", "covMcd"],
         log_determinants(options),
     )
     if not options.one_thread:

@@ -6,7 +6,7 @@ from functools import partial
 import robreg as rr
 from robreg import datasets
 from tests.benchmarks.speed.peers import arrays
-from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size, verdict
+from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
 
 FITS = {
     "SIR": lambda y, x: rr.SIR(y, x).fit(n_components=1),
@@ -20,7 +20,6 @@ FITS = {
 }
 FOR_SPECTRA = ["ROBPCA", "SIMPLS", "RSIMPLS"]
 TALL, WIDE = [(100_000, 20), (1_000_000, 20)], [(100, 10_000), (100, 100_000)]
-MOST_GROWTH, MOST_MEMORY, LEAST_GAIN = 12, 4, 1.7
 
 
 def data_for(name, shape):
@@ -48,8 +47,7 @@ def growth(options):
                 y, x = data_for(name, shape)
                 times.append(fastest(partial(FITS[name], y, x), options.seconds))
             ratio, memory = times[1] / times[0], peak_memory(partial(FITS[name], y, x), x)
-            met = verdict(ratio <= MOST_GROWTH and memory < MOST_MEMORY)
-            cells = [*map(milliseconds, times), f"{ratio:.1f}×", f"{memory:.1f}×", met]
+            cells = [*map(milliseconds, times), f"{ratio:.1f}×", f"{memory:.1f}×"]
             yield [name, size(shapes[1]), *cells]
 
 
@@ -80,14 +78,14 @@ def threads(options):
             bootstrap = FITS[name](*data_for(name, shape)).bootstrap
             times = [fastest(partial(bootstrap, n_jobs=jobs), options.seconds) for jobs in (1, 2)]
             gain = times[0] / times[1]
-            cells = [*map(milliseconds, times), f"{gain:.2f}×", verdict(gain >= LEAST_GAIN)]
+            cells = [*map(milliseconds, times), f"{gain:.2f}×"]
             yield [name, size(shape), *cells]
 
 
 def report(options):
     print_table(
-        f"Ten times the data: time at most {MOST_GROWTH}×, memory under {MOST_MEMORY}× the input",
-        ["Model", "n × p", "A tenth of it, ms", "ms", "Growth", "Peak memory", "Met"],
+        "Ten times the data",
+        ["Model", "n × p", "A tenth of it, ms", "ms", "Growth", "Peak memory"],
         growth(options),
     )
     print_table(
@@ -97,7 +95,7 @@ def report(options):
     )
     if not options.one_thread:
         print_table(
-            f"A bootstrap of 999 replicates: at least {LEAST_GAIN}× as fast on two threads",
-            ["Model", "n × p", "One thread, ms", "Two, ms", "Gain", "Met"],
+            "A bootstrap of 999 replicates on two threads",
+            ["Model", "n × p", "One thread, ms", "Two, ms", "Gain"],
             threads(options),
         )

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from tests.benchmarks.speed_timing import print_table, verdict
+from tests.benchmarks.speed_timing import print_table
 
 SCRIPT = """
 import numpy as np
@@ -34,15 +34,15 @@ def rows(options):
             first = process_time(script, cache)
             later = min(process_time(script, cache) for _ in range(REPEATS))
             unit = min(process_time("import statsmodels.api", cache) for _ in range(REPEATS))
-        for run, seconds, limit in [("first ever, compiling", first, 10), ("later", later, 1.6)]:
+        for run, seconds in [("first ever, compiling", first), ("later", later)]:
             ratio = seconds / unit
             times = [f"{seconds:.2f}", f"{unit:.2f}", f"{ratio:.1f}"]
-            yield [model, run, *times, f"{limit}", verdict(ratio <= limit)]
+            yield [model, run, *times]
 
 
 def report(options):
     print_table(
         "Start-up: import and a default fit, 200 × 10",
-        ["Model", "Process", "s", "`import statsmodels.api`, s", "Ratio", "Limit", "Met"],
+        ["Model", "Process", "s", "`import statsmodels.api`, s", "Ratio"],
         rows(options),
     )

@@ -1,0 +1,75 @@
+"""Results in the tables of summary_col, stargazer and maketables."""
+
+import subprocess
+import sys
+
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.iolib.summary2 import summary_col
+
+from tests.models.helpers import SUPERVISED, fit_formula, table
+
+
+@pytest.fixture(scope="module")
+def side_by_side():
+    data = table()
+    several = fit_formula("TauRegression", data, left="y + z").bootstrap(30)
+    stripped = fit_formula("RSIMPLS", data).bootstrap(30)
+    stripped.remove_data()
+    ours = [fit_formula(name, data).bootstrap(30) for name in SUPERVISED]
+    return [
+        smf.ols("y ~ a + b + c + d", data).fit(),
+        *ours,
+        several,
+        several.equation("z"),
+        stripped,
+    ]
+
+
+def assert_shows(text, fits):
+    for results in fits:
+        name = results.params.index[-2]
+        assert f"{results.params[name]:.3f}" in text and f"({results.bse[name]:.3f})" in text
+
+
+def assert_marks(text, fits):
+    assert f"{fits[6].rsquared:.3f} (robust)" in text and text.count("(robust)") == 6
+    assert f"{fits[0].rsquared:.3f}".rstrip("0") in text
+
+
+def test_summary_col(side_by_side):
+    summary = summary_col(side_by_side, float_format="%.3f", stars=True)
+    assert_shows(str(summary), side_by_side)
+    kinds = summary.tables[0].loc["Kind of R-squared"].tolist()
+    assert kinds[:7] == ["", "", "", "", "robust", "robust", "robust"]
+    row = summary.tables[0].loc["a"].str.rstrip("*")
+    assert row.iloc[6] == f"{side_by_side[6].params['a']:.3f}"
+
+
+def test_stargazer(side_by_side):
+    stargazer = pytest.importorskip("stargazer.stargazer").Stargazer(side_by_side)
+    assert_shows(stargazer.render_html(), side_by_side)
+    assert_shows(stargazer.render_latex(), side_by_side)
+    assert_marks(stargazer.render_latex(), side_by_side)
+
+
+def test_maketables(side_by_side):
+    etable = pytest.importorskip("maketables").ETable(side_by_side, coef_fmt="b:.3f (se:.3f)")
+    assert_shows(etable.df.to_string(), side_by_side)
+    assert_marks(etable.df.to_string(), side_by_side)
+
+
+def test_a_normalised_coefficient_has_no_stars_and_no_nan():
+    results = fit_formula("SIR", table(planted=0), normalize="a").bootstrap(30)
+    latex = pytest.importorskip("stargazer.stargazer").Stargazer([results]).render_latex()
+    assert "& 1.000$^{}$" in latex and "(fixed)" in latex and "nan" not in latex
+
+
+def test_stargazer_may_be_imported_after_the_fit():
+    pytest.importorskip("stargazer")
+    code = (
+        "import numpy, robreg; x = numpy.random.default_rng(0).normal(size=(30, 3));"
+        "fit = robreg.SIMPLS(x[:, 0], x).fit(n_components=1);"
+        "from stargazer.stargazer import Stargazer; print(Stargazer([fit]).render_html())"
+    )
+    assert "Intercept" in subprocess.check_output([sys.executable, "-c", code], text=True)
