@@ -17,7 +17,7 @@ import pandas as pd
 from robreg.data import column_values
 from robreg.data.column_values import Values
 from robreg.data.frames import Frame, check_same_rows
-from robreg.data.user_objects import Unavailable
+from robreg.data.user_objects import Unavailable, unpack
 from robreg.exceptions import DataError, RobregWarning
 from robreg.kernels.jit import Flags
 
@@ -83,7 +83,8 @@ class Expression:
                 "would not be treated as the training data were. Use center(), scale() or fixed "
                 "constants in the formula, or compute the column beforehand."
             )
-        for name, value in self.context.items():
+        context = {name: unpack(value) for name, value in self.context.items()}
+        for name, value in context.items():
             if isinstance(value, Unavailable):
                 raise DataError(
                     f"The formula uses {name!r}, which {value.reason}. Supply it with "
@@ -91,7 +92,8 @@ class Expression:
                 )
         parsed = _Parsed(self.text, self.inputs.__contains__)
         data = {name: _tidy(frame.column(name)) for name in self.inputs}
-        return _run(self, parsed, data, frame, learning=False).values
+        ready = replace(self, context=context, state=unpack(self.state))
+        return _run(ready, parsed, data, frame, learning=False).values
 
 
 def names_in(text: str, frame: Frame) -> list[str]:

@@ -17,7 +17,7 @@ from robreg.exceptions import DataError
 from robreg.inference.plan import Plan
 from robreg.kernels.jit import Floats
 from robreg.results.planning import first_plan
-from robreg.saving import archive, codec
+from robreg.saving import state
 from robreg.saving.loading import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
@@ -133,15 +133,8 @@ class Model:
     def _plan(self, rng: options.Seed, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> Plan:
         return first_plan(self._rows, rng, cov_type, cov_kwds)
 
-    def _state(self) -> archive.State:
-        return {
-            "version": archive.FORMAT_VERSION,
-            "model": self._needs.name,
-            "sample": codec.encode(self._sample.for_saving()),
-        }
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self._state(),)
+        return restore, (state.of_model(self._needs.name, self._sample),)
 
     def __repr__(self) -> str:
         described = self.formula or f"{self._sample.exog.width} columns"

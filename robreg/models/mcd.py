@@ -29,7 +29,6 @@ class MCDResults(ScreenedResults[TableModel]):
     `params` has an equation for each column: its location, then its row of `scatter`.
     """
 
-    _record = MCDFit
     _fit: MCDFit
 
     def _square(self, values: Floats) -> Matrix:

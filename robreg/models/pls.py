@@ -36,7 +36,6 @@ _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 class PLSResults(LinearResults[SupervisedModel]):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
 
-    _record = PLSFit
     _fit: PLSFit
 
     plot_cross_validation = plots.cross_validation

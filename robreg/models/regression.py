@@ -26,7 +26,6 @@ from robreg.results.summary import Facts
 class RegressionResults(LinearResults[SupervisedModel], RankedResults):
     """The results of `MCDRegression` and `TauRegression`."""
 
-    _record = RegressionFit
     _fit: RegressionFit
 
     @property

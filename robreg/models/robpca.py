@@ -28,7 +28,6 @@ class ROBPCAResults(ScreenedResults[TableModel]):
     `params` has an equation for each component: its eigenvalue, then its loadings.
     """
 
-    _record = PCAFit
     _fit: PCAFit
 
     plot_loadings = plots.loadings

@@ -11,6 +11,7 @@ import pandas as pd
 from robreg import plots
 from robreg.data.basis import evaluate_basis
 from robreg.data.frames import listing
+from robreg.data.user_objects import unpack
 from robreg.estimators.sir.classical import SIRFit
 from robreg.estimators.sir.link import Link, fit_link
 from robreg.estimators.sir.slicing import Response
@@ -35,7 +36,6 @@ _EIGENVALUES_SHOWN = 5
 class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     """The results of `SIR` and `TauSIR`. Only the second has outliers and diagnostics."""
 
-    _record = SIRFit
     _fit: SIRFit
     _classical_methods = ("likelihood",)
 
@@ -209,8 +209,8 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return classes if rows.index is None else pd.Series(classes, rows.index.copy(), name=name)
 
     def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
-        function, basis = self._settings["basis"], None
-        if y is not None and len(y) and callable(function):
+        basis = None
+        if y is not None and len(y) and callable(function := unpack(self._settings["basis"])):
             basis = evaluate_basis(function, y[:, 0])
         return self._fit.diagnose(x, y, basis)
 

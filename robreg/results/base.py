@@ -22,7 +22,7 @@ from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.results.labels import Labelled, labelled
 from robreg.results.planning import regrouped
 from robreg.results.summary import Summarised
-from robreg.saving import archive, codec
+from robreg.saving import archive, records, state
 from robreg.saving.loading import load, restore
 
 _Results = TypeVar("_Results", bound="Results[Any]")
@@ -44,8 +44,6 @@ class _Source(Protocol):
     @classmethod
     def _of(cls, rows: Sample) -> Any: ...
 
-    def _state(self) -> archive.State: ...
-
 
 ModelT = TypeVar("ModelT", bound=_Source)
 
@@ -61,8 +59,6 @@ def naming_columns(rows: Sample) -> Iterator[None]:
 
 class Results(Summarised, Generic[ModelT]):
     """The base of all results. They come from a model's ``fit``."""
-
-    _record: ClassVar[type]
 
     def __init__(
         self,
@@ -231,7 +227,7 @@ class Results(Summarised, Generic[ModelT]):
         if self._sample.x is not None:
             with suppress(ResamplingError):  # predictions do not depend on the bootstrap
                 self._remember()
-        rows, fit, plan, memo = codec.without_rows(
+        rows, fit, plan, memo = records.without_rows(
             (self._sample, self._fit, self._plan, self._memo)
         )
         return type(self)(self._model._of(rows), fit, self._settings, plan, memo)
@@ -270,23 +266,9 @@ class Results(Summarised, Generic[ModelT]):
         return results
 
     def _state(self) -> archive.State:
-        settings = {name: self._sample.unless_data(it) for name, it in self._settings.items()}
-        parts = {
-            "fit": self._fit,
-            "settings": settings,
-            "plan": self._plan,
-            "memo": self._memo,
-        }
-        return self._model._state() | {name: codec.encode(part) for name, part in parts.items()}
-
-    @classmethod
-    def _from_state(cls: type[_Results], model: Any, saved: archive.State) -> _Results:
-        return cls(
-            model,
-            codec.decode(saved["fit"], cls._record),
-            codec.decode(saved["settings"]),
-            codec.decode(saved["plan"], Plan),
-            codec.decode(saved["memo"], Memo),
+        name = self._model._needs.name
+        return state.of_results(
+            name, self._sample, self._fit, self._settings, self._plan, self._memo
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,14 +1,15 @@
-"""The file that holds a saved model: a zip archive of JSON and NumPy arrays."""
+"""The file that holds plain state: a zip archive of JSON and NumPy arrays."""
 
 from __future__ import annotations
 
+import io
 import json
+import math
 import os
 import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -19,30 +20,15 @@ from robreg.exceptions import DataError
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 State: TypeAlias = dict[str, Any]
 
-FORMAT_VERSION = 1
-
-# A change of format raises the version, and adds here the step up from the version before.
-MIGRATIONS: dict[int, Callable[[State], State]] = {}
-
 _MANIFEST = "robreg.json"
-
-
-def upgrade(state: State) -> State:
-    """Return state of any earlier format version in the present one."""
-    if state["version"] > FORMAT_VERSION:
-        raise DataError(
-            f"This model was saved in format version {state['version']} by a newer robreg, and "
-            f"this one reads up to version {FORMAT_VERSION}. Upgrade robreg to load it."
-        )
-    for version in range(state["version"], FORMAT_VERSION):
-        state = MIGRATIONS[version](state)
-    return state
+_SEAL_LENGTH = 24
 
 
 def write(state: State, file: File) -> None:
     """Write state to a file. If that fails, what the path held before is still there."""
+    content = _to_bytes(state)
     if not isinstance(file, str | os.PathLike):
-        _write_archive(state, file)
+        file.write(content)
         return
     path = Path(file).resolve()
     if not path.parent.is_dir():
@@ -52,7 +38,7 @@ def write(state: State, file: File) -> None:
         with partial.open("xb") as stream:
             if path.exists():
                 shutil.copymode(path, partial)
-            _write_archive(state, stream)
+            stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
@@ -60,34 +46,75 @@ def write(state: State, file: File) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _write_archive(state: State, stream: IO[bytes]) -> None:
-    with zipfile.ZipFile(stream, "w") as archive:
-
-        def store(array: np.ndarray) -> dict[str, str]:
-            name = f"{len(archive.filelist)}.npy"
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
-            return {"array": name}
-
-        manifest = json.dumps(state, default=store)
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
-
-
 def read(file: File) -> State:
     """Return the state in a file."""
+    if isinstance(file, str | os.PathLike):
+        name, content = repr(os.fspath(file)), Path(file).read_bytes()
+    else:
+        if file.seekable():
+            file.seek(0)
+        name, content = "This file", file.read()
     try:
-        with zipfile.ZipFile(file) as archive:
-
-            def fetch(entry: dict[str, Any]) -> Any:
-                if entry.keys() != {"array"}:
-                    return entry
-                with archive.open(entry["array"]) as member:
-                    return np.lib.format.read_array(member, allow_pickle=False)
-
-            return dict(json.loads(archive.read(_MANIFEST), object_hook=fetch))
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError) as error:
-        name = repr(os.fspath(file)) if isinstance(file, str | os.PathLike) else "This file"
+        return _from_bytes(content)
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile and its decompressors have no common class of errors
         raise DataError(
             f"{name} was not written by save(), or is damaged ({error}). A file from pickle or "
             "joblib is opened with the same library."
         ) from error
+
+
+def _seal(content: memoryview) -> bytes:
+    """Return the archive's comment, which covers the headers that zip's own checksums do not."""
+    return b"%016x%08x" % (len(content), zlib.crc32(content))
+
+
+def _to_bytes(state: State) -> memoryview:
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        manifest = json.dumps(_to_json(state, archive), allow_nan=False)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
+        archive.comment = bytes(_SEAL_LENGTH)
+    content = stream.getbuffer()
+    content[-_SEAL_LENGTH:] = _seal(content[:-_SEAL_LENGTH])
+    return content
+
+
+def _to_json(value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, dict):
+        return {key: _to_json(item, archive) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_to_json(item, archive) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": _to_json(list(value), archive)}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
+    if isinstance(value, np.ndarray):
+        name = f"{len(archive.filelist)}.npy"
+        with archive.open(name, "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, value, allow_pickle=False)
+        return {"$array": name}
+    return value
+
+
+def _from_bytes(content: bytes) -> State:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # Version 1 has no seal, nor has an archive that a zip tool has repacked.
+        if not (content[-22:-18] == b"PK\5\6" and content[-2:] == bytes(2)):
+            seal = content[-_SEAL_LENGTH:]
+            if seal != _seal(memoryview(content)[:-_SEAL_LENGTH][-int(seal[:16], 16) :]):
+                raise ValueError("its checksum is wrong")
+        # Only reading a member to its end verifies it.
+        members = {name: archive.read(name) for name in archive.namelist()}
+    first_version = json.loads(members[_MANIFEST])["version"] == 1
+
+    def from_json(entry: dict[str, Any]) -> Any:
+        if len(entry) != 1:
+            return entry
+        ((tag, item),) = entry.items()
+        if tag == ("array" if first_version else "$array"):
+            return np.lib.format.read_array(io.BytesIO(members.pop(item)), allow_pickle=False)
+        return tuple(item) if tag == "$tuple" else float(item) if tag == "$float" else entry
+
+    return dict(json.loads(members[_MANIFEST], object_hook=from_json))

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from robreg.data.sample import Sample
 from robreg.exceptions import DataError
-from robreg.saving import archive, codec
+from robreg.saving import archive, state
 
 MODELS: dict[str, Any] = {}  # each model's class enters itself here, by name
 
 
 def restore(saved: archive.State, context: Mapping[str, Any] | None = None) -> Any:
     """Rebuild a model or its results from plain state. Pickles call this, so it never moves."""
-    saved = archive.upgrade(saved)
-    if saved["model"] not in MODELS:
-        raise DataError(f"This robreg has no model {saved['model']!r}. Upgrade robreg to load it.")
-    rows = codec.decode(saved["sample"], Sample)
-    if context:
-        rows = rows.with_context(context.get)
-    model = MODELS[saved["model"]]._of(rows)
-    return model._results._from_state(model, saved) if "fit" in saved else model
+    try:
+        name, rows, fitted = state.parts(saved)
+    except DataError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(
+            f"This saved model is damaged, or comes from a newer robreg ({error!r})."
+        ) from error
+    model = MODELS[name]._of(rows.with_context(context.get) if context else rows)
+    return model if fitted is None else model._results(model, *fitted)
 
 
 restore.__module__ = "robreg"

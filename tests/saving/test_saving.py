@@ -3,13 +3,13 @@
 import copy
 import datetime
 import io
-import json
 import os
 import pickle
 import pickletools
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.saving import archive
+from robreg.saving import state
 from tests.models.helpers import (
     ALL,
     COLUMNS,
@@ -25,16 +25,14 @@ from tests.models.helpers import (
     ROBUST,
     SUPERVISED,
     UNSUPERVISED,
-    apply,
     arrays,
-    assert_close,
     each,
     fit,
     fit_formula,
     model,
     table,
 )
-from tests.models.make_fixtures import SAVED, answers, new_rows
+from tests.saving.test_versions import answers
 
 
 def saved(results, **options):
@@ -98,7 +96,7 @@ for fit in fits:
 
 
 def test_a_formula_with_a_scripts_own_function_reaches_a_new_process(tmp_path):
-    environment = os.environ | {"PYTHONPATH": str(SAVED.parents[2])}
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     first, second = (
         subprocess.check_output([sys.executable, "-c", SCRIPT, step], cwd=tmp_path, env=environment)
         for step in ("save", "load")
@@ -276,32 +274,9 @@ def test_files_that_cannot_be_loaded_say_why(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         results.save(tmp_path / "absent" / "fit")
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT_VERSION", 99)
+        patch.setattr(state, "FORMAT_VERSION", 99)
         newer, pickled = saved(results), pickle.dumps(results)
     with pytest.raises(rr.DataError, match="version 99 by a newer robreg.*Upgrade"):
         rr.load(newer)
     with pytest.raises(rr.DataError, match="version 99"):
         pickle.loads(pickled)
-
-
-def test_older_formats_pass_through_the_migrations(monkeypatch):
-    results = fit("SIMPLS", *arrays())
-    stream, version = saved(results), archive.FORMAT_VERSION
-    monkeypatch.setattr(archive, "FORMAT_VERSION", version + 1)
-    monkeypatch.setitem(archive.MIGRATIONS, version, lambda state: state | {"model": "RSIMPLS"})
-    assert type(rr.load(stream).model) is rr.RSIMPLS
-
-
-@each(ALL)
-@pytest.mark.parametrize("version", range(1, archive.FORMAT_VERSION + 1))
-def test_files_of_every_format_version_still_load(name, version):
-    folder = SAVED / f"v{version}"
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))[name]
-    loaded = [rr.load(folder / f"{name}.robreg")]
-    loaded += [pickle.loads(path.read_bytes()) for path in folder.glob(f"{name}.pickle")]
-    for results in loaded:
-        for key, values in answers(results).items():
-            assert_close(values, expected[key])
-        assert "cluster bootstrap (20 clusters)" in str(results.summary())
-        assert len(apply(results, new_rows())) == 6
-    assert np.isfinite(loaded[0].bootstrap(20).bse).all()
