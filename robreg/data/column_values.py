@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 
 # A numeric variable is (n, k) with NaN where it is missing.
 Values: TypeAlias = "Floats | pd.Categorical"
@@ -19,10 +18,8 @@ Values: TypeAlias = "Floats | pd.Categorical"
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TEXT_KINDS = {"string", "mixed", "mixed-integer", "bytes"}
 
-_DIGITS = r"[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?"
-_NUMBER = re.compile(rf"['(]?[-+\u2212]?\s*[$€£¥]?\s*[-+\u2212]?{_DIGITS}\s*[%$€£¥]?[-)]?")
-_QUANTITY = re.compile(rf"[<>~≤≥]?\s*[-+\u2212]?{_DIGITS}\s*\D{{0,8}}")
-_CODE = re.compile(r"\d{1,4}")
+_ORNAMENTS = "[.,'\u2019\\s%$€£¥()\u2212]|-$"  # separators, currencies, and other minus signs
+_BOUND_OR_UNIT = r"^[<>~≤≥]|\D{1,8}$"
 
 _MOST_CODES = 10
 _FEW_LEVELS = 20
@@ -36,6 +33,18 @@ def row_name(index: pd.Index | None, position: int) -> str:
     label = index[position : position + 1].tolist()[0]
     name = f"row {label!r}" if isinstance(label, str) else f"row {label}"
     return name if index.is_unique else f"{name} (position {position})"
+
+
+def missing_rows(values: Any) -> Flags:
+    """Return which rows of a column or matrix have a missing value."""
+    absent = np.asarray(pd.isna(values))
+    return np.asarray(absent.any(axis=1) if absent.ndim == 2 else absent)
+
+
+def used_levels(factor: pd.Categorical) -> tuple[Ints, pd.Index]:
+    """Return a factor's codes, with -1 for a gap, and its levels, less those that no row has."""
+    used = np.bincount(factor.codes + np.int64(1), minlength=len(factor.categories) + 1)[1:] > 0
+    return np.append(np.cumsum(used) - 1, -1)[factor.codes], factor.categories[used]
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -118,12 +127,13 @@ def read_numbers(column: pd.Series, what: str, index: pd.Index | None) -> Floats
 def check_not_numbers(factor: pd.Categorical, what: str, index: pd.Index | None) -> None:
     """Raise if a column of text looks like numbers that were not parsed."""
     step = len(factor.categories) // _LEVELS_EXAMINED + 1
-    levels = [str(level) for level in factor.categories[::step]]
-    if len(levels) <= _MOST_CODES and all(map(_CODE.fullmatch, levels)):
+    levels = pd.Series(list(map(str, factor.categories[::step])), dtype=object)
+    if len(levels) <= _MOST_CODES and levels.str.fullmatch(r"\d{1,4}").all():
         return  # no parser leaves these as text: someone made them labels
-    patterns = [_NUMBER, _QUANTITY] if len(levels) > _FEW_LEVELS else [_NUMBER]
-    numeric = sum(any(pattern.fullmatch(level) for pattern in patterns) for level in levels)
-    if 2 * numeric >= len(levels):
+    if len(levels) > _FEW_LEVELS:
+        levels = levels.str.replace(_BOUND_OR_UNIT, "", regex=True)
+    digits = levels.str.replace(_ORNAMENTS, "", regex=True)
+    if pd.to_numeric(digits, errors="coerce").notna().mean() >= 0.5:
         raise DataError(
             f"{what} looks like numbers read as text, such as {_culprit(factor, index)}. "
             "Read the file with the right decimal=, thousands= and na_values=, or convert the "

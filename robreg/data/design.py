@@ -10,28 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.data import column_values
+from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
-from robreg.data.expressions import Expression, read_variable
 from robreg.data.frames import Frame, as_table, is_numeric, listing
+from robreg.data.variables import Effect, Variable
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
-
-
-@dataclass(frozen=True, kw_only=True)
-class Variable:
-    """A factor, an expression, or a column that takes part in an interaction.
-
-    Attributes
-    ----------
-    expression : Expression or None
-        None for a column taken as it is.
-    levels : Index or None
-        None for numbers.
-    """
-
-    expression: Expression | None
-    levels: pd.Index | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +48,14 @@ class Rows:
         Which of the rows given they are. None if all.
     index : Index or None
         The labels of the rows given, if they came in a labelled table.
+    effect_codes : ndarray of int, (m, ways), or None
+        The complete rows' levels of the absorbed effects.
     """
 
     values: Floats
     complete: Flags | None
     index: pd.Index | None
+    effect_codes: Ints | None = None
 
     def restore(self, results: np.ndarray, fill: object = np.nan) -> np.ndarray:
         """Return results for the complete rows with `fill` in the place of the others."""
@@ -77,6 +64,29 @@ class Rows:
         full = np.full((len(self.complete), *results.shape[1:]), fill, dtype=results.dtype)
         full[self.complete] = results
         return full
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotEstimable:
+    """The columns that were left out of a matrix because earlier ones determine them.
+
+    Attributes
+    ----------
+    all_labels : Index
+        Of all columns, with these in their places.
+    terms : tuple of str
+        The term of each column left out.
+    relations : Relations
+    """
+
+    all_labels: pd.Index
+    terms: tuple[str, ...]
+    relations: Relations
+
+    @property
+    def positions(self) -> Ints:
+        """Where they are in `all_labels`."""
+        return self.relations.positions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,11 +102,15 @@ class Design:
         Columns that are copied keep the label they had, even if it is a number.
     variables : dict of Variable
     blocks : tuple of Block
-        The columns that are computed. The others are copied.
+        The columns that are computed, by their places in `all_labels`. The others are copied.
     inputs : Index or None
-        The columns that an array stands for, if they are not `labels`.
+        The columns that an array stands for, if they are not `all_labels`.
     by_name : bool
         Whether a labelled table is matched by name, and not by position.
+    not_estimable : NotEstimable or None
+    effects : tuple of Effect
+    keeps_gaps : bool
+        Whether a row that lacks only some values is kept, with NaN.
     """
 
     width: int
@@ -106,6 +120,9 @@ class Design:
     blocks: tuple[Block, ...] = ()
     inputs: pd.Index | None = None
     by_name: bool = False
+    not_estimable: NotEstimable | None = None
+    effects: tuple[Effect, ...] = ()
+    keeps_gaps: bool = False
 
     @property
     def index(self) -> pd.Index:
@@ -118,29 +135,50 @@ class Design:
         return [str(label) for label in self.index.tolist()]
 
     @property
+    def all_labels(self) -> pd.Index:
+        """The labels, with those of the columns that are not estimable in their places."""
+        return self.index if self.not_estimable is None else self.not_estimable.all_labels
+
+    @property
+    def estimable(self) -> Ints:
+        """Where the columns are in `all_labels`."""
+        if self.not_estimable is None:
+            return np.arange(self.width)
+        return np.delete(np.arange(len(self.all_labels)), self.not_estimable.positions)
+
+    @property
     def copied(self) -> Ints:
-        """The positions of the columns that are copied from the data."""
-        copied = np.ones(self.width, dtype=bool)
+        """Where in `all_labels` the columns are that are copied from the data."""
+        copied = np.ones(len(self.all_labels), dtype=bool)
         for block in self.blocks:
             copied[block.start : block.start + block.width] = False
         return np.flatnonzero(copied)
 
     @property
-    def terms(self) -> dict[str, list[int]]:
-        """The positions of each term's columns."""
-        owners = self.names
+    def _owners(self) -> list[str]:
+        owners = [str(label) for label in self.all_labels.tolist()]
         for block in self.blocks:
             owners[block.start : block.start + block.width] = [block.term] * block.width
+        return owners
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """The positions of each term's columns."""
+        owners = self._owners
         terms: dict[str, list[int]] = {}
-        for position, owner in enumerate(owners):
-            terms.setdefault(owner, []).append(position)
+        for position, place in enumerate(self.estimable):
+            terms.setdefault(owners[place], []).append(position)
         return terms
+
+    @property
+    def _absorbed(self) -> dict[str, Variable]:
+        return {name: it for effect in self.effects for name, it in effect.variables.items()}
 
     @property
     def sources(self) -> list[object]:
         """The columns that new data must have."""
-        needed = self.index[self.copied].tolist()
-        for name, variable in self.variables.items():
+        needed = self.all_labels[self.copied].tolist()
+        for name, variable in (self.variables | self._absorbed).items():
             needed += variable.expression.inputs if variable.expression else [name]
         return list(dict.fromkeys(needed))
 
@@ -151,28 +189,46 @@ class Design:
 
     def with_context(self, change: Callable[[str, Any], Any]) -> Design:
         """Return the design with ``change(name, value)`` for each of the caller's objects."""
-        variables = dict(self.variables)
-        for key, variable in self.variables.items():
-            if (expression := variable.expression) is not None:
-                context = {name: change(name, value) for name, value in expression.context.items()}
-                variables[key] = replace(variable, expression=replace(expression, context=context))
-        return replace(self, variables=variables)
+
+        def changed(holder: Any) -> Any:
+            variables = dict(holder.variables)
+            for key, variable in holder.variables.items():
+                if (old := variable.expression) is not None:
+                    context = {name: change(name, value) for name, value in old.context.items()}
+                    variables[key] = replace(variable, expression=replace(old, context=context))
+            return replace(holder, variables=variables)
+
+        return replace(changed(self), effects=tuple(map(changed, self.effects)))
+
+    def without_collinear(self, x: Floats, *, constant: bool) -> tuple[Design, Floats]:
+        """Return the design and its matrix without the columns that earlier ones determine."""
+        relations = find_relations(x, constant=constant)
+        if relations is None:
+            return self, x
+        owners, kept = self._owners, np.delete(np.arange(self.width), relations.positions)
+        terms = tuple(owners[position] for position in relations.positions)
+        left_out = NotEstimable(all_labels=self.index, terms=terms, relations=relations)
+        design = replace(self, width=len(kept), labels=self.index[kept], not_estimable=left_out)
+        return design, x.take(kept, axis=1)
 
     def assemble(self, numbers: Floats, values: Mapping[str, np.ndarray]) -> Floats:
-        """Return the matrix, from the copied columns and the variables' numbers or level codes."""
+        """Return all columns, from the copied ones and the variables' numbers or level codes."""
         if not self.blocks:
             return numbers
-        matrix = np.empty((len(numbers), self.width))
+        matrix = np.empty((len(numbers), len(self.all_labels)))
         matrix[:, self.copied] = numbers
         for block in self.blocks:
             product = None
             for name, coding in block.codings.items():
-                part = values[name] if coding is None else coding.take(values[name], axis=0)
+                part = values[name]
+                if coding is not None:
+                    part = coding.take(part, axis=0)
+                    part[values[name] < 0] = np.nan
                 if product is not None:
                     with np.errstate(over="ignore", invalid="ignore"):
                         part = part[:, :, None] * product[:, None, :]
                     part = part.reshape(len(part), part.shape[1] * part.shape[2])
-                    if not all_finite(part):
+                    if np.isinf(part).any():
                         raise DataError(f"The term {block.term!r} overflows. Rescale its columns.")
                 product = part
             matrix[:, block.start : block.start + block.width] = product
@@ -184,38 +240,85 @@ class Design:
         if isinstance(table, pd.Series):
             table = self._series_as_table(table)
         index = table.index if isinstance(table, pd.DataFrame) else None
-        values: dict[str, Values] = {}
         if index is None or not self.by_name:
             table = self._by_position(table, argument)
         if isinstance(table, np.ndarray):
-            numbers = np.require(table, np.float64, ["C", "W", "A", "E"])
+            numbers, values, absorbed = np.require(table, np.float64, ["C", "W", "A", "E"]), {}, {}
         else:
             frame = Frame(table, argument)
-            if self.blocks:
+            if self.blocks or self.effects:
                 frame.positions(self.sources)  # so that one error names all that are absent
-            numbers = frame.numbers(frame.positions(self.index[self.copied]))
-            values = {name: self._evaluate(name, frame) for name in self.variables}
-        incomplete = incomplete_rows(numbers, values, self, argument, index, allowed=True)
-        keep = slice(None) if incomplete is None else ~incomplete
-        coded = {name: self._code(name, values[name], keep, index) for name in values}
-        complete = None if incomplete is None else ~incomplete
-        return Rows(values=self.assemble(numbers[keep], coded), complete=complete, index=index)
+            numbers = frame.numbers(frame.positions(self.all_labels[self.copied]))
+            values = {name: it.read(name, frame) for name, it in self.variables.items()}
+            absorbed = {name: it.read(name, frame) for name, it in self._absorbed.items()}
+        complete = self.complete_rows(numbers, absorbed | values, argument, index)
+        rows = np.arange(len(numbers)) if complete is None else np.flatnonzero(complete)
+        coded = {k: self.variables[k].code(k, it, rows, index) for k, it in values.items()}
+        x = self.assemble(numbers if complete is None else numbers[rows], coded)
+        if self.not_estimable is not None:
+            self.not_estimable.relations.require(x, self.not_estimable.terms, rows, index)
+            x = x.take(self.estimable, axis=1)
+        ways = [effect.code(absorbed, rows, index) for effect in self.effects]
+        codes = np.column_stack(ways) if ways else None
+        return Rows(values=x, complete=complete, index=index, effect_codes=codes)
+
+    def complete_rows(
+        self,
+        numbers: Floats,
+        values: Mapping[str, Values],
+        argument: str,
+        index: pd.Index | None,
+        refusal: str | None = None,
+    ) -> Flags | None:
+        """Return the rows that can be used, or None if all can.
+
+        Infinity is an error. So is a missing value if there is a `refusal`, which ends the message.
+        """
+        present = []
+        for name, held in ((None, numbers), *values.items()):
+            numeric = isinstance(held, np.ndarray)
+            part = held if numeric else np.where(pd.isna(held), np.nan, 0.0)[:, None]
+            if all_finite(part):
+                present += [np.ones(len(part), dtype=bool)] * (self.keeps_gaps and part.size > 0)
+                continue
+            faults = ~np.isfinite(part) if refusal else np.isinf(part)
+            if faults.any():
+                row, column = divmod(int(faults.argmax()), part.shape[1])
+                label = self.all_labels[self.copied].tolist()[column] if name is None else name
+                infinite = np.isinf(part[row, column])
+                others = int(faults.any(axis=1).sum()) - 1
+                remedy = "Correct it, or replace it by NaN to have the row treated as missing."
+                raise DataError(
+                    f"{argument} has {'an infinite' if infinite else 'a missing (NaN)'} value in "
+                    f"column {label!r}, {row_name(index, row)}"
+                    + (f", and in {others} more rows. " if others else ". ")
+                    + (remedy if infinite else str(refusal))
+                )
+            present.append(~(np.all if self.keeps_gaps else np.any)(np.isnan(part), axis=1))
+        if not present:
+            return None
+        complete = np.any(present, axis=0) if self.keeps_gaps else np.all(present, axis=0)
+        return None if complete.all() else np.asarray(complete)
 
     def _series_as_table(self, series: pd.Series) -> pd.DataFrame:
         """Return a Series as one row or, if the model reads a single column, as that column."""
         sources = self.sources
-        if len(sources) > 1 or (series.index.dtype.kind == "O" and sources[0] in series.index):
+        if len(sources) != 1 or (series.index.dtype.kind == "O" and sources[0] in series.index):
             return series.to_frame().T
         unnamed = series.name is None or sources[0] == default_labels(self.prefix, 1)[0]
         return series.to_frame(sources[0] if unnamed else series.name)
 
     def _by_position(self, table: Any, argument: str) -> pd.DataFrame | np.ndarray:
-        if self.blocks and self.inputs is None:
+        if self.effects or (self.blocks and self.inputs is None):
+            (first, *others), variables = self.sources or [None], self.variables.values()
+            if not others and any(it.fields and not it.expression for it in variables):
+                return as_table({first: np.atleast_2d(table)}, argument)  # as in y ~ X
             raise DataError(
-                f"{argument} must be a DataFrame with the columns {listing(self.sources)}, "
-                "since the formula transforms them."
+                f"{argument} must be a DataFrame with the columns {listing(self.sources)}, or a "
+                "dict of them, since the formula transforms them."
             )
-        width = self.width if self.inputs is None else len(self.inputs)
+        labels = self.inputs if self.not_estimable is None or self.blocks else self.all_labels
+        width = self.width if labels is None else len(labels)
         if table.ndim == 1:
             table = table[:, None] if width == 1 else table[None, :]
         if table.shape[1] != width:
@@ -225,40 +328,7 @@ class Design:
             )
         if isinstance(table, np.ndarray) and is_numeric(table.dtype) and not self.blocks:
             return table
-        labels = self.index if self.inputs is None else self.inputs
-        return pd.DataFrame(table).set_axis(labels, axis=1)
-
-    def _evaluate(self, name: str, frame: Frame) -> Values:
-        variable = self.variables[name]
-        if variable.expression is not None:
-            values = variable.expression.evaluate(frame)
-        else:
-            values = read_variable(frame.column(name), name, frame, strict=False).values
-        if (variable.levels is None) == isinstance(values, np.ndarray):
-            return values
-        column = pd.Series(values[:, 0] if isinstance(values, np.ndarray) else values)
-        if variable.levels is None:
-            return column_values.read_numbers(column, frame.describe(name), frame.index)[:, None]
-        if variable.levels.inferred_type == "boolean":
-            column = column.map({0.0: False, 1.0: True}).fillna(column)
-        return column_values.to_factor(column)
-
-    def _code(self, name: str, values: Values, keep: Any, index: pd.Index | None) -> np.ndarray:
-        levels = self.variables[name].levels
-        if levels is None or isinstance(values, np.ndarray):
-            return np.asarray(values)[keep]
-        known = levels.astype(object).get_indexer(values.categories.astype(object))
-        if levels.inferred_type == "string":  # a file gives back the labels "1", "2" as numbers
-            known = levels.get_indexer(values.categories.map(str))
-        codes = known[values.codes[keep]]
-        if (codes < 0).any():
-            position = int(np.arange(len(values))[keep][codes.argmin()])
-            raise DataError(
-                f"{name!r} has the level {values[[position]].tolist()[0]!r} in "
-                f"{row_name(index, position)}, which the fit has not seen. Its levels are "
-                f"{listing(levels.tolist())}: correct the value, or leave those rows out."
-            )
-        return np.asarray(codes)
+        return pd.DataFrame(table).set_axis(self.index if labels is None else labels, axis=1)
 
 
 def default_labels(prefix: str, width: int) -> pd.Index:
@@ -271,40 +341,3 @@ def default_labels(prefix: str, width: int) -> pd.Index:
 def all_finite(matrix: Floats) -> bool:
     """Return whether every entry is finite. The usual answer costs one pass of BLAS."""
     return bool(np.isfinite(np.vdot(matrix, matrix)) or np.isfinite(matrix).all())
-
-
-def incomplete_rows(
-    numbers: Floats,
-    values: Mapping[str, Values],
-    design: Design,
-    argument: str,
-    index: pd.Index | None,
-    *,
-    allowed: bool,
-) -> Flags | None:
-    """Return the rows with a missing value, or None. Raise for infinity, or if not `allowed`."""
-    incomplete = None
-    for name, held in ((None, numbers), *values.items()):
-        numeric = isinstance(held, np.ndarray)
-        part = held if numeric else np.where(pd.isna(held), np.nan, 0.0)[:, None]
-        if all_finite(part):
-            continue
-        faults = np.isinf(part) if allowed else ~np.isfinite(part)
-        if faults.any():
-            row, column = divmod(int(faults.argmax()), part.shape[1])
-            label = design.index[design.copied].tolist()[column] if name is None else name
-            infinite = np.isinf(part[row, column])
-            others = int(faults.any(axis=1).sum()) - 1
-            raise DataError(
-                f"{argument} has {'an infinite' if infinite else 'a missing (NaN)'} value in "
-                f"column {label!r}, {row_name(index, row)}"
-                + (f", and in {others} more rows. " if others else ". ")
-                + (
-                    "Correct it, or replace it by NaN to have the row treated as missing."
-                    if infinite
-                    else "Fill it in, or pass missing='drop' to leave such rows out."
-                )
-            )
-        absent = np.asarray(np.isnan(part).any(axis=1))
-        incomplete = absent if incomplete is None else incomplete | absent
-    return incomplete

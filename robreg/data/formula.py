@@ -1,41 +1,54 @@
-"""Formulas, parsed by formulaic."""
+"""Formulas, split into responses, predictors and absorbed effects, and parsed by formulaic."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from robreg.data import expressions
-from robreg.data.coding import Draft, Term, draft_terms
+from robreg.data.expressions import VariableValues
 from robreg.data.frames import Frame, stray_columns
+from robreg.data.terms import NO_INSTRUMENTS, Term
 from robreg.exceptions import DataError
 
 _NAME = re.compile(r"[^\W\d][\w.]*|`[^`\\]+`")
 
 
 @dataclass(frozen=True)
-class Side:
-    """The terms on one side of the tilde, and which of their variables are Python code."""
+class Part:
+    """The terms in one part of a formula, and which of their variables are Python code."""
 
     terms: list[Term]
     code: set[str]
     intercept: bool = True
 
-    def draft(self, frame: Frame, scope: Mapping[str, Any], prefix: str) -> Draft:
-        """Evaluate the terms on the data, with the caller's names in `scope`."""
+    @property
+    def variables(self) -> list[str]:
+        """The variables of the terms."""
+        return list(dict.fromkeys(name for term in self.terms for name in term))
+
+    def columns(self, frame: Frame) -> list[str]:
+        """Return the columns of `frame` that the terms read."""
+        names = []
+        for name in self.variables:
+            names += expressions.columns_read(name, frame) if name in self.code else [name]
+        return [name for name in names if name in frame]
+
+    def evaluate(self, frame: Frame, scope: Mapping[str, Any]) -> dict[str, VariableValues]:
+        """Return the values of the expressions, and let `frame` adopt the caller's variables."""
         evaluated = {}
-        for name in dict.fromkeys(name for term in self.terms for name in term):
+        for name in self.variables:
             if name in self.code:
                 evaluated[name] = expressions.learn(name, frame, scope)
             elif name not in frame:
-                expressions.adopt(name, frame, scope)
-        return draft_terms(frame, self.terms, evaluated, prefix)
+                frame.adopt(name, scope)
+        return evaluated
 
 
-def parse(formula: str, frame: Frame) -> tuple[Side | None, Side]:
-    """Return the responses, if there are any, and the predictors."""
+def parse(formula: str, frame: Frame, reserved: Collection[Any]) -> tuple[Part, Part, Part]:
+    """Return the responses, predictors and absorbed effects. A dot leaves out `reserved`."""
     from formulaic.errors import FormulaicError
 
     if not isinstance(formula, str):
@@ -43,96 +56,106 @@ def parse(formula: str, frame: Frame) -> tuple[Side | None, Side]:
             f"formula must be a string, as 'y ~ x1 + x2'; got {type(formula).__name__}."
         )
     try:
-        left_text, right_text = _split(formula)
-        left = _parse_side(left_text, []) if left_text.strip() else None
-        taken = set(frame.positions(_columns_read(left, frame)).tolist()) if left else set()
-        labels = frame.data.columns.tolist()
-        others = [str(label) for place, label in enumerate(labels) if place not in taken]
-        right = _parse_side(right_text, others)
+        left_text, right_text, absorbed_text = _split(formula)
+        left, absorbed = _parse_part(left_text, []), _parse_part(absorbed_text, [])
+        taken = [*left.columns(frame), *absorbed.columns(frame), *reserved]
+        used = set(frame.positions(taken).tolist())
+        others = [str(it) for at, it in enumerate(frame.data.columns.tolist()) if at not in used]
+        right = _parse_part(right_text, others)
         unasked = [term[0] for term in right.terms if term[0].startswith("Unnamed")]
         if stray := stray_columns(frame.data, (n for n in unasked if n not in formula), "data"):
-            right = _parse_side(right_text, [name for name in others if name not in stray])
+            right = _parse_part(right_text, [name for name in others if name not in stray])
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
             f"Cannot parse the formula {formula!r}: {reason} A name that is a number, or holds "
             "spaces or signs, goes in backticks: `900`, `fat %`."
         ) from None
-    if not right.terms:
-        raise DataError(f"The formula {formula!r} has no predictors.")
-    if left and (both := set(left.terms) & set(right.terms)):
+    if both := set(left.terms) & {*right.terms, *absorbed.terms}:
         raise DataError(f"The formula has {':'.join(min(both))!r} on both sides. Remove one.")
-    return (left if left and left.terms else None), right
+    if both := set(right.terms) & set(absorbed.terms):
+        raise DataError(
+            f"The formula has {':'.join(min(both))!r} before and after the |, which starts the "
+            f"effects to absorb. Remove one. {NO_INSTRUMENTS}"
+        )
+    return left, right, absorbed
 
 
-def _split(formula: str) -> tuple[str, str]:
+def _operators(text: str) -> list[tuple[str, int, int]]:
+    """Return each sign that is outside names and Python code, its position and its depth."""
     from formulaic.parser.algos import tokenize
 
-    for token in tokenize(formula):
-        if token.kind is token.Kind.OPERATOR and "~" in token.token:
-            tilde = formula.index("~", token.source_start)
-            return formula[:tilde], formula[tilde + 1 :]
-    return "", formula
-
-
-def _columns_read(side: Side, frame: Frame) -> list[str]:
-    names = []
-    for term in side.terms:
-        for name in term:
-            names += expressions.names_in(name, frame) if name in side.code else [name]
-    return [name for name in names if name in frame]
-
-
-def _parse_side(text: str, unused: list[str]) -> Side:
-    # formulaic's time grows with the square of the number of terms, so sums go term by term.
-    terms: dict[frozenset[str], Term] = {}
-    found: list[Term]
-    code, intercept = set(), True
-    for summand in map(str.strip, _summands(text)):
-        if summand == ".":
-            found = [(name,) for name in unused]
-        elif _NAME.fullmatch(summand):
-            found = [(summand.strip("`"),)]
-        else:
-            side = _parse_terms(summand, unused)
-            found, intercept = side.terms, intercept and side.intercept
-            code |= side.code
-        for term in found:
-            terms.setdefault(frozenset(term), term)
-    return Side(sorted(terms.values(), key=len), code, intercept)
-
-
-def _summands(text: str) -> list[str]:
-    """Return the parts of a sum, or the whole text if anything is subtracted from it."""
-    from formulaic.parser.algos import tokenize
-
-    cuts, depth = [-1], 0
+    found, depth = [], 0
     for token in tokenize(text):
         if token.kind is token.Kind.CONTEXT:
             depth += 1 if token.token in "([" else -1
-        elif token.kind is token.Kind.OPERATOR and depth == 0:
-            if token.token == "+":
-                cuts.append(token.source_start)
-            elif "+" in token.token or "-" in token.token:
-                return [text]
-    parts = [text[start + 1 : end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
-    return parts if all(map(str.strip, parts)) else [text]
+        elif token.kind is token.Kind.OPERATOR or (token.token, token.kind.value) == (".", "value"):
+            places = range(token.source_start, token.source_end + 1)
+            found += [(text[at], at, depth) for at in places if not text[at].isspace()]
+    return found
 
 
-def _parse_terms(text: str, unused: list[str]) -> Side:
+def _split(formula: str) -> tuple[str, str, str]:
+    signs = _operators(formula)
+    tildes, bars = ([(at, depth) for s, at, depth in signs if s == sign] for sign in "~|")
+    tilde, bar = tildes[0][0] if tildes else -1, bars[0][0] if bars else len(formula)
+    dotted = any(sign == "." and at > bar for sign, at, _ in signs)  # as in ivreg's | . - d + z
+    if len(tildes) > 1 or len(bars) > 1 or dotted or any(depth for _, depth in tildes):
+        raise DataError(
+            f"{NO_INSTRUMENTS} The formula {formula!r} may have one ~, and one | before the "
+            "effects to absorb."
+        )
+    absorbed = formula[bar + 1 :]
+    if bars and (bars[0][1] or bar < tilde or not absorbed.strip()):
+        raise SyntaxError("The effects to absorb come last, as in 'y ~ x | firm + year'.")
+    carets = {at for sign, at, _ in signs if sign == "^"}  # fixest's way to write firm:year
+    absorbed = "".join(":" if at in carets else it for at, it in enumerate(absorbed, bar + 1))
+    return formula[: max(tilde, 0)], formula[tilde + 1 : bar], absorbed
+
+
+def _parse_part(text: str, unused: list[str]) -> Part:
+    # formulaic's time grows with the square of the number of terms, so sums go term by term.
+    cuts = [at for sign, at, depth in _operators(text) if sign in "+-" and not depth]
+    terms: dict[frozenset[str], Term] = {}
+    code: set[str] = set()
+    intercept, adding = True, True
+    for start, end in zip([-1, *cuts], [*cuts, None], strict=True):
+        adding ^= start >= 0 and text[start] == "-"
+        summand = text[start + 1 : end].strip()
+        if not summand and (end is not None or not cuts):
+            continue
+        if summand in ("0", "1"):
+            intercept = adding == (summand == "1")
+        else:
+            part = _parse_summand(summand, unused)
+            code |= part.code
+            for term in part.terms:
+                if adding:
+                    terms.setdefault(frozenset(term), term)
+                else:
+                    terms.pop(frozenset(term), None)
+        adding = True
+    return Part(sorted(terms.values(), key=len), code, intercept)
+
+
+def _parse_summand(text: str, unused: list[str]) -> Part:
     from formulaic.parser import DefaultFormulaParser
 
+    if not text:
+        raise SyntaxError("It ends in a sign.")
+    if text == "." or _NAME.fullmatch(text):
+        return Part([(name,) for name in (unused if text == "." else [text.strip("`")])], set())
+    for sign, at, _ in reversed(_operators(text)):
+        if sign == ".":
+            text = f"{text[:at]}({' + '.join(f'`{name}`' for name in unused)}){text[at + 1 :]}"
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
-    parsed = parser.get_terms(text, context={"__formulaic_variables_available__": unused}).root
-    terms, code, intercept = [], set(), False
-    for term in parsed:
+    terms, code = [], set()
+    for term in parser.get_terms(text).root:
         names = tuple(factor.expr for factor in term.factors)
         methods = [factor.eval_method.value for factor in term.factors]
-        if names == ("1",) and methods == ["literal"]:
-            intercept = True
-        elif "literal" in methods:
-            raise SyntaxError(f"{':'.join(names)} has a constant in it; write products as I(2*x).")
-        else:
+        if "literal" not in methods:
             terms.append(names)
             code |= {name for name, how in zip(names, methods, strict=True) if how == "python"}
-    return Side(terms, code, intercept)
+        elif names != ("1",):
+            raise SyntaxError(f"{':'.join(names)} has a constant in it; write products as I(2*x).")
+    return Part(terms, code)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from robreg.data.column_values import read_numbers
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import suggestion
 
 _MOST_NAMES_SHOWN = 8
@@ -58,8 +58,9 @@ def _convert(data: Any) -> Any:
     if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(data)
     if isinstance(data, Mapping):
-        one_row = all(np.ndim(value) == 0 for value in data.values())
-        return pd.DataFrame([dict(data)] if one_row else dict(data))
+        if all(np.ndim(value) == 0 for value in data.values()):
+            return pd.DataFrame([dict(data)])
+        return pd.DataFrame({name: _as_column(value) for name, value in data.items()})
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(list(data))
     if isinstance(data, np.ma.MaskedArray):
@@ -73,13 +74,22 @@ def _convert(data: Any) -> Any:
     return np.array(data, dtype=object) if array.dtype.kind in "US" else array
 
 
+def _as_column(value: Any) -> Any:
+    """Return a matrix as one column that has a row in each cell. `Frame.column` undoes this."""
+    if isinstance(value, pd.DataFrame):
+        return pd.Series(value.to_dict("records"), value.index)
+    return list(np.asarray(value)) if np.ndim(value) == 2 else value
+
+
 def _from_polars(column: Any) -> pd.Series:
-    values = column.to_numpy()
+    # The conversions of polars and of narwhals need pyarrow, which polars users may not have.
+    values = column.to_list() if column.dtype.is_nested() else column.to_numpy()
     kind = type(column.dtype).__name__
     if kind in ("Enum", "Categorical"):
-        values = pd.Categorical(
-            values, column.dtype.categories.to_list() if kind == "Enum" else None
-        )
+        levels = column.dtype.categories.to_list() if kind == "Enum" else None
+        values = pd.Categorical(values, levels)
+    elif column.dtype.is_integer() and column.null_count():
+        values = pd.array(column.to_list())
     return pd.Series(values, name=column.name or None)
 
 
@@ -106,6 +116,35 @@ def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
                 f"({label!r} and {other_label!r}). Align them, or pass arrays to pair rows by "
                 "position."
             )
+
+
+def align(data: Any, argument: str, index: pd.Index | None, kept: Flags | None, given: int) -> Any:
+    """Return the rows kept of a table that has a row for each row given, or for each row kept.
+
+    If both it and the rows given have an `index`, they are matched by label.
+    """
+    table, labels = as_table(data, argument), own_index(data)
+    used = given if kept is None else int(kept.sum())
+    if labels is not None and index is not None:
+        if not labels.equals(index):
+            wanted = index if kept is None else index[kept]
+            if labels.equals(wanted):
+                return table
+            if labels.is_unique and wanted.is_unique and wanted.isin(labels).all():
+                return pd.DataFrame(table).loc[wanted]
+            raise DataError(
+                f"The index of {argument} disagrees with that of the data. Align them, or pass "
+                "an array to pair rows by position."
+            )
+    elif len(table) == used:
+        return table
+    elif len(table) != given:
+        before = f" ({given} before dropping)" if given > used else ""
+        raise DataError(
+            f"{argument} has {len(table)} rows and the data have {used}{before}. Give it one for "
+            "each observation."
+        )
+    return table if kept is None else table[kept]
 
 
 def is_numeric(dtype: object) -> bool:
@@ -167,7 +206,23 @@ class Frame:
         """Return one column, or one of the `outside` variables."""
         if name in self.outside:
             return self.outside[str(name)]
-        return self.data.iloc[:, int(self.positions([name])[0])]
+        column = self.data.iloc[:, int(self.positions([name])[0])]
+        if column.dtype == object and len(column):  # it may hold a matrix, a row in each cell
+            if isinstance(column.iloc[0], dict) and all(type(row) is dict for row in column):
+                return pd.DataFrame(column.tolist())
+            if isinstance(column.iloc[0], np.ndarray) and len(set(map(np.shape, column))) == 1:
+                return np.stack(column.tolist())
+        return column
+
+    def adopt(self, name: str, scope: Mapping[str, Any]) -> bool:
+        """Return whether `name` is data: a column, or a caller's variable with a value per row."""
+        value: Any = scope.get(name)
+        per_row = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
+        if name not in self and per_row and np.shape(value)[:1] == (len(self),):
+            check_same_rows((name, value), (self.argument, self.data))
+            value = np.asarray(value) if isinstance(value, list) and np.ndim(value) > 1 else value
+            self.outside[name] = value if np.ndim(value) > 1 else pd.Series(value)
+        return name in self
 
     def numbers(self, positions: Ints) -> Floats:
         """Return a private, C-contiguous copy of columns that have to be numeric."""

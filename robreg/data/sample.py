@@ -2,44 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.data import formula as formulas
 from robreg.data import user_objects
-from robreg.data.coding import Draft, draft_table
-from robreg.data.column_values import row_name, to_factor
+from robreg.data.column_values import row_name, to_factor, used_levels
 from robreg.data.design import Design
-from robreg.data.frames import Frame, as_table, check_same_rows, listing, own_index
+from robreg.data.frames import Frame, align
 from robreg.estimators.core.records import per_row
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 
-# From pandas 3 on, a shallow copy is safe from the caller's later edits.
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _ROWS_EXAMINED = 20
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a model asks of its data.
+    """What a model asks of its data, and what more it can take.
 
     Attributes
     ----------
     name : str
     response : bool
     inverse : bool
-        Whether it is an inverse regression: one response, which may be a factor, and no
-        intercept.
+        Whether it is an inverse regression: one response, which may be labels or booleans, and
+        no intercept.
+    classes : bool
+        Whether the response may be labels.
+    weights : bool
+        Whether it takes ``sample_weight``.
+    absorbs : bool
+        Whether it takes ``y ~ x | firm``.
+    optional_intercept : bool
+        Whether it takes ``y ~ 1`` and ``y ~ x - 1``.
+    drops_collinear : bool
+        Whether columns that earlier ones determine are left out for it.
+    imputes : bool
+        Whether it takes ``missing="impute"``.
     """
 
     name: str
     response: bool = True
     inverse: bool = False
+    _: KW_ONLY
+    classes: bool = False
+    weights: bool = False
+    absorbs: bool = False
+    optional_intercept: bool = False
+    drops_collinear: bool = False
+    imputes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +67,10 @@ class Sample:
     y : ndarray, (n, q)
         Class codes for a categorical response. Without columns if there is no response.
     exog, endog : Design
-    nobs, dropped : int
+    nobs : int
+    dropped, zero_weight, singletons : int
+        The rows left out for a missing value, for a sampling weight of 0, and for being alone
+        in a level of an absorbed effect.
     labelled : bool
         Whether results carry labels.
     formula : str or None
@@ -63,6 +81,13 @@ class Sample:
     table : DataFrame, dict or None
         The rows given, with any columns that may be named as clusters. Once saved, only the
         codes of those columns.
+    intercept : bool
+        False after ``- 1`` in a regression, and with absorbed effects, which hold it.
+    weighted : bool
+    sample_weight : ndarray, (n,), or None
+        Positive, with mean 1.
+    effect_codes : ndarray of int, (n, ways), or None
+        Each row's level of each of ``exog.effects``.
     """
 
     x: Floats = per_row()
@@ -76,6 +101,17 @@ class Sample:
     kept: Flags | None = per_row()
     index: pd.Index | None = per_row()
     table: pd.DataFrame | dict[str, np.ndarray] | None = per_row()
+    zero_weight: int = 0
+    singletons: int = 0
+    intercept: bool = True
+    weighted: bool = False
+    sample_weight: Floats | None = field(default=None, repr=False, metadata={"per_row": True})
+    effect_codes: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
+
+    @property
+    def given(self) -> int:
+        """The number of rows given."""
+        return self.nobs + self.dropped + self.zero_weight + self.singletons
 
     @property
     def classes(self) -> pd.Index | None:
@@ -85,7 +121,7 @@ class Sample:
     @property
     def row_labels(self) -> pd.Index:
         """The labels of the rows used."""
-        index = pd.RangeIndex(self.nobs + self.dropped) if self.index is None else self.index
+        index = pd.RangeIndex(self.given) if self.index is None else self.index
         return index.copy() if self.kept is None else index[self.kept]
 
     def with_response(self, position: int) -> Sample:
@@ -101,44 +137,44 @@ class Sample:
 
     def align(self, data: Any, argument: str) -> Any:
         """Return the rows used of a table that has a row for each row given, or each row used."""
-        table = as_table(data, argument)
-        index = own_index(data)
-        if index is not None and self.index is not None:
-            if not index.equals(self.index):
-                return self._align_by_label(table, argument)
-        elif len(table) == self.nobs:
-            return table
-        elif len(table) != self.nobs + self.dropped:
-            before = f" ({self.nobs + self.dropped} before dropping)" if self.dropped else ""
-            raise DataError(
-                f"{argument} has {len(table)} rows and the data have {self.nobs}{before}. Give "
-                "it one for each observation."
-            )
-        return table if self.kept is None else table[self.kept]
+        return align(data, argument, self.index, self.kept, self.given)
 
-    def _align_by_label(self, table: Any, argument: str) -> Any:
-        labels = self.row_labels
-        if table.index.equals(labels):
-            return table
-        if not (table.index.is_unique and labels.is_unique and labels.isin(table.index).all()):
-            raise DataError(
-                f"The index of {argument} disagrees with that of the data. Align them, or pass "
-                "an array to pair rows by position."
-            )
-        return table.loc[labels]
+    def cluster_ways(self, groups: Any) -> Ints:
+        """Return codes 0, 1, ... for the rows used in each way of clustering, (n, k).
+
+        `groups` is a column's name, labels, a list of either, or a table of labels.
+        """
+        ways = []
+        for way in groups if self._lists_ways(groups) else [groups]:
+            labels = self.align(self._column(way) if np.isscalar(way) else way, "groups")
+            for name, column in pd.DataFrame(labels).items():
+                named = np.isscalar(way) or isinstance(way, pd.DataFrame)
+                what = f"groups {way if np.isscalar(way) else name!r}" if named else "groups"
+                codes, levels = used_levels(to_factor(column))
+                if codes.min() < 0:
+                    where = row_name(self.row_labels, int(codes.argmin()))
+                    raise DataError(f"{what} is missing in {where}. Fill it in, or drop the row.")
+                if len(levels) < 2:
+                    raise DataError(f"{what} has one cluster only; clustering needs at least 2.")
+                ways.append(codes)
+        if not ways:
+            raise DataError("groups has no columns.")
+        return np.column_stack(ways)
 
     def clusters(self, groups: Any) -> Ints:
-        """Return codes 0, 1, ... for the rows used, from a column's name or from labels."""
-        labels = self.align(self._column(groups) if np.isscalar(groups) else groups, "groups")
-        if labels.ndim == 2 and labels.shape[1] != 1:
+        """Return the codes, (n,), for a method that takes one way of clustering only."""
+        ways = self.cluster_ways(groups)
+        if ways.shape[1] > 1:
             raise DataError("groups must be one column: clustering in two ways is not supported.")
-        factor = to_factor(pd.DataFrame(labels).iloc[:, 0]).remove_unused_categories()
-        if (factor.codes < 0).any():
-            where = row_name(self.row_labels, int(factor.codes.argmin()))
-            raise DataError(f"groups is missing in {where}. Fill it in, or leave the row out.")
-        if len(factor.categories) < 2:
-            raise DataError("groups has one cluster only; clustering needs at least 2.")
-        return np.asarray(factor.codes, dtype=np.int64)
+        return ways[:, 0]
+
+    def _lists_ways(self, groups: Any) -> bool:
+        """Return whether `groups` lists names or columns, and is not itself a list of labels."""
+        if not isinstance(groups, list | tuple) or len(groups) >= self.nobs:
+            return False
+        names = [way for way in groups if isinstance(way, str)]
+        columns = [way for way in groups if np.ndim(way) == 1 and len(way) >= self.nobs]
+        return len(set(names)) + len(columns) == len(groups)
 
     def _column(self, name: Any) -> Any:
         """Return a column of the rows given, or else a level of their index."""
@@ -150,7 +186,8 @@ class Sample:
                 f"groups={name!r} names a column, but the model has no table to find it in. "
                 "Pass the labels themselves, or use from_formula."
             )
-        return frame.column(name).array
+        column = frame.column(name)
+        return getattr(column, "array", column)
 
     def with_context(self, change: Callable[[str, Any], Any]) -> Sample:
         """Return the sample with ``change(name, value)`` for each of the caller's objects."""
@@ -182,138 +219,3 @@ def _cluster_codes(table: pd.DataFrame) -> dict[str, np.ndarray]:
             np.where(numbers < 0, np.nan, numbers) if (numbers < 0).any() else numbers
         )
     return codes
-
-
-def from_tables(needs: Needs, endog: Any, exog: Any, missing: str) -> Sample:
-    """Return the sample of arrays or tables. `endog` is ignored if there is to be no response."""
-    argument = "exog" if needs.response else "data"
-    table = as_table(exog, argument)
-    predictors = draft_table(table, argument, "x")
-    responses, index = None, own_index(exog)
-    if needs.response:
-        responses = draft_table(endog, "endog", "y")
-        check_same_rows(
-            ("endog", responses.numbers if own_index(endog) is None else endog),
-            ("exog", predictors.numbers if index is None else exog),
-        )
-        index = own_index(endog) if index is None else index
-        _check_not_both(responses, predictors)
-    labelled = predictors.design.by_name or (responses is not None and responses.design.by_name)
-    source = table if isinstance(table, pd.DataFrame) else None
-    return _gather(needs, responses, predictors, missing, index, labelled, None, source)
-
-
-def _check_not_both(responses: Draft, predictors: Draft) -> None:
-    left, right = responses.design.labels, predictors.design.labels
-    if left is None or right is None:
-        return
-    for name, values in zip(left, responses.numbers.T, strict=True):
-        if name in right:
-            twin = predictors.numbers[:, right.get_loc(name)]
-            if np.array_equal(values, twin, equal_nan=True):
-                raise DataError(f"The response {name!r} is also in exog. Drop it from there.")
-
-
-def from_formula(
-    needs: Needs, formula: str, data: Any, scope: Mapping[str, Any], missing: str
-) -> Sample:
-    """Return the sample of a formula, whose names are columns of `data` or else in `scope`."""
-    table = as_table(data, "data")
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(
-            f"data must be a table with named columns, such as a DataFrame; got "
-            f"{type(data).__name__}. Pass arrays to {needs.name}() itself."
-        )
-    _require_rows(len(table))
-    frame = Frame(table, "data")
-    left, right = formulas.parse(formula, frame)
-    if needs.response and left is None:
-        raise DataError(f"{needs.name} needs a response: write 'y ~ x1 + x2', not {formula!r}.")
-    if left is not None and not needs.response:
-        raise DataError(f"{needs.name} has no response: write '~ x1 + x2', not {formula!r}.")
-    if needs.response and not needs.inverse and not right.intercept:
-        raise DataError(f"{needs.name} always fits an intercept. Remove '- 1' or '0 +'.")
-    responses = None if left is None else left.draft(frame, scope, "y")
-    predictors = right.draft(frame, scope, "x")
-    return _gather(needs, responses, predictors, missing, table.index, True, formula, table)
-
-
-def _gather(
-    needs: Needs,
-    responses: Draft | None,
-    predictors: Draft,
-    missing: str,
-    index: pd.Index | None,
-    labelled: bool,
-    formula: str | None,
-    table: pd.DataFrame | None,
-) -> Sample:
-    given = len(predictors.numbers)
-    _require_rows(given)
-    if responses is not None and needs.inverse:
-        responses = responses.with_boolean_classes()
-    kept = _complete_rows([predictors] if responses is None else [responses, predictors], missing)
-    if not needs.response and predictors.factors:
-        raise DataError(
-            f"{needs.name} takes numbers only, and {listing(predictors.factors)} holds labels. "
-            "Leave it out, or make it the index."
-        )
-    exog, x = predictors.finish(kept)
-    if responses is None:
-        endog, y = Design(width=0, prefix="y"), np.empty((len(x), 0))
-    else:
-        endog, y = _finish_responses(needs, responses, kept)
-    return Sample(
-        x=x,
-        y=y,
-        exog=exog,
-        endog=endog,
-        nobs=len(x),
-        dropped=given - len(x),
-        labelled=labelled,
-        formula=formula,
-        kept=kept,
-        index=None if index is None else index.copy(),
-        table=None if table is None else table.copy(deep=not _COPY_ON_WRITE),
-    )
-
-
-def _require_rows(count: int) -> None:
-    if count == 0:
-        raise DataError("The data have no rows. Check any filter that was applied to them.")
-
-
-def _complete_rows(drafts: list[Draft], missing: str) -> Flags | None:
-    found = [draft.incomplete(allowed=missing == "drop") for draft in drafts]
-    incomplete = [rows for rows in found if rows is not None]
-    if not incomplete:
-        return None
-    kept = ~np.logical_or.reduce(incomplete)
-    if not kept.any():
-        empty = [name for draft in drafts for name in draft.empty_columns()]
-        cause = f"{listing(empty)} is missing in every row" if empty else "each has a missing value"
-        raise DataError(
-            f"No rows are left of {len(kept)}: {cause}. Fill in the values, or leave out the "
-            "columns that lack them."
-        )
-    return np.asarray(kept)
-
-
-def _finish_responses(needs: Needs, draft: Draft, kept: Flags | None) -> tuple[Design, Floats]:
-    if draft.factors and not needs.inverse:
-        raise DataError(
-            f"{needs.name} needs a numeric response, and {listing(draft.factors)} holds labels. "
-            "Convert it to numbers, or use SIR or TauSIR, which take classes."
-        )
-    endog, y = draft.finish(kept, as_codes=True)
-    if needs.inverse and (endog.width > 1 or (draft.factors and len(draft.outcomes) > 1)):
-        raise DataError(
-            f"{needs.name} takes one response, and got {listing(endog.names)}. Fit each by "
-            "itself, or use RSIMPLS or TauRegression, which take several."
-        )
-    if len(y) > 1 and (y[0] == y[1]).all() and (y == y[0]).all():
-        raise DataError(
-            f"The response {listing(endog.names)} is constant, so there is nothing to explain. "
-            "Check the column, and any filter that was applied to the rows."
-        )
-    return endog, y

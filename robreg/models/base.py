@@ -9,9 +9,10 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robreg import options
-from robreg.data import sample
+from robreg.data import intake
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
 from robreg.inference.plan import Plan
@@ -21,8 +22,6 @@ from robreg.saving import state
 from robreg.saving.loading import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
-
-_MISSING = ("raise", "drop")
 
 
 class Model:
@@ -51,6 +50,7 @@ class Model:
         data: Any,
         *,
         missing: str = "drop",
+        sample_weight: ArrayLike | str | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> _Model:
         """Create the model from a formula and a table.
@@ -62,16 +62,19 @@ class Model:
             ``"~ x1 + x2"``. A name that is a number or holds spaces goes in backticks.
         data : DataFrame
             From pandas, polars or Arrow, or a dict of columns.
-        missing : {"drop", "raise"}
-            What to do with rows in which a variable of the formula is missing.
+        missing : {"drop", "raise", "impute"}
+            What to do with rows in which a variable of the formula is missing. Only PLS and
+            `ROBPCA` impute.
+        sample_weight : array_like, (n,), or str, optional
+            Sampling weights, or the name of their column. Rows of weight 0 are left out.
         context : mapping, optional
             The functions and constants that the formula may use. By default, the caller's.
         """
-        options.choice("missing", missing, _MISSING)
         if context is None:
             caller = sys._getframe(1)
             context = ChainMap(dict(caller.f_locals), caller.f_globals)
-        return cls._of(sample.from_formula(cls._needs, formula, data, context, missing))
+        rows = intake.from_formula(cls._needs, formula, data, context, missing, sample_weight)
+        return cls._of(rows)
 
     @classmethod
     def _of(cls: type[_Model], rows: Sample) -> _Model:
@@ -79,11 +82,10 @@ class Model:
         model._sample = rows
         return model
 
-    def _take(self, endog: Any, exog: Any, missing: str) -> None:
+    def _take(self, endog: Any, exog: Any, missing: str, sample_weight: Any) -> None:
         if isinstance(endog if self._needs.response else exog, str):
             raise DataError(f"For a formula, call {self._needs.name}.from_formula(formula, data).")
-        options.choice("missing", missing, _MISSING)
-        self._sample = sample.from_tables(self._needs, endog, exog, missing)
+        self._sample = intake.from_tables(self._needs, endog, exog, missing, sample_weight)
 
     @property
     def _rows(self) -> Sample:
@@ -104,6 +106,12 @@ class Model:
     def n_dropped(self) -> int:
         """The number of rows left out because a value was missing."""
         return self._sample.dropped
+
+    @property
+    def sample_weight(self) -> Floats | None:
+        """The sampling weights of the rows used, (n,), scaled to mean 1; or None. Read-only."""
+        weights = self._rows.sample_weight
+        return None if weights is None else _read_only(weights)
 
     @property
     def formula(self) -> str | None:
@@ -144,15 +152,24 @@ class Model:
 class TableModel(Model):
     """The base of the models that have no response."""
 
-    def __init__(self, data: Any, missing: str = "raise") -> None:
-        self._take(None, data, missing)
+    def __init__(
+        self, data: Any, missing: str = "raise", *, sample_weight: ArrayLike | str | None = None
+    ) -> None:
+        self._take(None, data, missing, sample_weight)
 
 
 class SupervisedModel(Model):
     """The base of the models that have a response."""
 
-    def __init__(self, endog: Any, exog: Any, missing: str = "raise") -> None:
-        self._take(endog, exog, missing)
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        missing: str = "raise",
+        *,
+        sample_weight: ArrayLike | str | None = None,
+    ) -> None:
+        self._take(endog, exog, missing, sample_weight)
 
     @property
     def endog(self) -> Floats:

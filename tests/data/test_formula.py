@@ -24,6 +24,9 @@ FORMULAS = [
     "bs(a, df=5) + cr(b, df=3, constraints='center'):g",
     "{a + b} + Q('c')",
     "b:a + 1 + a:b + (c + d):g + c",
+    "a * b - b + c - a + a -- d +- c",
+    "C(g, spans_intercept=False) + a",
+    "a * C(g, spans_intercept=False)",
 ]
 
 
@@ -137,9 +140,106 @@ def test_missing_values_pass_through_comparisons_but_not_through_fillna():
     pd.testing.assert_series_equal(lagged["lag(a)"], data.a.shift().dropna(), check_names=False)
 
 
+@pytest.mark.parametrize(
+    ("right", "lost"),
+    [
+        ("I((a > 0) * b.fillna(0))", [5]),
+        ("np.where(a > 0, a, b.fillna(0))", [5]),
+        ("np.where(a.isna(), 0, a)", []),
+        ("a.fillna(b)", []),
+        ("a.map(lambda value: 0 if np.isnan(value) else value)", []),
+        ("I(lag(a) > 0)", [0, 6]),
+        ("I((a > 0) * lag(a))", [0, 5, 6]),
+    ],
+)
+def test_a_gap_is_filled_only_where_the_expression_fills_it(right, lost):
+    data = table()
+    data.loc[5, "a"] = data.loc[9, "b"] = np.nan
+    results = rr.SIMPLS.from_formula(f"y ~ c + {right}", data).fit(n_components=1)
+    assert data.index.difference(results.model.row_labels).tolist() == lost
+    assert np.flatnonzero(results.predict(data).isna()).tolist() == lost
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(k.astype(str) == '1')",
+        "is_one(k)",
+        "I(k.map('{:02d}'.format) == '01')",
+        "I((k * 10**12).astype(str).str.len() * k == 13)",
+        "I(np.log(k + 1) * (k.astype(str) == '1') > 0)",
+        "I(k & 1)",
+        "np.array([0, 1, 0])[k]",
+    ],
+)
+def test_integers_stay_integers_in_an_expression(term):
+    data = table().assign(k=np.arange(100) % 3)
+    context = {"is_one": lambda values: values.map(str) == "1"}
+    model = rr.SIMPLS.from_formula(f"y ~ a + {{{term}}}", data, context=context)
+    np.testing.assert_array_equal(model.exog[:, 1], data.k == 1)
+    results = model.fit(n_components=2)
+    assert_close(results.predict(data.astype({"k": float})), results.fittedvalues)
+
+
+def test_integers_with_gaps_stay_integers():
+    data = table().assign(k=np.arange(100) % 3)
+    holed = data.astype({"k": "Int64"}).reindex([*range(100), -1])
+    formula = "y ~ a + I(k.astype(str) == '1')"
+    pd.testing.assert_frame_equal(design(formula, holed), design(formula, data))
+    results = rr.SIMPLS.from_formula(formula, data).fit(n_components=2)
+    assert_close(results.predict(data.reindex(holed.index)), [*results.fittedvalues, np.nan])
+
+
+def test_a_matrix_in_the_callers_scope_fits_and_predicts():
+    data = table()
+    matrix = data[COLUMNS].to_numpy()
+    expected = rr.SIMPLS(data.y, matrix).fit(n_components=2).fittedvalues[:3]
+    for given, new in [
+        (matrix, matrix[:3]),
+        (matrix, {"X": matrix[:3]}),
+        (data[COLUMNS], {"X": data[COLUMNS[::-1]][:3]}),
+        (data[COLUMNS], matrix[:3]),
+    ]:
+        results = rr.SIMPLS.from_formula("y ~ X", data, context={"X": given}).fit(n_components=2)
+        assert_close(results.predict(new), expected)
+    with pytest.raises(rr.DataError, match="'X' must be a matrix with the columns 'a', 'b'"):
+        results.predict(matrix[:, :3])
+    columns = {"y": data.y, "X": matrix, "g": data.g}
+    results = rr.TauRegression.from_formula("y ~ np.tanh(X) + g", columns).fit()
+    assert_close(results.predict(columns), results.fittedvalues)
+    assert results.diagnose(columns).outlier.tolist() == results.outliers.tolist()
+
+
+def test_a_transform_that_would_learn_from_new_rows_is_refused():
+    results = rr.SIMPLS.from_formula("y ~ scale(a) + b", table()).fit(n_components=1)
+    state = results._sample.exog.variables["scale(a)"].expression.state["1"]
+    state["centre"] = state.pop("center")  # as if another formulaic had named it
+    with pytest.raises(rr.DataError, match=r"would learn scale\(a\) anew"):
+        results.predict(table())
+
+
+def test_calls_keep_the_numbers_under_which_files_store_what_they_learnt():
+    data = table()
+    term = "I(Q('a').clip(b.min()).max() * center(b.map(lambda v: abs(v))) / np.std(c))"
+    (variable,) = rr.SIMPLS.from_formula(f"y ~ {term}", data)._sample.exog.variables.values()
+    state = variable.expression.state
+    assert list(state) == ["1", "3", "5", "6"]
+    found = [state["1"], state["3"], state["5"]["center"], state["6"]]
+    assert found == pytest.approx([data.b.min(), data.a.max(), data.b.abs().mean(), np.std(data.c)])
+
+
+def test_the_dot_takes_part_in_interactions():
+    data = table()[["y", "a", "b", "c"]]
+    assert list(design("y ~ (. - c)**2", data)) == ["a", "b", "a:b"]
+
+
 def test_integers_do_not_overflow_in_an_expression():
     data = table().assign(small=np.arange(100, dtype=np.int8), large=np.arange(100) * 10**7)
     assert design("y ~ I(small**2) + I(large**3)", data).iloc[-1].tolist() == [99**2, 99e7**3]
+    found = design(
+        "y ~ np.log(1 + cube(large)) + I((1 + small)**-1)", data, context={"cube": lambda v: v**3}
+    )
+    assert found.iloc[-1].tolist() == pytest.approx([3 * np.log(99e7), 0.01])
 
 
 def test_a_level_seen_only_in_dropped_rows_is_no_column():
@@ -163,7 +263,9 @@ def test_values_outside_a_functions_domain():
         ("y ~ np.log(firms)", "no column 'firms'. Did you mean 'firm'"),
         ("y ~ boxcox(a)", "calls 'boxcox', which is not defined"),
         ("y ~ a +", "Cannot parse"),
-        ("y ~ a | g", "Cannot parse"),
+        ("y ~ a | g", "SIMPLS does not absorb effects"),
+        ("y ~ a |", "Cannot parse"),
+        ("y ~ (a | g)", "Cannot parse"),
         ("y ~ np.log(a", "Cannot parse"),
         ("y ~ 1", "no predictors"),
         ("a + b", "needs a response"),

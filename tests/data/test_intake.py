@@ -2,6 +2,7 @@
 
 import decimal
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -133,6 +134,19 @@ def test_labels_become_dummies_with_or_without_a_formula(name, dtype):
         assert results.model.exog_names == ["a", "g[T.south]", "g[T.west]", "b", "flag"]
         assert_same_fit(results, expected)
         assert_close(results.predict(data), expected.predict())
+
+
+def test_unused_polars_columns_may_hold_anything():
+    polars = pytest.importorskip("polars")
+    data = polars.DataFrame(table().to_dict("list")).with_columns(
+        struct=polars.struct("a", "g"),
+        ragged=polars.int_ranges("firm"),
+        array=polars.concat_list("a", "b").list.to_array(2),
+        day=polars.date(2020, 1, 1),
+    )
+    results, expected = fit_formula("SIMPLS", data), fit_formula("SIMPLS", table())
+    assert_same_fit(results, expected, rtol=0)
+    assert_close(pickle.loads(pickle.dumps(results)).predict(data), expected.fittedvalues)
 
 
 def test_a_categorical_keeps_its_order_and_loses_its_unused_levels():

@@ -25,6 +25,10 @@ from tests.models.helpers import (
 )
 
 
+def without(capability, names):
+    return each([name for name in names if not getattr(getattr(rr, name)._needs, capability)])
+
+
 def refused(message, kind=rr.DataError):
     return pytest.raises(kind, match=message)
 
@@ -177,15 +181,19 @@ def test_things_that_are_no_table():
         rr.SIR("y ~ a", table())
 
 
-@each(LINEAR)
-def test_regressions_need_numbers_and_an_intercept(name):
+@without("classes", LINEAR)
+def test_regressions_need_numbers(name):
     with refused("needs a numeric response, and 'g' holds labels"):
         fit_formula(name, table(), left="g")
+
+
+@without("optional_intercept", LINEAR)
+def test_a_model_with_a_fixed_intercept_says_so(name):
     with refused("always fits an intercept"):
         fit_formula(name, table(), "a + b - 1")
 
 
-@each(INVERSE + REGRESSIONS + ["MCD"])
+@without("drops_collinear", INVERSE + REGRESSIONS + ["MCD"])
 def test_constant_and_collinear_columns_are_named(name):
     with refused(r"(?i)(?=.*'c')(?=.*constant)"):
         fit_formula(name, table().assign(c=7.0))
@@ -272,8 +280,11 @@ def test_requests_past_a_size_limit_are_refused_before_any_work(monkeypatch):
     with refused(r"100,001 parameters.*limit is 10,000.*column=", rr.SizeLimitError):
         results.cov_params()
     rows = np.arange(200_000)
-    data = pd.DataFrame({"y": rows, "person": rows // 2, "u": rows % 500, "v": rows % 499})
-    with refused("100,000 levels, past the limit of 5,000", rr.SizeLimitError):
+    data = pd.DataFrame({"y": rows, "person": rows // 2, "u": rows % 100, "v": rows % 99})
+    with refused(r"100,000 levels, past the limit of \d+.*'y ~ x \| firm'", rr.SizeLimitError):
         rr.SIMPLS.from_formula("y ~ C(person)", data)
-    with refused(r"'C\(u\):C\(v\)' would take", rr.SizeLimitError):
+    with refused(r"'C\(u\):C\(v\)' has 9,900 levels", rr.SizeLimitError):
         rr.SIMPLS.from_formula("y ~ C(u) * C(v)", data)
+    monkeypatch.setattr("robreg.data.coding.MOST_CODED_CELLS", 10**6)
+    with refused(r"'C\(u\)' would take 100 columns", rr.SizeLimitError):
+        rr.SIMPLS.from_formula("y ~ C(u)", data)
