@@ -16,7 +16,8 @@ _TRACE = 1e-8
 @kernel
 def reweigh(
     squares: Floats,
-    allowed: Floats,
+    mass: Floats,
+    census: Floats,
     shape: tuple[float, float, float, float, float],
     df: float,
     scale: float,
@@ -28,8 +29,8 @@ def reweigh(
     Parameters
     ----------
     squares : (n,)
-    allowed : (n,)
-        0 for a row that takes no part, and otherwise a factor on its `working` weight.
+    mass, census : (n,)
+        How much each row counts in the next fit, and in the scale. A row of no mass is rejected.
     shape : (cutoff, clip, clipped mean, quantile, breakdown)
         See `Loss`.
     df : float
@@ -47,10 +48,10 @@ def reweigh(
     cutoff, clip, clipped_mean, quantile, breakdown = shape
     n, count, inside, total, clipped = len(squares), 0, 0, 0.0, 0.0
     for i in range(n):
-        count += allowed[i] > 0
-        inside += (allowed[i] > 0) & (2 * squares[i] < cutoff * scale)
-        total += weights[i]
-        clipped += weights[i] * min(squares[i], clip * scale)
+        count += census[i] > 0
+        inside += (census[i] > 0) & (2 * squares[i] < cutoff * scale)
+        total += census[i] * weights[i]
+        clipped += census[i] * weights[i] * min(squares[i], clip * scale)
     starting = scale == 0
     if not starting:
         scale = clipped / (clipped_mean * max(total - df, 0.1 * total) + 1e-300)
@@ -58,21 +59,21 @@ def reweigh(
     needed = min(int(df + (count - df) * (1 - breakdown)) + 1, count)
     if inside < needed:
         for i in range(n):
-            working[i] = squares[i] if allowed[i] > 0 else np.inf
+            working[i] = squares[i] if census[i] > 0 else np.inf
         edge = kth_smallest(working, needed - 1, np.empty(n))
         scale = edge / quantile if starting else max(scale, 2 * edge / cutoff)
     scale = max(scale, EXACT_SCALE)
     rate, change = 1 / (cutoff * scale), 0.0
     for i in range(n):
         ratio = squares[i] * rate
-        weight = max(1 - ratio, 0.0) ** 2 * (allowed[i] > 0)
+        weight = max(1 - ratio, 0.0) ** 2 * (mass[i] > 0)
         change += (weight - weights[i]) ** 2
         weights[i] = weight
-        working[i] = allowed[i] * (weight + _TRACE / max(ratio, 1.0))
+        working[i] = mass[i] * (weight + _TRACE / max(ratio, 1.0))
     if starting:
         rate = 1 / (scale * min(quantile, clip))
         for i in range(n):
-            working[i] = allowed[i] / np.sqrt(max(squares[i] * rate, 1.0))
+            working[i] = mass[i] / np.sqrt(max(squares[i] * rate, 1.0))
     return scale, np.sqrt(change / n)
 
 

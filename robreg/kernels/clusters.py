@@ -20,7 +20,8 @@ def pursue(
     other value skips that. Then, `split_steps` times, toward the mean of one part of the best
     split in two: in whitened data that tells the part best from the rest.
 
-    Fills `outcomes`, (s, 2), with the last split and the share of the variance it explains.
+    Fills `outcomes`, (s, 3), with the last split, the share of the variance that it explains,
+    and the count in the middle third between the two parts, over the smaller part's count.
     """
     p, n = white.shape
     values, bins = np.empty(n), np.empty((2, _BINS))
@@ -49,14 +50,19 @@ def pursue(
                     b = int(min(max(values[i] / _BIN_WIDTH + _BINS / 2, 0.0), _BINS - 1.0))
                     bins[0, b] += 1.0
                     bins[1, b] += values[i]
-                count = total = split = explained = 0.0
+                count = total = split = explained = distance = middle = fewer = 0.0
                 for b in range(_BINS - 1):
                     count, total = count + bins[0, b], total + bins[1, b]
                     if 0 < count < n and total * total > explained * count * (n - count):
                         explained = total * total / (count * (n - count)) * (1 + 1e-12)
-                        split = (b + 1 - _BINS / 2) * _BIN_WIDTH
-                outcomes[s, 0], outcomes[s, 1] = split, explained
+                        split, fewer = (b + 1 - _BINS / 2) * _BIN_WIDTH, min(count, n - count)
+                        distance = abs(total) * n / (count * (n - count))
+                        middle = total / count + distance / 2
                 if step == split_steps:
+                    near = 0.0
+                    for i in range(n):
+                        near += abs(values[i] - middle) < distance / 6
+                    outcomes[s, 0], outcomes[s, 1], outcomes[s, 2] = split, explained, near / fewer
                     break
                 for i in range(n):
                     values[i] = 1.0 if values[i] > split else 0.0

@@ -14,7 +14,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 # A value of a tied column is wild this many typical steps from the commonest value.
 WILD = 7.0
 
-_TIED_SHARE = 0.25
+TIED_SHARE = 0.25
 _FEWEST_TIES = 4
 _COMMON_SHARE = 0.15
 _MOST_LEVELS = 10
@@ -119,12 +119,12 @@ class Columns:
 def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     """Find the robust centre and scale of each column of `x`, (n, p), and if asked its ties."""
     n, p = x.shape
-    center, scale, mode, count, _ = _summarise(x)
+    center, scale, mode, count, _ = summarise_columns(x)
     constant = scale == 0
     tied, discrete, dependent = np.zeros((3, p), dtype=bool)
     scale[constant] = 1.0
     if ties:
-        suspects = np.flatnonzero((count >= max(_TIED_SHARE * n, _FEWEST_TIES)) & ~constant)
+        suspects = np.flatnonzero((count >= max(TIED_SHARE * n, _FEWEST_TIES)) & ~constant)
         distinct = _distinct_rows(x, center, scale) if len(suspects) else np.arange(0)
         for j in suspects:
             description = _describe_tied(x[:, j], mode[j], x[distinct, j])
@@ -141,7 +141,8 @@ def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     )
 
 
-def _summarise(x: Floats) -> Floats:
+def summarise_columns(x: Floats) -> Floats:
+    """Return what `kernels.order.summarise_sorted` says of each column of `x`, (n, p)."""
     ordered = np.empty(x.shape[::-1])
     for start in range(0, len(x), _ROWS_IN_CACHE):
         ordered[:, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
@@ -169,9 +170,9 @@ def _describe_tied(column: Floats, mode: float, distinct: Floats) -> tuple[float
     if (np.abs(values - mode) <= WILD * step).sum() <= _MOST_LEVELS:
         return step, True
     # Copies of one row, and a code for missing values, are ties that a robust fit should reject.
-    if np.mean(distinct == mode) < _TIED_SHARE / 2:
+    if np.mean(distinct == mode) < TIED_SHARE / 2:
         return None
-    center, scale = _summarise(others[:, None])[:2, 0]
+    center, scale = summarise_columns(others[:, None])[:2, 0]
     if mode != 0 and 2 * len(others) > len(column) and abs(mode - center) > _CODE_DISTANCE * scale:
         return None
     return _widened(step, steps), False

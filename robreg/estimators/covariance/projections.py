@@ -28,6 +28,6 @@ def telling_directions(
     # Skewness and kurtosis each vanish at some share of outliers, so follow both.
     directions = np.array(2 * starts + starts[6:])
     powers = np.array([3.0] * len(starts) + [4.0] * len(starts) + [0.0] * len(starts[6:]))
-    outcomes = np.empty((len(directions), 2))
+    outcomes = np.empty((len(directions), 3))
     pursue(white, directions, powers, split_steps, outcomes)
     return directions, outcomes

@@ -48,7 +48,7 @@ def find_cluster(z: Floats, basis: Flags, hints: Floats | None = None) -> Floats
     hints = None if hints is None else hints.compress(basis, axis=1)
     directions, outcomes = telling_directions(white, hints, _SPLIT_STEPS)
     for best in (-outcomes[:, 1]).argsort()[:3]:
-        projected, (split, explained) = directions[best] @ white, outcomes[best].tolist()
+        projected, (split, explained) = directions[best] @ white, outcomes[best, :2].tolist()
         sign = 1.0 if 2 * np.count_nonzero(projected > split) <= n else -1.0
         cut = _cut_at_gap(sign * projected, sign * split, explained, p)
         if cut is not None:

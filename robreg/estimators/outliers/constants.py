@@ -7,18 +7,21 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Rule:
-    """Every constant of the rule, beside the user's efficiency and breakdown point.
+    """The constants of the rule, beside the user's efficiency and breakdown point.
 
     Attributes
     ----------
     level : float
         The quantile beyond which something is not put down to chance.
     wild : float
-        How many robust standard deviations make a cell wild, once its column is symmetric.
+        How many robust standard deviations make a cell wild, once its column is symmetric; and
+        by how many the other rows' fit must miss a large cluster to condemn it.
     most_skew : float
         The largest ratio of a column's two quartile steps that is allowed for.
+    remote : float
+        Rows this many times as far out as a wild cell return only one by one.
     separation : float
-        How many of the other rows' standard deviations a cluster lies from them, at least.
+        How many standard deviations a cluster lies from the other rows, at least.
     most_clusters : int
     blur : float
         Distances add noise to a column of this many steps times its share of ties, so that its
@@ -36,6 +39,7 @@ class Rule:
     level: float = 0.999
     wild: float = 7.0
     most_skew: float = 2.5
+    remote: float = 3.0
     separation: float = 4.0
     most_clusters: int = 3
     blur: float = 0.7

@@ -6,7 +6,7 @@ projection skewed or flat, and leaves a gap in it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -20,7 +20,8 @@ from robreg.kernels import order
 from robreg.kernels.jit import Flags, Floats
 
 _QUARTILE = float(special.ndtri(0.75))
-_SCORE = float(special.ndtri(RULE.level))
+# An empty gap is clear beside three rows.
+_GAP_SCORE = 1.7
 _SPLIT_STEPS = 2
 _DIRECTIONS_TRIED = 3
 
@@ -41,6 +42,15 @@ class Fences:
     below: Floats
     above: Floats
     blur: Floats
+
+    def around(self, z: Floats, rows: Flags) -> Fences:
+        """Return these fences, moved out where they must be to take in `rows` of `z`, (p, n)."""
+        rows = rows & (self.distance(z) > 1)
+        steps = (z.compress(rows, axis=1) - self.center[:, None]) * (1 + 1e-9)
+        below = np.maximum(self.below, -steps.min(axis=1, initial=0.0))
+        return replace(
+            self, below=below, above=np.maximum(self.above, steps.max(axis=1, initial=0.0))
+        )
 
     def distance(self, z: Floats) -> Floats:
         """Return how far out each row's worst cell is, (n,); above 1 it is wild."""
@@ -72,12 +82,16 @@ class Apart:
     ----------
     wild, others : ndarray of bool, (n,)
         The rows with a wild cell, and those that are neither wild nor in a cluster.
+    leveraged : ndarray of bool, (n,)
+        The rows that are apart in their predictors, and not just in their response.
     clusters : list of ndarray of bool, (n,)
+        The wild rows count as one. None holds a row beyond `RULE.remote`.
     fences : Fences
         Of the predictors.
     """
 
     wild: Flags
+    leveraged: Flags
     clusters: list[Flags]
     others: Flags
     fences: Fences
@@ -93,15 +107,19 @@ def tame_rows(z: Floats, fences: Fences) -> Flags:
 def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apart:
     """Find the joint clusters of predictors `z`, (p, n), and `responses` or residuals, (q, n)."""
     of_y = find_fences(responses)
-    basis = tame & (of_y.distance(responses) <= 1)
+    responses = responses.clip(
+        (of_y.center - of_y.below)[:, None], (of_y.center + of_y.above)[:, None]
+    )
     joint, blur = np.vstack([z, responses]), np.append(fences.blur, of_y.blur)
-    rows = np.flatnonzero(basis)
+    rows = np.flatnonzero(tame)
     if len(rows) > 1.5 * sample_size(len(z)):
-        rows = canonical_sample(joint, basis, sample_size(len(z)))
+        rows = canonical_sample(joint, tame, sample_size(len(z)))
     others, clusters, fewest = tame, [], (len(rows) + len(joint) + 1) // 2
     for _ in range(RULE.most_clusters):
         sample = joint.take(rows, axis=1)
-        boundary = find_cluster(sample, blur, sample[len(z) :][:1])
+        boundary = find_cluster(
+            sample, blur, np.array([sample[len(z)], np.abs(sample).sum(axis=0)])
+        )
         if boundary is None:
             break
         cluster = others & (geometry.apply(boundary, joint) > 0)
@@ -113,9 +131,18 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
     if clusters:
         # A large cluster moves the quartiles, and so hides its own wild cells.
         fences = find_fences(z.compress(others, axis=1))
-        tame = tame & (others | (fences.distance(z) <= 1))
-        clusters = [cluster & tame for cluster in clusters]
-    return Apart(wild=~tame, clusters=clusters, others=others, fences=fences)
+    wild, leveraged = ~tame, ~tame
+    if not others.all():
+        near = fences.distance(z) <= RULE.remote
+        transform = geometry.whitening(z, others, fences.blur + 1e-9)
+        for cluster in clusters:
+            offset = geometry.apply(transform, (z @ cluster)[:, None] / np.count_nonzero(cluster))
+            leveraged = leveraged | cluster & (np.linalg.norm(offset) > RULE.separation)
+        wild = wild | ~near & ~others
+        clusters = [group & near for group in (*clusters, ~tame) if (group & near).any()]
+    return Apart(
+        wild=wild, leveraged=leveraged | wild, clusters=clusters, others=others, fences=fences
+    )
 
 
 def find_cluster(
@@ -141,13 +168,14 @@ def find_cluster(
         return None
     transform = geometry.whitening(z, np.ones(n), blur)
     white = geometry.apply(transform, z)
+    ends = _best_splits(z, blur)
     if hints is not None:
         ordered = np.sort(hints)
-        low, high = ordered[:, n // 10, None], ordered[:, -1 - n // 10, None]
-        hints = np.vstack([hints <= low, hints >= high]).astype(float)
-    directions, outcomes = telling_directions(white, hints, _SPLIT_STEPS)
-    for best in (-outcomes[:, 1]).argsort()[:_DIRECTIONS_TRIED]:
-        projected, (split, explained) = directions[best] @ white, outcomes[best].tolist()
+        ends += [hints <= ordered[:, n // 10, None], hints >= ordered[:, -1 - n // 10, None]]
+    directions, outcomes = telling_directions(white, np.vstack(ends, dtype=float), _SPLIT_STEPS)
+    hollow = np.flatnonzero(outcomes[:, 2] < 1 / 3)
+    for best in hollow[(-outcomes[hollow, 1]).argsort()[:_DIRECTIONS_TRIED]]:
+        projected, (split, explained, _) = directions[best] @ white, outcomes[best].tolist()
         sign = 1.0 if 2 * np.count_nonzero(projected > split) <= n else -1.0
         cut = cut_at_gap(sign * projected, sign * split, explained, p)
         if cut is not None:
@@ -155,6 +183,17 @@ def find_cluster(
             boundary[0] -= cut
             return boundary
     return None
+
+
+def _best_splits(z: Floats, blur: Floats | float) -> list[Flags]:
+    """Return the upper parts of the two variables of `z`, (p, n), that split best."""
+    n = z.shape[1]
+    ordered = np.sort(z)
+    centred = ordered - ordered.sum(axis=1, keepdims=True) / n
+    before = np.arange(1.0, n)
+    between = centred[:, :-1].cumsum(axis=1) ** 2 / (before * (n - before))
+    explained = between.max(axis=1) / (np.einsum("ji,ji->j", centred, centred) / n + blur + 1e-300)
+    return [z[j] > ordered[j, between[j].argmax()] for j in explained.argsort()[-2:]]
 
 
 def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> float | None:
@@ -166,7 +205,7 @@ def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> flo
     n = len(projected)
     upper = projected > split
     m = int(np.count_nonzero(upper))
-    if m < _SCORE**2:
+    if m < _GAP_SCORE**2:
         return None
     # Among so many ways to pick m rows, some part well by chance alone.
     log_ways = -special.betaln(m + 1, n - m + 1) - np.log(n + 1)
@@ -174,16 +213,17 @@ def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> flo
     if chance > 0 and np.log(chance) + log_ways > 0:
         return None
     main = projected[~upper]
-    center, peak = main.sum() / (n - m), np.sort(projected[upper])[m // 2]
+    center = main.sum() / (n - m)
+    low, peak, high = np.sort(projected[upper])[[m // 4, m // 2, 3 * m // 4]].tolist()
     blur = 1 - projected @ projected / n
     spread = max(main @ main / (n - m) - center**2 + blur, 0.0) ** 0.5
     distance = peak - center
-    if distance < RULE.separation * spread:
+    if distance < RULE.separation * max(spread, (high - low) / (2 * _QUARTILE)):
         return None
     # A long tail is as far away, but thins out steadily.
     cut = center + max(2.5 * spread, distance / 2)
     in_gap = np.count_nonzero(np.abs(projected - cut) < distance / 6)
     in_peak = np.count_nonzero(np.abs(projected - peak) < distance / 6)
-    if in_peak - in_gap < _SCORE * np.sqrt(in_peak + in_gap) or in_peak < 2 * in_gap:
+    if in_peak - in_gap < _GAP_SCORE * np.sqrt(in_peak + in_gap) or in_peak < 2 * in_gap:
         return None
     return float(cut)

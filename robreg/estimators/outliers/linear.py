@@ -50,16 +50,10 @@ def median_fit(
     return start_from(first, allowed, trust, loss)
 
 
-def agreeing(x: Floats, candidate: Candidate[Linear], loss: Loss) -> Flags:
-    """Return the rows set apart that a linear fit on `x`, (p, n), misses by no more than it may.
+def linear_misses(x: Floats, squares: Floats, scale: float, weights: Floats) -> Floats:
+    """Return a linear fit's `squares`, (n,), over their variance at the predictors `x`, (p, n).
 
     Far out, the fit's own error counts beside the row's.
     """
-    rows, weights = ~candidate.allowed, candidate.weights
-    if rows.any():
-        transform = geometry.whitening(x, weights, 1e-10)
-        leverage = geometry.squared_distances(x.compress(rows, axis=1), transform) / weights.sum()
-        noise = 1.0 if candidate.spread is None else candidate.spread[rows] ** 2
-        limit = loss.chance * candidate.scale * (noise + leverage)
-        rows[rows] = (candidate.fitted.squares[rows] <= limit) & (leverage < _MOST_LEVERAGE)
-    return rows
+    leverage = geometry.squared_distances(x, geometry.whitening(x, weights, 1e-10)) / weights.sum()
+    return np.where(leverage < _MOST_LEVERAGE, squares / (scale * (1 + leverage)), np.inf)

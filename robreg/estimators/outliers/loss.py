@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from robreg.estimators.core.columns import TIED_SHARE, summarise_columns
 from robreg.estimators.core.cutoffs import chi2_grid, chi2_quantile
 from robreg.estimators.outliers.constants import RULE
 from robreg.kernels import bisquare
@@ -19,6 +20,7 @@ class Loss:
 
     Attributes
     ----------
+    q : int
     cutoff : float
         The residual, over the scale, from which a row has no weight.
     clip, clipped_mean : float
@@ -30,29 +32,51 @@ class Loss:
         The scale never falls so low that more than this share of the rows is rejected.
     chance : float
         The normal quantile at the rule's level.
+    untied : ndarray of bool, (n,), or None
+        If given, only these rows inform the scale; see `beside_mass_point`.
     """
 
+    q: int
     cutoff: float
     clip: float
     clipped_mean: float
     quantile: float
     breakdown: float
     chance: float
+    untied: Flags | None = None
 
     @property
     def shape(self) -> tuple[float, float, float, float, float]:
         """The constants as the kernels take them."""
         return self.cutoff, self.clip, self.clipped_mean, self.quantile, self.breakdown
 
+    def beside_mass_point(self, y: Floats) -> Loss:
+        """Return the loss whose scale leaves out the commonest value of `y`, (n,), if it is common.
+
+        A constant fits those rows exactly, so they would shrink the scale onto themselves.
+        """
+        mode, count = summarise_columns(y[:, None])[2:4, 0]
+        return replace(self, untied=y != mode) if count >= max(TIED_SHARE * len(y), 4) else self
+
+    def census(self, rows: Flags | Floats) -> Floats:
+        """Return how much each of `rows`, (n,), counts in the scale."""
+        counted = rows if self.untied is None else rows * self.untied
+        return np.asarray(counted if counted.any() else rows, dtype=float)
+
     def total(self, squares: Floats, scale: float, rows: Flags | Floats) -> float:
         """Return the loss of some `rows`, (n,), to which a rejected row adds 1."""
         return bisquare.total_loss(squares, rows.astype(float, copy=False), self.cutoff * scale)
 
-    def weigh(self, squares: Floats, allowed: Flags, df: float = 0.0) -> tuple[float, Floats]:
+    def weigh(
+        self, squares: Floats, allowed: Flags | Floats, df: float = 0.0
+    ) -> tuple[float, Floats]:
         """Return the scale of the rows kept and all rows' weights, for fixed `squares`, (n,)."""
-        mass, (weights, working), scale = allowed.astype(float), np.zeros((2, len(squares))), 0.0
+        mass, census, scale = allowed.astype(float), self.census(allowed), 0.0
+        weights, working = np.zeros((2, len(squares)))
         for _ in range(100):
-            scale, change = bisquare.reweigh(squares, mass, self.shape, df, scale, weights, working)
+            scale, change = bisquare.reweigh(
+                squares, mass, census, self.shape, df, scale, weights, working
+            )
             if change < 1e-5:
                 break
         return scale, weights
@@ -71,6 +95,7 @@ def make_loss(q: int, efficiency: float = 0.95, breakdown: float = 0.5) -> Loss:
         low, high = (cutoff, high) if short else (low, cutoff)
     clip = chi2_quantile(RULE.clip_level, q)
     return Loss(
+        q=q,
         cutoff=cutoff,
         clip=clip,
         clipped_mean=float(np.average(np.minimum(squares, clip), weights=mass * weights)),

@@ -1,18 +1,20 @@
 """The rule that decides which rows a default fit believes, whatever is being fitted.
 
 A row counts if its response agrees with the fit. Starts compete on one loss at one scale. Rows
-that a gap sets apart take no part at first, and return if that costs the others next to nothing.
+that a gap sets apart take no part at first, and return if that costs the others little.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from robreg.estimators.core.cutoffs import predictive_quantile
 from robreg.estimators.core.records import CLUSTER, KEPT, RESIDUAL, WILD_CELL
+from robreg.estimators.core.row_space import middle
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.gaps import Apart
 from robreg.estimators.outliers.loss import Loss
@@ -40,11 +42,11 @@ class Fitted(Protocol):
         """Return the fit under new row weights, (n,), or a step toward it."""
 
 
-_Fitted = TypeVar("_Fitted", bound=Fitted)
+AnyFitted = TypeVar("AnyFitted", bound=Fitted)
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[_Fitted]):
+class Candidate(Generic[AnyFitted]):
     """A fit with its verdict on the rows.
 
     Attributes
@@ -58,13 +60,16 @@ class Candidate(Generic[_Fitted]):
         The squared scale of the residuals of the rows that have weight.
     spread : ndarray, (n,), or None
         The size of each row's errors next to that scale, if it varies.
+    sample_weight : ndarray, (n,), or None
+        Added only once the start is chosen, so that a heavy outlier cannot choose it.
     """
 
-    fitted: _Fitted
+    fitted: AnyFitted
     allowed: Flags
     weights: Floats
     scale: float
     spread: Floats | None = None
+    sample_weight: Floats | None = None
 
     @property
     def squares(self) -> Floats:
@@ -72,43 +77,54 @@ class Candidate(Generic[_Fitted]):
         return _over(self.fitted.squares, self.spread)
 
     @property
-    def working(self) -> Floats:
-        """The weights in the fit's least squares, in which a noisy row counts for less."""
-        return self.weights if self.spread is None else self.weights / self.spread
+    def population(self) -> Floats:
+        """What each row that is not set apart stands for, (n,)."""
+        return np.where(self.allowed, 1.0 if self.sample_weight is None else self.sample_weight, 0)
+
+    @property
+    def mass(self) -> Floats:
+        """What multiplies `weights` in the fit's least squares: a noisy row counts for less."""
+        return self.population if self.spread is None else self.population / self.spread
 
 
 def start_from(
-    fitted: _Fitted, allowed: Flags, trust: Floats, loss: Loss, spread: Floats | None = None
-) -> Candidate[_Fitted]:
+    fitted: AnyFitted, allowed: Flags, trust: Floats, loss: Loss
+) -> Candidate[AnyFitted]:
     """Take a first fit toward least absolute deviations, with rows counting as `trust`, (n,)."""
     (weights, working), scale = np.zeros((2, len(allowed))), np.inf
-    trust = np.where(allowed, np.maximum(trust, 1e-300), 0.0)
-    for _ in range(SEARCHING[1]):
-        last, squares = scale, _over(fitted.squares, spread)
-        scale, _ = reweigh(squares, trust, loss.shape, fitted.df, 0.0, weights, working)
+    trust, census = np.where(allowed, np.maximum(trust, 1e-300), 0.0), loss.census(allowed)
+    for step in range(SEARCHING[1] + 1):
+        fitted, last = fitted.refit(working) if step else fitted, scale
+        scale, _ = reweigh(
+            fitted.squares, trust, census, loss.shape, fitted.df, 0.0, weights, working
+        )
         if scale > 0.95 * last:
             break
-        fitted = fitted.refit(working)
-    return Candidate(fitted, allowed, weights, scale, spread)
+    return Candidate(fitted, allowed, weights, scale)
 
 
 def settle(
-    candidate: Candidate[_Fitted], loss: Loss, stopping: tuple[float, int] = SEARCHING
-) -> Candidate[_Fitted]:
+    candidate: Candidate[AnyFitted], loss: Loss, stopping: tuple[float, int] = SEARCHING
+) -> Candidate[AnyFitted]:
     """Alternate the fit, the scale of the rows kept and their weights, until these stay."""
-    fitted, scale, spread = candidate.fitted, candidate.scale, candidate.spread
-    mass = candidate.allowed / (1.0 if spread is None else spread)
-    weights, working, shape = candidate.weights.copy(), np.empty(len(mass)), loss.shape
+    fitted, scale, spread, mass = (
+        candidate.fitted,
+        candidate.scale,
+        candidate.spread,
+        candidate.mass,
+    )
+    weights, working = candidate.weights.copy(), np.empty(len(mass))
+    census, shape = loss.census(candidate.population), loss.shape
     for step in range(stopping[1] + 1):
         fitted = fitted.refit(working) if step else fitted
         squares = _over(fitted.squares, spread)
-        scale, change = reweigh(squares, mass, shape, fitted.df, scale, weights, working)
+        scale, change = reweigh(squares, mass, census, shape, fitted.df, scale, weights, working)
         if step and change < stopping[0]:
             break
-    return Candidate(fitted, candidate.allowed, weights, scale, spread)
+    return Candidate(fitted, candidate.allowed, weights, scale, spread, candidate.sample_weight)
 
 
-def best_of(candidates: Iterable[Candidate[_Fitted]], loss: Loss) -> Candidate[_Fitted]:
+def best_of(candidates: Iterable[Candidate[AnyFitted]], loss: Loss) -> Candidate[AnyFitted]:
     """Return the candidate of least loss at the least of their scales; of equals, the first."""
     rivals = list(candidates)
     scale = min(rival.scale for rival in rivals)
@@ -123,35 +139,62 @@ def costs_little(before: Floats, after: Floats, kept: Flags, scale: float, loss:
     return loss.total(after, scale, kept) <= base + allowance
 
 
-def with_clusters(
-    best: Candidate[_Fitted],
+def readmit(
+    best: Candidate[AnyFitted],
     apart: Apart,
-    begin: Callable[[Floats], _Fitted],
+    begin: Callable[[Floats], AnyFitted],
+    misses: Callable[[Candidate[AnyFitted]], Floats],
     loss: Loss,
-) -> Candidate[_Fitted]:
-    """Let in each cluster that costs the other rows little. `begin` fits anew under weights."""
-    first, kept = best, best.weights > 0
-    for cluster in apart.clusters:
-        trial = with_rows(best, cluster, begin, loss)
-        if costs_little(first.squares, trial.squares, kept, first.scale, loss):
-            best = trial
-    return best
+) -> Candidate[AnyFitted]:
+    """Try each cluster, the best fitted first, and then the rows left over that agree.
+
+    Parameters
+    ----------
+    begin : callable
+        Fits anew under weights, (n,).
+    misses : callable
+        Gives the rows' squared residuals, (n,), over their variance with the fit's own error.
+    """
+    waiting = list(apart.clusters)
+    while not best.allowed.all():
+        missed = misses(best)
+        limit = predictive_quantile(RULE.level, loss.q, best.weights.sum() - best.fitted.df)
+        if not waiting:
+            best = _try_rows(best, (missed <= limit) & ~best.allowed, 0.0, begin, loss)
+            break
+        typical, at = min((middle(missed[rows]), at) for at, rows in enumerate(waiting))
+        rows = waiting.pop(at)
+        # A large cluster that is not far off is likelier a second population than an error.
+        credit = rows.sum() / (~rows).sum() * (typical <= RULE.wild**2 * limit / loss.chance)
+        best = _try_rows(best, rows, np.inf if typical <= limit else credit, begin, loss)
+    # Rows that are apart only in their response cannot draw a settled fit to them.
+    return replace(best, allowed=best.allowed | ~apart.leveraged)
 
 
-def with_rows(
-    best: Candidate[_Fitted], rows: Flags, begin: Callable[[Floats], _Fitted], loss: Loss
-) -> Candidate[_Fitted]:
-    """Return the fit that results when `rows`, (n,), are let in with full weight."""
+def _try_rows(
+    best: Candidate[AnyFitted],
+    rows: Flags,
+    credit: float,
+    begin: Callable[[Floats], AnyFitted],
+    loss: Loss,
+) -> Candidate[AnyFitted]:
+    """Let in `rows` if that costs the others little, or less than `credit` times their gain."""
     if not rows.any():
         return best
-    trust = np.where(rows, 1.0, best.weights)
-    return settle(start_from(begin(trust), best.allowed | rows, trust, loss, best.spread), loss)
+    trust, kept = np.where(rows, 1.0, best.weights), best.weights > 0
+    trial = settle(start_from(begin(trust), best.allowed | rows, trust, loss), loss)
+    if credit == np.inf or costs_little(best.squares, trial.squares, kept, best.scale, loss):
+        return trial
+    before, after = (
+        loss.total(it.squares, best.scale, kept + credit * rows) for it in (best, trial)
+    )
+    return trial if after < before else best
 
 
-def reasons_of(candidate: Candidate[_Fitted], apart: Apart) -> Ints:
+def reasons_of(weights: Floats, apart: Apart) -> Ints:
     """Return why each row has no weight, as positions in `records.REASONS`, (n,)."""
-    aside = np.where(apart.wild, WILD_CELL, CLUSTER)
-    return np.where(candidate.weights > 0, KEPT, np.where(candidate.allowed, RESIDUAL, aside))
+    aside = np.where(apart.wild, WILD_CELL, np.where(apart.leveraged, CLUSTER, RESIDUAL))
+    return np.where(weights > 0, KEPT, aside)
 
 
 def _over(squares: Floats, spread: Floats | None) -> Floats:

@@ -10,10 +10,11 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import chi2_quantile
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import Loss
-from robreg.estimators.outliers.rule import Candidate, _Fitted, settle
+from robreg.estimators.outliers.rule import AnyFitted, Candidate, settle
 from robreg.kernels.jit import Floats
 
 _ROUNDS = 6
+_LARGEST_SCORE = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +26,16 @@ class Spread:
     effects : ndarray, (1 + r,)
         A constant first. The median row has size 1.
     largest : float
-        The largest size among the rows that had weight. No other row gets more.
+        The largest log among the rows that had weight. No other row gets more.
     """
 
     effects: Floats
     largest: float
 
-    def at(self, features: Floats) -> Floats:
+    def at(self, features: Floats, least: float = RULE.least_spread) -> Floats:
         """Return the size of the errors of rows with these `squashed` variables, (r, n)."""
-        logs = np.minimum(geometry.apply(self.effects, features), np.log(self.largest))
-        return np.maximum(np.exp(logs), RULE.least_spread)
+        logs = np.minimum(geometry.apply(self.effects, features), self.largest)
+        return np.maximum(np.exp(logs), least)
 
 
 def squashed(z: Floats) -> Floats:
@@ -46,36 +47,36 @@ def squashed(z: Floats) -> Floats:
 
 
 def with_spread(
-    candidate: Candidate[_Fitted], features: Floats, loss: Loss
-) -> tuple[Candidate[_Fitted], Spread | None]:
+    candidate: Candidate[AnyFitted], features: Floats, loss: Loss
+) -> tuple[Candidate[AnyFitted], Spread | None]:
     """Refit with errors whose size varies with `features`, (r, n), if it clearly does."""
-    effects, model = np.zeros(len(features) + 1), None
+    model = None
     for _ in range(_ROUNDS):
-        kept = candidate.weights > 0
-        sizes = np.sqrt(candidate.fitted.squares) * np.exp(-geometry.apply(effects, features))
-        step, statistic, df = size_trend(features, sizes, kept)
+        kept, sizes = candidate.weights > 0, np.sqrt(candidate.fitted.squares)
+        if model is not None:
+            sizes /= model.at(features, RULE.least_spread**4)
+        step, statistic, df = size_trend(features, sizes, candidate.population * kept)
         if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
             break
-        effects = effects + step
+        effects = step if model is None else model.effects + step
         logs = geometry.apply(effects, features)[kept]
-        effects[0] -= (middle := np.median(logs))
-        model = Spread(effects=effects, largest=float(np.exp(logs.max() - middle)))
+        effects[0] -= (typical := np.median(logs))
+        model = Spread(effects=effects, largest=float(logs.max() - typical))
         candidate = replace(candidate, spread=model.at(features))
-        scale, weights = loss.weigh(candidate.squares, candidate.allowed, candidate.fitted.df)
+        scale, weights = loss.weigh(candidate.squares, candidate.population, candidate.fitted.df)
         candidate = settle(replace(candidate, scale=scale, weights=weights), loss)
     return candidate, model
 
 
-def size_trend(features: Floats, sizes: Floats, kept: Floats) -> tuple[Floats, float, int]:
+def size_trend(features: Floats, sizes: Floats, mass: Floats) -> tuple[Floats, float, int]:
     """Regress the residuals' `sizes`, (n,), on `features`, (r, n): a scoring step for their log.
 
     Returns the effects, (1 + r,), their χ² statistic and its degrees of freedom.
     """
-    sizes = np.where(kept, sizes, 0.0)
-    count = float(np.count_nonzero(kept))
-    scores = np.minimum(sizes / (sizes.sum() / count + 1e-300), 4.0)
-    scores = (scores - scores.sum() / count) * kept
-    transform = geometry.factorise(geometry.moments_of(features, kept))[1]
-    white = transform[:, 1:] @ (features @ scores) / count
-    statistic = count**2 * (white @ white) / (scores @ scores + 1e-300)
+    shares = mass / mass.sum()
+    scores = np.minimum(sizes / (shares @ sizes + 1e-100), _LARGEST_SCORE)
+    scores = (scores - shares @ scores) * shares
+    transform = geometry.factorise(geometry.moments_of(features, shares))[1]
+    white = transform[:, 1:] @ (features @ scores)
+    statistic = white @ white / (scores @ scores + 1e-300)
     return white @ transform, float(statistic), int(np.count_nonzero(transform.diagonal())) - 1
