@@ -20,6 +20,7 @@ from robreg.models.robpca import ROBPCA, ROBPCAResults
 from robreg.models.sir import SIR, TauSIR
 from robreg.models.sir_results import SIRResults
 from robreg.results.base import Results
+from robreg.results.comparison import Comparison
 from robreg.results.hypotheses import DimensionResults, PredictorTest
 from robreg.results.linear import LinearResults
 from robreg.results.prediction import Prediction
@@ -40,6 +41,7 @@ __all__ = [
     "RSIMPLS",
     "SIMPLS",
     "SIR",
+    "Comparison",
     "ContrastResults",
     "ConvergenceWarning",
     "DataError",

@@ -61,7 +61,7 @@ def test_every_plot_draws_on_the_given_axes_with_names_as_text(name):
     figure, axes = plt.subplots(len(PLOTS[name].split()), dpi=30)
     for plot, ax in zip(PLOTS[name].split(), axes, strict=True):
         assert getattr(results, f"plot_{plot}")(ax=ax) is figure
-        assert ax.lines and ax.get_xlabel()
+        assert ax.has_data() and ax.get_xlabel()
     figure.savefig(io.BytesIO())  # fails on a name that is read as mathematics
     assert plt.get_fignums() == [figure.number]
 
@@ -71,7 +71,7 @@ def test_the_outlier_map_shows_diagnostics_cutoffs_and_the_furthest_rows(regress
     figure = results.plot_outlier_map(n_labels=5)
     ax, shown = figure.axes[0], ["leverage_distance", "residual_distance"]
     np.testing.assert_array_equal(
-        points(figure, "outlier"), results.diagnostics[shown][results.outliers]
+        points(figure, "no weight"), results.diagnostics[shown][results.weights == 0]
     )
     assert ax.lines[0].get_ydata()[0] == results.cutoffs["residual_distance"]
     assert ax.lines[1].get_xdata()[0] == results.cutoffs["leverage_distance"]
@@ -102,8 +102,8 @@ def test_classical_distances_are_mahalanobis_distances():
     results = rr.MCD(x).fit()
     centred = (x - x.mean()).to_numpy()
     classical = np.sqrt(np.sum(centred @ np.linalg.inv(x.cov()) * centred, axis=1))
-    expected = np.column_stack([classical, results.distances])[results.outliers]
-    np.testing.assert_allclose(points(results.plot_distances(), "outlier"), expected)
+    expected = np.column_stack([classical, results.distances])[results.weights == 0]
+    np.testing.assert_allclose(points(results.plot_distances(), "no weight"), expected)
 
 
 def test_coefficients_of_the_chosen_response(regression):
@@ -129,7 +129,7 @@ def test_predictions_of_the_chosen_response(regression):
     simulation, results = regression
     expected = np.column_stack([simulation.endog["y2"], results.fittedvalues["y2"]])
     drawn = points(results.plot_predictions(response=1), "regular")
-    np.testing.assert_array_equal(drawn, expected[~results.outliers])
+    np.testing.assert_array_equal(drawn, expected[~results.outliers & (results.weights > 0)])
 
 
 def test_the_link_follows_the_true_curve():
@@ -137,6 +137,35 @@ def test_the_link_follows_the_true_curve():
     results = rr.TauSIR(simulation.endog, simulation.exog).fit(n_components=1)
     index, curve = points(results.plot_link(), "link").T
     assert np.abs(curve - index - index**3 / 10)[np.abs(index) < 1.5].max() < 0.3
+
+
+def test_two_indices_get_a_surface_unless_one_is_chosen():
+    simulation = make_index_model(300, 4, 2, contamination=0)
+    results = rr.SIR(simulation.endog, simulation.exog).fit(n_components=2)
+    figure = results.plot_link()
+    bands, rows = figure.axes[0].collections
+    np.testing.assert_array_equal(rows.get_offsets(), results.indices)
+    middle = bands.allsegs[len(bands.allsegs) // 2][0]
+    low, high = bands.levels[len(bands.allsegs) // 2 :][:2]
+    assert abs(np.median(results.link(middle)) - (low + high) / 2) < high - low
+    assert figure.axes[1].get_ylabel() == "y"
+    assert results.plot_link(direction="dir2").axes[0].get_xlabel() == "Index 2"
+    assert results.plot_link(plt.figure().add_subplot(projection="3d")).axes[0].get_zlabel() == "y"
+
+
+def test_rows_that_are_only_flagged_are_told_from_those_with_no_weight():
+    simulation = make_regression(2000, 3, contamination=0.05)
+    results = rr.TauRegression(simulation.endog, simulation.exog).fit()
+    figure, excluded = results.plot_outlier_map(), results.weights == 0
+    assert len(points(figure, "no weight")) == excluded.sum()
+    assert len(points(figure, "only flagged")) == (results.outliers & ~excluded).sum()
+
+
+def test_every_level_of_a_large_factor_is_labelled():
+    data = make_regression(400, 1).data.assign(year=1900 + np.arange(400) % 50)
+    results = rr.TauRegression.from_formula("y ~ C(year)", data).fit().bootstrap(20)
+    labels = texts(results.plot_coefficients().axes[0].get_yticklabels())
+    assert labels == results.param_names[1:]
 
 
 def test_classes_are_named_on_the_axis():

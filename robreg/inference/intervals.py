@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,6 +97,24 @@ class Draws:
             coordinates=self._expand(self.coordinates, columns)[pick][None],
             deviations=self._expand(self.deviations, columns)[pick][:, None],
             influence=self._expand(self.influence, columns)[pick][:, None],
+            basis=None,
+        )
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> Draws:
+        """Return the draws of a function from the flat parameters to a vector."""
+
+        def moves(steps: Floats) -> Floats:
+            points = (self._expand(self.coordinates + step, slice(None)) for step in steps)
+            return np.array([function(point.ravel()) for point in points])[:, None]
+
+        estimate = moves(np.zeros((1, 1, 1)))[0]
+        # Influence is a derivative, so take it from steps far shorter than a standard error.
+        short = 0.01 * np.linalg.norm(self._centred()) / (np.linalg.norm(self.influence) or 1)
+        return replace(
+            self,
+            coordinates=estimate,
+            deviations=moves(self.deviations) - estimate,
+            influence=moves(short * self.influence) - estimate,
             basis=None,
         )
 

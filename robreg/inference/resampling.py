@@ -19,6 +19,7 @@ from robreg.inference.parallel import Batch, replicate_all
 from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_FAILURES = 0.05
+SWAY = 0.5  # symmetric weights are 1 plus or minus this
 
 # Two positive values with the mean, variance and skewness of a row's count in a resample.
 _LIGHT, _HEAVY = (3 - 5**0.5) / 2, (3 + 5**0.5) / 2
@@ -43,12 +44,15 @@ class Scheme:
     block_length : int, optional
     crossed : ndarray of int, (n, ways - 1), optional
         The codes of further ways of clustering. Only `bootstrap` reads them.
+    symmetric : bool
+        Whether weights are ``1 ± SWAY``, for a test by random signs.
     """
 
     nobs: int
     groups: Ints | None = None
     block_length: int | None = None
     crossed: Ints | None = None
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         if self.groups is not None and self.block_length is not None:
@@ -92,6 +96,8 @@ class Scheme:
 
     def weights(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw `count` sets of row weights, (count, n)."""
+        if self.symmetric:
+            return 1 + SWAY * self.signs(rng, count)
         return _LIGHT + (_HEAVY - _LIGHT) * self._toss(_HEAVY_CHANCE, rng, count)
 
     def signs(self, rng: np.random.Generator, count: int) -> Floats:
@@ -173,11 +179,11 @@ def bootstrap(
     if scheme.crossed is None:
         return run(scheme)
     codes = np.column_stack([scheme.units, scheme.crossed]).T
-    ways = [run(Scheme(scheme.nobs, way)) for way in codes]
+    ways = [run(replace(scheme, groups=way, crossed=None)) for way in codes]
     cells = codes[0]
     for way in codes[1:]:
         cells = np.unique(cells * (way.max() + 1) + way, return_inverse=True)[1]
-    by_cell = run(Scheme(scheme.nobs, cells))
+    by_cell = run(replace(scheme, groups=cells, crossed=None))
     count = min(len(draws.deviations) for draws in [*ways, by_cell])
     total = np.sum([draws.deviations[:count] for draws in ways], axis=0)
     return replace(
@@ -272,7 +278,8 @@ def _linear_draws(influence: Floats, scheme: Scheme, reps: int, rng: np.random.G
         if scheme.n_units > _POOLS:
             units = rng.integers(_POOLS, size=scheme.n_units + 1)[units]
         totals = _totals(influence, units)
-        draws.append((Scheme(len(totals)).weights(rng, len(numbers)) - 1) @ totals)
+        prior = Scheme(len(totals), symmetric=scheme.symmetric).weights(rng, len(numbers))
+        draws.append((prior - 1) @ totals)
     return np.concatenate(draws)
 
 

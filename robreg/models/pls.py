@@ -105,6 +105,10 @@ class PLSResults(LinearResults[SupervisedModel]):
     def _refit(self) -> Refit:
         return refit_pls(self._fit, self._rows.x, self._rows.y)
 
+    def _classical_refit(self) -> Refit:
+        x, y = self._rows.x, self._rows.y
+        return refit_pls(fit_simpls(x, y, self.n_components, self._settings["scale"]), x, y)
+
     def _units(self, plan: Plan) -> Ints | None:
         """Return the codes of the rows that belong in one fold together, if any do."""
         return plan.groups if plan.block_length is None else self._scheme(plan).units

@@ -12,7 +12,7 @@ from robreg import plots
 from robreg.data.basis import evaluate_basis
 from robreg.data.frames import listing
 from robreg.data.user_objects import unpack
-from robreg.estimators.sir.classical import SIRFit
+from robreg.estimators.sir.classical import SIRFit, fit_sir
 from robreg.estimators.sir.link import Link, fit_link
 from robreg.estimators.sir.slicing import Response
 from robreg.exceptions import DataError
@@ -37,6 +37,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     """The results of `SIR` and `TauSIR`. Only the second has outliers and diagnostics."""
 
     _fit: SIRFit
+    _is_subspace = True
     _classical_methods = ("likelihood",)
 
     plot_ladle = plots.ladle
@@ -217,8 +218,11 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     def _refit(self) -> Refit:
         return inference.refit_sir(self._fit, self._rows.x, self._response)
 
-    def _resample(self, n_jobs: int | None = None) -> Draws:
-        draws = super()._resample(n_jobs)
+    def _classical_refit(self) -> Refit:
+        x, response = self._rows.x, self._response
+        return inference.refit_sir(fit_sir(x, response, self.n_components), x, response)
+
+    def _as_params(self, draws: Draws) -> Draws:
         return normalized_draws(draws, self._anchors) if self._anchors else draws
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-REGULAR, OUTLIER = "C0", "C3"
+REGULAR, FLAGGED, OUTLIER = "C0", "C1", "C3"
 GUIDE: dict[str, Any] = {"color": "0.4", "linestyle": "--", "linewidth": 0.9, "zorder": 1}
 
 

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_NAMED = 40
-_NUMBERED_NAME = re.compile(r"(\D*)(\d+(?:\.\d+)?)(\D*)")
+_MOST_NAMED = 40  # of a spectrum
+_TALLEST = 200  # inches
+_LINE_HEIGHT = 11  # points
+_NUMBERED_NAME = re.compile(r"([^\d[]*)(\d+(?:\.\d+)?)(\D*)")  # and no factor's level
 
 
 def coefficients(
@@ -39,7 +41,7 @@ def coefficients(
         raise DataError("This fit has no direction to plot. Give n_components to get one.")
     position = position_of(equation, names, "equation")
     view = results.equation(position)
-    slopes = slice(-len(results.model.exog_names), None)
+    slopes = slice(len(view.params) - len(results.model.exog_names), None)
     values = {names[position]: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
     quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"
@@ -82,17 +84,20 @@ def _by_predictor(
     interval: Floats | None = None,
 ) -> Figure:
     names = [str(label) for label in results.model.exog_labels]
-    if len(names) > _MOST_NAMED:
+    where, title = _wavelengths(names)
+    if len(names) > _MOST_NAMED and (title == "Wavelength" or hasattr(results, "loadings")):
         ax = axes(ax)
-        where, title = _wavelengths(names)
+        if not title:
+            ticks = np.linspace(0, len(names) - 1, 8).round().astype(int)
+            ax.set_xticks(ticks, [plain(names[at]) for at in ticks], rotation=30, ha="right")
         for label, curve in values.items():
             (line,) = ax.plot(where, curve, linewidth=1.2, label=legend_entry(label))
             if interval is not None:
                 ax.fill_between(where, *interval.T, color=line.get_color(), alpha=0.3, linewidth=0)
         ax.axhline(guide, **GUIDE)
-        return finish(ax, title, quantity)
+        return finish(ax, title or "Predictor", quantity)
 
-    ax = axes(ax, height=max(2.5, 1 + 0.25 * len(names)))
+    ax = axes(ax, height=min(max(2.5, 1 + 0.2 * len(names)), _TALLEST))
     rows = np.arange(len(names))
     for label, points in values.items():
         (line,) = ax.plot(points, rows, "o", label=legend_entry(label))
@@ -100,6 +105,9 @@ def _by_predictor(
             ax.hlines(rows, *interval.T, color=line.get_color())
     ax.axvline(guide, **GUIDE)
     ax.set_yticks(rows, [plain(name) for name in names])
+    room = ax.bbox.height * 72 / ax.figure.dpi / max(len(names), 1)
+    if room < _LINE_HEIGHT:
+        ax.tick_params("y", labelsize=max(room * 0.9, 1))
     ax.set_ylim(len(names) - 0.5, -0.5)
     return finish(ax, quantity, "")
 
@@ -113,4 +121,4 @@ def _wavelengths(names: list[str]) -> tuple[Floats, str]:
         if (steps > 0).all() or (steps < 0).all():
             counting = numbers[0] <= 1 and (steps == 1).all()
             return numbers, "Predictor" if counting else "Wavelength"
-    return np.arange(len(names), dtype=float), "Predictor, by position"
+    return np.arange(len(names), dtype=float), ""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
-from robreg.plots.canvas import GUIDE, OUTLIER, REGULAR, axes, finish, plain, position_of
+from robreg.plots.canvas import FLAGGED, GUIDE, OUTLIER, REGULAR, axes, finish, plain, position_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 # In order of preference. The outlier map has leverage across and misfit up.
 _LEVERAGE = ("score_distance", "leverage_distance", "distance")
 _MISFIT = ("residual_distance", "response_distance", "tied_distance", "orthogonal_distance")
+_MARKERS: dict[str, dict[str, Any]] = {
+    "regular": {"marker": "o", "color": REGULAR, "alpha": 0.6},
+    "only flagged": {"marker": "s", "color": FLAGGED},
+    "no weight": {"marker": "^", "color": OUTLIER},
+    "outlier": {"marker": "^", "color": OUTLIER},  # among new rows, which have no weights
+}
+_GRID = 100
 _CUTOFFS_BEFORE_LOG = 50
 _LARGEST_DRAWN = 1e150
 _MANY_POINTS = 5000
@@ -35,8 +42,9 @@ def outlier_map(
 ) -> Figure:
     """Plot two diagnostics against each other, with their cutoffs and the furthest rows named.
 
-    A hollow marker is an outlier that is within both cutoffs. A fit with only one
-    diagnostic has it plotted by row. An axis with very distant rows turns logarithmic.
+    Triangles are rows with no weight, and squares those that are only flagged. A hollow one is
+    within both cutoffs. A fit with only one diagnostic has it plotted by row. An axis with very
+    distant rows turns logarithmic.
 
     Parameters
     ----------
@@ -52,10 +60,12 @@ def outlier_map(
     """
     cutoffs = results.cutoffs
     if diagnostics is None:
-        diagnostics = results.diagnostics.assign(outlier=np.asarray(results.outliers))
+        diagnostics, kinds = results.diagnostics, _kinds(results)
+    else:
+        kinds = np.where(diagnostics["outlier"].fillna(False).to_numpy(bool), "outlier", "regular")
     beyond = {name: diagnostics[name] > cutoffs[name] for name in cutoffs if name in diagnostics}
     x, y = _map_axes({name: rows.sum() for name, rows in beyond.items()}, x, y)
-    flagged = diagnostics["outlier"].fillna(False).to_numpy(dtype=bool)
+    flagged = kinds != "regular"
     ax = axes(ax)
     vertical = _distance_axis(ax, "y", diagnostics[y], cutoffs[y])
     reach = _in_cutoffs(vertical, cutoffs[y])
@@ -65,7 +75,7 @@ def outlier_map(
         horizontal = _distance_axis(ax, "x", diagnostics[x], cutoffs[x])
         reach = np.fmax(reach, _in_cutoffs(horizontal, cutoffs[x]))
     by_other = flagged & ~(beyond[y] | beyond[x or y]).to_numpy()
-    _points(ax, horizontal, vertical, flagged, by_other)
+    _points(ax, horizontal, vertical, kinds, by_other)
     _name_furthest(ax, horizontal, vertical, diagnostics.index, reach * flagged, n_labels)
     return finish(ax, _title(x or "row_position"), _title(y))
 
@@ -92,7 +102,7 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     classical_cutoff = np.sqrt(chdtri(rank, 0.025))
     horizontal = _distance_axis(ax, "x", classical, classical_cutoff)
     vertical = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
-    _points(ax, horizontal, vertical, np.asarray(results.outliers))
+    _points(ax, horizontal, vertical, _kinds(results))
     if cutoff > 0.9 * classical_cutoff:  # else the robust distance leaves out tied columns
         _diagonal(ax, 0, min(horizontal.max(), vertical.max()))
     reach = np.where(vertical > cutoff, vertical, 0)
@@ -100,32 +110,60 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     return finish(ax, "Classical distance", f"Robust {_title(name).lower()}")
 
 
-def link(results: Any, ax: Axes | None = None, *, direction: int | str = 0) -> Figure:
-    """Plot the response against an index, with the fitted link.
+def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = None) -> Figure:
+    """Plot the fitted link with the data: a curve over one index, or a surface over two.
 
-    With several indices, the link is drawn with the others at their medians.
+    The surface is a map of contours, on which each row has the colour of its response. On axes
+    made with ``projection="3d"`` it is drawn in relief.
 
     Parameters
     ----------
     ax : Axes, optional
         Where to draw. By default, a new figure.
-    direction : int or str
-        The index, by position or name.
+    direction : int or str, optional
+        The index of a curve, by position or name, with any others at their medians. By default
+        the first, unless there are just two.
     """
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
-    position = position_of(direction, results.equation_names, "direction")
-    indices, flagged = np.asarray(results.indices), _outliers(results)
-    regular = indices[~flagged]
-    grid = np.tile(np.median(regular, axis=0), (200, 1))
-    grid[:, position] = np.linspace(regular[:, position].min(), regular[:, position].max(), 200)
+    position = position_of(direction or 0, results.equation_names, "direction")
+    indices, kinds = np.asarray(results.indices), _kinds(results)
+    used = indices[kinds != "no weight"]
+    ranges = np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
     ax = axes(ax)
+    if direction is None and results.n_components == 2:
+        return _surface(results, ax, indices, kinds, np.meshgrid(*ranges.T))
+    grid = np.tile(np.median(used, axis=0), (_GRID, 1))
+    grid[:, position] = ranges[:, position]
     observed, fitted = _on_one_axis(results, [results.model.endog, results.link(grid)], [ax.yaxis])
-    _points(ax, indices[:, position], observed, flagged)
+    _points(ax, indices[:, position], observed, kinds)
     label = "link" if results.n_components == 1 else "link (others at median)"
     ax.plot(grid[:, position], fitted, color="k", label=label)
     title = f"Index {position + 1}" if results.n_components > 1 else "Index"
     return finish(ax, title, results.model.endog_names)
+
+
+def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, grid: Any) -> Figure:
+    responses = [results.model.endog, results.link(np.reshape(grid, (2, -1)).T)]
+    observed, fitted = _on_one_axis(results, responses, [])
+    heights, used = fitted.reshape(grid[0].shape), kinds != "no weight"
+    dots = {"s": 4 if len(used) > _MANY_POINTS else 16, "rasterized": len(used) > _MANY_POINTS}
+    if ax.name == "3d":
+        ax.plot_surface(*grid, heights, cmap="viridis", alpha=0.6)
+        ax.scatter(*indices[used].T, observed[used], color="0.2", **dots)
+        scale = ax.zaxis
+    else:
+        classes = results.model.classes
+        levels = 14 if classes is None else np.arange(len(classes) + 1) - 0.5
+        bands = ax.contourf(*grid, heights, levels, alpha=0.7)
+        colours = {"c": observed[used], "norm": bands.norm, "edgecolors": "w", "linewidths": 0.4}
+        ax.scatter(*indices[used].T, **colours, **dots)
+        _points(ax, indices[~used, 0], indices[~used, 1], kinds[~used])
+        ax.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0])
+        scale = ax.figure.colorbar(bands, ax=ax).ax.yaxis
+    _on_one_axis(results, responses, [scale])
+    scale.set_label_text(plain(results.model.endog_names))
+    return finish(ax, "Index 1", "Index 2")
 
 
 def predictions(
@@ -142,7 +180,8 @@ def predictions(
     n_labels : int
         The most outliers to label with their index.
     """
-    model, flagged = results.model, _outliers(results)
+    model, kinds = results.model, _kinds(results)
+    flagged = kinds != "regular"
     names = np.atleast_1d(model.endog_names).tolist()
     position = position_of(response, names, "response")
     columns = [
@@ -151,7 +190,7 @@ def predictions(
     ]
     ax = axes(ax)
     observed, predicted = _on_one_axis(results, columns, [ax.xaxis, ax.yaxis])
-    _points(ax, observed, predicted, flagged)
+    _points(ax, observed, predicted, kinds)
     _diagonal(ax, observed[~flagged].min(), observed[~flagged].max())
     reach = np.abs(observed - predicted) * flagged
     _name_furthest(ax, observed, predicted, model.row_labels, reach, n_labels)
@@ -176,8 +215,12 @@ def _title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def _outliers(results: Any) -> Flags:
-    return np.asarray(getattr(results, "outliers", np.zeros(results.nobs, dtype=bool)))
+def _kinds(results: Any) -> np.ndarray:
+    """Return each training row's key in `_MARKERS`."""
+    if not hasattr(results, "outliers"):
+        return np.full(results.nobs, "regular")
+    kinds = np.where(results.outliers, "only flagged", "regular")
+    return np.where(np.asarray(results.weights) == 0, "no weight", kinds)
 
 
 def _on_one_axis(results: Any, columns: list[Any], axis_list: list[Any]) -> list[Floats]:
@@ -220,19 +263,20 @@ def _distance_axis(ax: Axes, axis: str, values: Any, cutoff: float) -> Floats:
     return drawn
 
 
-def _points(ax: Axes, x: Floats, y: Floats, flagged: Flags, by_other: Flags | None = None) -> None:
+def _points(
+    ax: Axes, x: Floats, y: Floats, kinds: np.ndarray, hollow: Flags | bool = False
+) -> None:
     many = len(x) > _MANY_POINTS
     style: dict[str, Any] = {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
     x, y = (np.clip(values, -_LARGEST_DRAWN, _LARGEST_DRAWN) for values in (x, y))
-    label = "regular" if flagged.any() else None
-    ax.plot(x[~flagged], y[~flagged], marker="o", color=REGULAR, alpha=0.6, label=label, **style)
-    hollow = np.zeros_like(flagged) if by_other is None else by_other
-    for rows, face, label in [
-        (flagged & ~hollow, OUTLIER, "outlier"),
-        (hollow, "none", "outlier by another distance"),
-    ]:
-        if rows.any():
-            ax.plot(x[rows], y[rows], marker="^", color=OUTLIER, mfc=face, label=label, **style)
+    for kind, marker in _MARKERS.items():
+        for empty in (False, True):
+            rows = (kinds == kind) & (hollow == empty)
+            look = {**marker, "fillstyle": "none" if empty else "full"}
+            label = f"{kind}, within both cutoffs" if empty else kind
+            if rows.any():
+                alone = kind == "regular" and rows.all()
+                ax.plot(x[rows], y[rows], label=None if alone else label, **look, **style)
 
 
 def _diagonal(ax: Axes, start: float, stop: float) -> None:

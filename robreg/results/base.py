@@ -156,17 +156,24 @@ class Results(Summarised, Generic[ModelT]):
     def _refit(self) -> resampling.Refit:
         """Return what the bootstrap needs to repeat this fit under other row weights."""
 
-    def _resample(self, n_jobs: int | None = None) -> Draws:
-        rng = self._plan.generator(_BOOTSTRAP_STREAM)
+    def _as_params(self, draws: Draws) -> Draws:
+        """Return a refit's draws as those of `params`, if these are a function of its own."""
+        return draws
+
+    def _resample(self, n_jobs: int | None = None, refit: resampling.Refit | None = None) -> Draws:
         with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
             return resampling.bootstrap(
-                self._refit(), self._scheme(), reps=self._plan.reps, rng=rng, n_jobs=n_jobs
+                refit or self._refit(),
+                self._scheme(),
+                reps=self._plan.reps,
+                rng=self._plan.generator(_BOOTSTRAP_STREAM),
+                n_jobs=n_jobs,
             )
 
     @property
     def _draws(self) -> Draws:
         if self._memo.draws is None:
-            self._memo.draws = self._resample()
+            self._memo.draws = self._as_params(self._resample())
         return self._memo.draws
 
     @options.spellchecked
@@ -211,7 +218,7 @@ class Results(Summarised, Generic[ModelT]):
         results = type(self)(self._model, self._fit, self._settings, plan, memo)
         results._scheme()  # checks the groups, even if there turns out to be nothing to draw
         if self._estimate.size:
-            memo.draws = results._resample(options.workers(n_jobs))
+            memo.draws = results._as_params(results._resample(options.workers(n_jobs)))
         return results
 
     def _remember(self) -> None:

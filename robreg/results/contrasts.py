@@ -14,7 +14,6 @@ from robreg import options
 from robreg.inference.intervals import Draws, ratio
 from robreg.kernels.jit import Floats
 from robreg.report.tables import Summary, Table
-from robreg.results.constraints import Constraints
 
 _LONGEST_HYPOTHESIS = 300
 
@@ -32,12 +31,12 @@ class ContrastResults(contrast.ContrastResults):
 class TTest(ContrastResults):
     """Tests of single constraints, with the same kind of interval and p-value as the fit's."""
 
-    def __init__(self, constraints: Constraints, draws: Draws, interval: str) -> None:
+    def __init__(self, draws: Draws, null: Floats, names: list[str], interval: str) -> None:
         effect, errors = draws.estimate, draws.standard_errors()
-        statistics = ratio(effect - constraints.values, errors)
+        statistics = ratio(effect - null, errors)
         super().__init__(effect=effect, t=statistics, sd=errors, df_denom=draws.df)
-        self.pvalue = np.squeeze(draws.pvalues(interval, constraints.values))
-        self.c_names = constraints.names
+        self.pvalue = np.squeeze(draws.pvalues(interval, null))
+        self.c_names = names
         self._draws, self._interval = draws, interval
 
     def conf_int(self, alpha: float = 0.05) -> Floats:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robreg import options
 from robreg.data.frames import listing
@@ -182,9 +183,12 @@ class Estimates(ABC):
         places = {name: position for position, name in enumerate(names)}
         return np.array([locate("column", item, names, places) for item in wanted], dtype=np.int64)
 
-    def _constrained(self, given: Any) -> tuple[Constraints, Draws]:
+    def _require_parameters(self) -> None:
         if not self._estimate.size:
             raise DataError("This fit has no parameters to test. Give n_components to get some.")
+
+    def _constrained(self, given: Any) -> tuple[Constraints, Draws]:
+        self._require_parameters()
         constraints = read_constraints(given, self.param_names, self._regressors)
         return constraints, self._draws.take(constraints.positions).across(constraints.matrix)
 
@@ -203,7 +207,53 @@ class Estimates(ABC):
         """
         from robreg.results.contrasts import TTest
 
-        return TTest(*self._constrained(r_matrix), self._interval)
+        constraints, draws = self._constrained(r_matrix)
+        return TTest(draws, constraints.values, constraints.names, self._interval)
+
+    def nonlinear_test(
+        self,
+        function: Callable[[Any], Any],
+        value: ArrayLike = 0.0,
+        *,
+        interval: str = "percentile",
+    ) -> ContrastResults:
+        """Estimate any function of `params`, with an interval and a test, from the stored draws.
+
+        Parameters
+        ----------
+        function : callable
+            From `params` to a number, several numbers, or a dict of named ones. A turning point
+            is ``lambda b: -b["x"] / (2 * b["I(x ** 2)"])``.
+        value : float or array_like
+            What the function is under the null hypothesis.
+        interval : {"percentile", "bca", "normal"}
+            The default stays right for a ratio, whose standard error can be erratic.
+
+        Returns
+        -------
+        ContrastResults
+            As from `t_test`: see its ``effect``, ``conf_int()`` and ``pvalue``.
+        """
+        from robreg.results.contrasts import TTest
+
+        def numbers(params: Floats) -> Floats:
+            found = function(self._flat(params))
+            found = list(found.values()) if isinstance(found, Mapping) else found
+            return np.asarray(found, dtype=np.float64).ravel()
+
+        options.choice("interval", interval, INTERVALS)
+        self._require_parameters()
+        with np.errstate(all="ignore"):
+            first, draws = function(self.params), self._draws.mapped(numbers)
+        # Leaving out the draws beyond the function's domain would cut off one tail.
+        if not (np.isfinite(draws.deviations).all() and np.isfinite(draws.influence).all()):
+            raise ValueError(
+                "The function is not finite at the estimate, or at some of its bootstrap draws. "
+                "Use one that is defined for all values that the parameters may well have."
+            )
+        keys = first.keys() if hasattr(first, "keys") else (f"c{at}" for at in range(draws.width))
+        null = np.broadcast_to(np.asarray(value, dtype=np.float64), draws.width)
+        return TTest(draws, null, list(map(str, keys)), interval)
 
     def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> ContrastResults:
         """Test linear constraints on `params` jointly, by an F statistic.
@@ -254,8 +304,7 @@ class Estimates(ABC):
         from robreg.results.contrasts import terms_table
 
         equations, width = self._estimate.shape
-        if not equations:
-            raise DataError("This fit has no parameters to test. Give n_components to get some.")
+        self._require_parameters()
         terms = self._terms
         tested = {name: at for name, at in terms.items() if len(at) > 1 or not skip_single}
         for text in combine_terms:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from robreg.data.design import Rows
+from robreg.inference.refits.least_squares import refit_least_squares
+from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
 from robreg.results.base import ModelT
 from robreg.results.labels import Labelled, Matrix, Vector, for_rows
@@ -117,6 +119,9 @@ class LinearResults(SupervisedResults[ModelT]):
         """
         defined = self._rsquared[~np.isnan(self._rsquared)]
         return float(defined.mean()) if len(defined) else np.nan
+
+    def _classical_refit(self) -> Refit:
+        return refit_least_squares(self._rows.x, self._rows.y)
 
     def _noise_variance(self) -> Floats:
         return np.array(self._fit.residual_cov.diagonal())

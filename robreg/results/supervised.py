@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, Generic
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
+import pandas as pd
 
-from robreg import plots
-from robreg.inference.intervals import Draws
+from robreg import options, plots
+from robreg.inference import comparison
+from robreg.inference.intervals import Draws, ratio
+from robreg.inference.parallel import blas_threads_for
+from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
-from robreg.results.base import ModelT
+from robreg.results.base import ModelT, naming_columns
+from robreg.results.comparison import Comparison
 from robreg.results.estimates import Estimates
 from robreg.results.labels import Vector, for_rows, locate
 from robreg.results.prediction import Prediction
@@ -22,8 +28,13 @@ if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 
+_COMPARISON_STREAM = 3
+
+
 class SupervisedResults(ScreenedResults[ModelT]):
     """The results of a model with a response."""
+
+    _is_subspace: ClassVar[bool] = False  # whether only the span of the equations has meaning
 
     plot_coefficients = plots.coefficients
     plot_predictions = plots.predictions
@@ -51,6 +62,64 @@ class SupervisedResults(ScreenedResults[ModelT]):
     def equation(self, name: str | int) -> Equation[ModelT]:
         """Return the results for one response or direction, given its name or position."""
         return Equation(self, locate("equation", name, self.equation_names))
+
+    @abstractmethod
+    def _classical_refit(self) -> Refit:
+        """Return the refit of the classical twin on all rows, with the same parameters."""
+
+    def compare_classical(self, *, n_jobs: int | None = None) -> Comparison:
+        """Ask whether outliers drive the result: set this fit beside the classical one.
+
+        The twin is least squares, `SIMPLS` or `SIR`, on all rows and with the same K. Both fits
+        are resampled with the same row weights, under the clusters or blocks of these results.
+
+        Parameters
+        ----------
+        n_jobs : int, optional
+            As for `bootstrap`.
+
+        Returns
+        -------
+        Comparison
+        """
+        weights, rows, n_jobs = self._training.weights, self._rows, options.workers(n_jobs)
+        self._require_parameters()
+        with naming_columns(rows), blas_threads_for(rows.x.size):
+            robust, classical = self._refit(), self._classical_refit()
+            spread = comparison.spread_of(rows.x, weights, self._leading)
+            if self._is_subspace:
+                classical, spread = comparison.as_subspaces(robust, classical, spread)
+            rng = self._plan.generator(_COMPARISON_STREAM)
+            test = comparison.difference_test(
+                robust,
+                classical,
+                spread,
+                self._scheme(),
+                reps=self._plan.reps,
+                rng=rng,
+                n_jobs=n_jobs,
+            )
+            excluded = np.flatnonzero(weights == 0)
+            strongest, moves = comparison.strongest_rows(classical, rows.nobs, excluded, n_jobs)
+        draws = self._resample(n_jobs, classical)
+        twin = self._as_params(draws)
+        columns = {
+            "robust": self.params,
+            "robust_se": self.bse,
+            "classical": self._flat(twin.estimate),
+            "classical_se": self._flat(self._unless_fixed(twin.standard_errors())),
+        }
+        table = pd.DataFrame(columns, index=self.param_names)
+        table["difference"] = table["robust"] - table["classical"]
+        errors = np.tile(draws.standard_errors(), len(moves))
+        influential = pd.DataFrame(
+            {
+                "row": rows.row_labels[strongest.T.ravel()].to_flat_index(),
+                "shift": ratio(moves.ravel(), errors).reshape(moves.shape).T.ravel(),
+            },
+            index=pd.Index(self.param_names, name="parameter").repeat(len(moves)),
+        )
+        return Comparison(table, *test, influential)
 
     def _component_facts(self) -> Facts:
         choice = self._memo.choice

@@ -1,0 +1,64 @@
+"""A robust fit beside its classical twin."""
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+
+from tests.models.helpers import (
+    PLANTED,
+    REGRESSIONS,
+    assert_close,
+    each,
+    fit_formula,
+    table,
+)
+
+TWINS = {"TauSIR": "SIR", "RSIMPLS": "SIMPLS"}
+
+
+@each(REGRESSIONS)
+def test_the_twin_of_a_regression_is_least_squares(name):
+    data = table().rename(index="s{}".format)
+    results, ols = fit_formula(name, data), smf.ols("y ~ a + b + c + d", data).fit(cov_type="HC2")
+    found = results.compare_classical()
+    assert_close(found.table[["robust", "robust_se"]].T, [results.params, results.bse])
+    assert_close(found.table["classical"], ols.params)
+    np.testing.assert_allclose(found.table["classical_se"], ols.bse, rtol=0.1)
+    moves = ols.get_influence().dfbeta[results.weights == 0, 1]
+    order = np.argsort(-np.abs(moves))[:3]
+    assert found.influential.loc["a", "row"].tolist() == list(
+        data.index[results.weights == 0][order]
+    )
+    assert_close(
+        found.influential.loc["a", "shift"] * found.table.classical_se["a"], moves[order], 1e-4
+    )
+    assert f"{found.influential.loc['a', 'row'].iloc[0]} " in str(found)
+
+
+@each(TWINS)
+def test_the_twin_is_the_classical_model(name):
+    options = {"normalize": "a"} if name == "TauSIR" else {}
+    found = fit_formula(name, table(), **options).bootstrap(99).compare_classical()
+    assert_close(found.table["classical"], fit_formula(TWINS[name], table(), **options).params)
+    with pytest.raises(AttributeError, match=f"{name} does"):
+        fit_formula(TWINS[name], table()).compare_classical()
+
+
+@each([*REGRESSIONS, *TWINS])
+def test_bad_leverage_points_are_noticed_and_clean_data_is_not(name):
+    spoilt = fit_formula(name, table(200, planted=2 * PLANTED)).bootstrap(199).compare_classical()
+    assert spoilt.pvalue < 0.02
+    clean = [fit_formula(name, table(200, seed, 0)).bootstrap(99) for seed in range(8)]
+    assert np.median([it.compare_classical().pvalue for it in clean]) > 0.15
+
+
+def test_the_test_ignores_units_and_heeds_clusters():
+    data = table(planted=3)
+    first = fit_formula("TauRegression", data, left="y + z").bootstrap(99).compare_classical()
+    moved = data.assign(a=1e4 * data.a + 1e6, z=data.z / 1e5)
+    second = fit_formula("TauRegression", moved, left="y + z").bootstrap(99).compare_classical()
+    assert second.statistic == pytest.approx(first.statistic, rel=1e-3)
+    # Copies of a row are no further evidence.
+    copies = fit_formula("TauRegression", data.loc[data.index.repeat(5)].reset_index())
+    loose, strict = (copies.bootstrap(199, groups=it).compare_classical() for it in (None, "index"))
+    assert loose.statistic > 3 * strict.statistic
