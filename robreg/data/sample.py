@@ -161,13 +161,6 @@ class Sample:
             raise DataError("groups has no columns.")
         return np.column_stack(ways)
 
-    def clusters(self, groups: Any) -> Ints:
-        """Return the codes, (n,), for a method that takes one way of clustering only."""
-        ways = self.cluster_ways(groups)
-        if ways.shape[1] > 1:
-            raise DataError("groups must be one column: clustering in two ways is not supported.")
-        return ways[:, 0]
-
     def _lists_ways(self, groups: Any) -> bool:
         """Return whether `groups` lists names or columns, and is not itself a list of labels."""
         if not isinstance(groups, list | tuple) or len(groups) >= self.nobs:

@@ -37,11 +37,14 @@ def coefficients(
         One minus the level of the intervals, which hold for each coefficient alone.
     """
     names = results.equation_names
+    if not results.model.exog_names:
+        raise DataError("This fit has no slopes to plot.")
     if not len(names):
         raise DataError("This fit has no direction to plot. Give n_components to get one.")
     position = position_of(equation, names, "equation")
     view = results.equation(position)
-    slopes = slice(len(view.params) - len(results.model.exog_names), None)
+    estimable = np.flatnonzero(~np.isnan(np.asarray(view.params)))
+    slopes = estimable[len(estimable) - len(results.model.exog_names) :]
     values = {names[position]: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
     quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"

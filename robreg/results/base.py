@@ -19,7 +19,7 @@ from robreg.inference import resampling
 from robreg.inference.intervals import INTERVALS, Draws
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
-from robreg.results.labels import Labelled, labelled
+from robreg.results.labels import Labelled, labelled, spaced
 from robreg.results.planning import regrouped
 from robreg.results.summary import Summarised
 from robreg.saving import archive, records, state
@@ -132,6 +132,11 @@ class Results(Summarised, Generic[ModelT]):
     def _by_column(self, values: np.ndarray, columns: Any = None) -> Labelled:
         return self._label(values, lambda: self._sample.exog.index, columns)
 
+    def _by_predictor(self, values: np.ndarray, columns: Any = None) -> Labelled:
+        """Do as `_by_column`, with a row of NaN for each column that is not estimable."""
+        labels, places = self._sample.exog.all_labels, self._sample.exog.estimable
+        return self._label(spaced(values, places, len(labels)), labels, columns)
+
     def _by_row(self, values: np.ndarray, columns: Any = None) -> Labelled:
         return self._label(values, lambda: self._rows.row_labels, columns)
 
@@ -140,7 +145,8 @@ class Results(Summarised, Generic[ModelT]):
         if exog is not None:
             return self._sample.exog.read(exog, "the new data")
         rows = self._rows
-        return Rows(values=rows.x, complete=None, index=rows.row_labels if rows.labelled else None)
+        index = rows.row_labels if rows.labelled else None
+        return Rows(values=rows.x, complete=None, index=index, effect_codes=rows.effect_codes)
 
     def _scheme(self, plan: Plan | None = None) -> resampling.Scheme:
         return (plan or self._plan).scheme(self._rows.nobs)
@@ -168,6 +174,7 @@ class Results(Summarised, Generic[ModelT]):
                 reps=self._plan.reps,
                 rng=self._plan.generator(_BOOTSTRAP_STREAM),
                 n_jobs=n_jobs,
+                sample_weights=self._rows.sample_weight,
             )
 
     @property

@@ -10,11 +10,13 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from robreg.data.frames import listing
+from robreg.exceptions import DataError
 from robreg.kernels.jit import Floats, Ints
 from robreg.options import suggestion
 from robreg.results.labels import locate
@@ -30,6 +32,22 @@ class Constraints:
     matrix: Floats
     values: Floats
     names: list[str]
+
+    def on_estimable(self, places: Ints, names: Sequence[str]) -> Constraints:
+        """Return the constraints on the parameters at `places`, skipping any on others alone."""
+        known = np.isin(self.positions, places)
+        rows = np.asarray(self.matrix[:, known].any(axis=1))
+        if not rows.any() or self.matrix[rows][:, ~known].any():
+            lacking = listing([names[position] for position in self.positions[~known]])
+            raise DataError(
+                f"{lacking} is not estimable: other columns determine it. Leave it out."
+            )
+        return Constraints(
+            places.searchsorted(self.positions[known]),
+            self.matrix[rows][:, known],
+            self.values[rows],
+            list(compress(self.names, rows)),
+        )
 
 
 def read_constraints(given: Any, names: Sequence[str], shared: Sequence[str]) -> Constraints:

@@ -18,7 +18,7 @@ from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
 from robreg.report import exporters
 from robreg.results.constraints import Constraints, read_constraints
-from robreg.results.labels import Labelled, Matrix, Vector, locate
+from robreg.results.labels import Labelled, Matrix, Vector, locate, spaced
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import WaldTestResults
@@ -74,24 +74,47 @@ class Estimates(ABC):
     def _robust(self) -> bool: ...
 
     @property
+    def _all_regressors(self) -> list[str]:
+        """The regressors, with those that are not estimable in their places."""
+        return self._regressors
+
+    @property
+    def _estimable(self) -> Ints:
+        """The places of `_regressors` among `_all_regressors`."""
+        return np.arange(self._estimate.shape[1])
+
+    @property
+    def _places(self) -> Ints:
+        """The places in `params` of the estimable parameters, which alone have draws."""
+        if "places" not in self._cache:
+            starts = len(self._all_regressors) * np.arange(len(self.equation_names))
+            self._cache["places"] = np.add.outer(starts, self._estimable).ravel()
+        return np.asarray(self._cache["places"])
+
+    @property
     def param_names(self) -> list[str]:
         """The names of `params`. With several equations each starts with its equation's."""
         if "names" not in self._cache:
-            names, equations = self._regressors, self.equation_names
+            names, equations = self._all_regressors, self.equation_names
             if len(equations) != 1:
                 names = [f"{equation}_{name}" for equation in equations for name in names]
             self._cache["names"] = _made_unique(names)
         return list(self._cache["names"])
 
     def _flat(self, values: Floats) -> Labelled:
+        """Return values of the estimable parameters as `params` is, with NaN for the others."""
+        names = self.param_names
+        values = spaced(values, self._places, len(names))
         if not self._labelled:
-            return np.array(values)
-        cls = pd.Series if values.ndim == 1 else pd.DataFrame
-        return cls(values, index=self.param_names, copy=True)
+            return values
+        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=names)
 
     @property
     def params(self) -> Vector:
-        """The estimates, in one dimension: equation by equation, any intercept first."""
+        """The estimates, in one dimension: equation by equation, any intercept first.
+
+        One that is not estimable, as other columns determine its own, is NaN.
+        """
         return self._flat(self._estimate.ravel())
 
     @property
@@ -163,7 +186,7 @@ class Estimates(ABC):
             if np.ndim(r_matrix) and np.asarray(r_matrix).dtype.kind not in "UO":
                 return self._constrained(np.asarray(r_matrix))[1].covariance()
             column = r_matrix
-        size = self._estimate.size
+        size = len(self.param_names)
         positions = np.arange(size) if column is None else self._positions(column)
         if len(positions) > MOST_COVARIANCE_PARAMETERS:
             raise SizeLimitError(
@@ -171,7 +194,12 @@ class Estimates(ABC):
                 f"{8 * len(positions) ** 2 / 1e9:.1f} GB; the limit is "
                 f"{MOST_COVARIANCE_PARAMETERS:,} parameters. Use bse, or cov_params(column=[...])."
             )
-        matrix = self._draws.take(positions).covariance() if size else np.empty((0, 0))
+        known = np.flatnonzero(np.isin(positions, self._places))
+        matrix = np.empty((0, 0))
+        if len(known):
+            matrix = self._draws.take(self._places.searchsorted(positions[known])).covariance()
+        if len(known) < len(positions):
+            matrix = spaced(spaced(matrix, known, len(positions)).T, known, len(positions))
         if not self._labelled:
             return matrix
         names = pd.Index(self.param_names)[positions]
@@ -189,7 +217,8 @@ class Estimates(ABC):
 
     def _constrained(self, given: Any) -> tuple[Constraints, Draws]:
         self._require_parameters()
-        constraints = read_constraints(given, self.param_names, self._regressors)
+        constraints = read_constraints(given, self.param_names, self._all_regressors)
+        constraints = constraints.on_estimable(self._places, self.param_names)
         return constraints, self._draws.take(constraints.positions).across(constraints.matrix)
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
@@ -313,7 +342,7 @@ class Estimates(ABC):
                 raise ValueError(
                     f"No term contains {text!r}. The terms are {listing(list(terms))}."
                 )
-        draws, squares = self._draws, np.asarray(self.tvalues) ** 2
+        draws, squares = self._draws, ratio(self._estimate.ravel(), self._errors) ** 2
         rows = {}
         for name, columns in tested.items():
             if equations == len(columns) == 1:

@@ -32,6 +32,13 @@ def for_rows(rows: Rows, values: np.ndarray, columns: Any) -> Labelled:
     return values if rows.index is None else labelled(values, rows.index, columns)
 
 
+def spaced(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
+    """Return `length` rows that have `values` at `places`, and NaN elsewhere."""
+    full = np.full((length, *values.shape[1:]), np.nan)
+    full[places] = values
+    return full
+
+
 def locate(
     argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
 ) -> int:

@@ -28,16 +28,16 @@ class LinearResults(SupervisedResults[ModelT]):
 
     @property
     def _leading(self) -> int:
-        return 1
+        return int(self._sample.intercept)
 
     @property
     def _estimate(self) -> Floats:
-        return np.column_stack([self._fit.intercept, self._fit.coef.T])
+        return np.column_stack([*[self._fit.intercept] * self._leading, self._fit.coef.T])
 
     @property
     def coef(self) -> Matrix:
-        """The slopes in the units of the data, (p, q)."""
-        return self._by_column(self._fit.coef, self._sample.endog.index)
+        """The slopes in the units of the data, (p, q). NaN if not estimable."""
+        return self._by_predictor(self._fit.coef, self._sample.endog.index)
 
     @property
     def intercept(self) -> Vector:
@@ -62,6 +62,10 @@ class LinearResults(SupervisedResults[ModelT]):
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
             return np.asarray(self._fit.predict(x))
 
+    def _mean(self, rows: Rows) -> Floats:
+        """Return the predictions, (m, q). A family with absorbed effects adds them here."""
+        return self._predict(rows.values)
+
     def _per_response(self, rows: Rows, values: Floats) -> Labelled:
         responses = self._sample.endog.index
         if len(responses) == 1:
@@ -82,7 +86,7 @@ class LinearResults(SupervisedResults[ModelT]):
             NaN for a row with a missing value.
         """
         rows = self._read(exog)
-        return self._per_response(rows, self._predict(rows.values))
+        return self._per_response(rows, self._mean(rows))
 
     @property
     def fittedvalues(self) -> Labelled:
@@ -91,7 +95,7 @@ class LinearResults(SupervisedResults[ModelT]):
 
     @property
     def _residuals(self) -> Floats:
-        return self._rows.y - self._predict(self._rows.x)
+        return self._rows.y - self._mean(self._read(None))
 
     @property
     def resid(self) -> Labelled:
@@ -101,27 +105,28 @@ class LinearResults(SupervisedResults[ModelT]):
     @property
     def _rsquared(self) -> Floats:
         if self._memo.rsquared is None:
-            y, residuals = self._rows.y, self._residuals
+            rows = self._rows
+            counted = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
             if self._robust and not self._screening.outliers.all():
-                regular = ~self._screening.outliers
-                y, residuals = y[regular], residuals[regular]
-            size = np.ptp(y, axis=0)
-            size[size == 0] = np.nan
-            total = (((y - y.mean(axis=0)) / size) ** 2).sum(axis=0)
-            self._memo.rsquared = 1 - ((residuals / size) ** 2).sum(axis=0) / total
+                counted = counted * ~self._screening.outliers
+            centred = rows.intercept or bool(rows.exog.effects)
+            pairs = zip(rows.y.T, self._residuals.T, strict=True)
+            self._memo.rsquared = np.array([_explained(*it, counted, centred) for it in pairs])
         return self._memo.rsquared
 
     @property
     def rsquared(self) -> float:
         """R² over the rows that are not outliers; the mean if there are several responses.
 
-        ``equation(name).rsquared`` has each response's.
+        ``equation(name).rsquared`` has each response's. It uses any sampling weights and, in a
+        fit with no constant, is taken about zero.
         """
         defined = self._rsquared[~np.isnan(self._rsquared)]
         return float(defined.mean()) if len(defined) else np.nan
 
     def _classical_refit(self) -> Refit:
-        return refit_least_squares(self._rows.x, self._rows.y)
+        rows = self._rows
+        return refit_least_squares(rows.x, rows.y, rows.sample_weight, rows.intercept)
 
     def _noise_variance(self) -> Floats:
         return np.array(self._fit.residual_cov.diagonal())
@@ -153,8 +158,8 @@ class LinearResults(SupervisedResults[ModelT]):
         draws = self._draws if equation is None else self._draws.equation(equation)
         return Prediction(
             rows,
-            self._predict(rows.values)[:, some],
-            draws.within(np.column_stack([np.ones(len(rows.values)), rows.values])),
+            self._mean(rows)[:, some],
+            draws.within(np.pad(rows.values, [(0, 0), (self._leading, 0)], constant_values=1)),
             self._noise[some],
             self.equation_names[some],
             self._interval,
@@ -180,3 +185,13 @@ class LinearResults(SupervisedResults[ModelT]):
     def _remember(self) -> None:
         super()._remember()
         _ = self._noise
+
+
+def _explained(y: Floats, residuals: Floats, weights: Floats, centred: bool) -> float:
+    used = (weights > 0) & ~np.isnan(residuals)
+    y, residuals, weights = y[used], residuals[used], weights[used]
+    size = np.ptp(y) if centred else np.abs(y).max()
+    if size == 0:
+        return np.nan
+    deviations = y - np.average(y, weights=weights) * centred
+    return float(1 - weights @ (residuals / size) ** 2 / (weights @ (deviations / size) ** 2))

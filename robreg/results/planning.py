@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from robreg import options
 from robreg.data.sample import Sample
@@ -56,19 +55,6 @@ def regrouped(plan: Plan, sample: Sample, groups: Any, block_length: int | None)
     block_length = options.optional_count("block_length", block_length)
     if groups is None and block_length is not None:
         return replace(plan, groups=None, crossed=None, clustered=False, block_length=block_length)
-    fewest, *others = sorted(map(sample.clusters, _ways(groups, sample.nobs)), key=np.max)
+    fewest, *others = sorted(np.ascontiguousarray(sample.cluster_ways(groups).T), key=np.max)
     crossed = np.column_stack(others) if others else None
     return replace(plan, groups=fewest, crossed=crossed, clustered=True, block_length=block_length)
-
-
-def _ways(groups: Any, nobs: int) -> list[Any]:
-    """Return the labels, or the name of their column, for each way of clustering."""
-    if len(getattr(groups, "shape", ())) == 2 and groups.shape[1] > 1:
-        if isinstance(groups, pd.DataFrame):
-            return [column for _, column in groups.items()]
-        return list(np.asarray(groups).T)
-    if isinstance(groups, list | tuple) and 0 < len(groups) < nobs:
-        names = [way for way in groups if np.isscalar(way)]
-        if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
-            return list(groups)
-    return [groups]

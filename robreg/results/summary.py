@@ -11,6 +11,7 @@ import pandas as pd
 
 from robreg import options
 from robreg.data.sample import Sample
+from robreg.inference.intervals import ratio
 from robreg.kernels.jit import Floats
 from robreg.results.estimates import Estimates
 
@@ -71,7 +72,9 @@ class Summarised(Estimates):
 
     def _importance(self) -> tuple[Floats, str]:
         """Return each predictor's importance, (p,), and what that is."""
-        statistics = np.abs(np.asarray(self.tvalues)).reshape(self._estimate.shape)
+        statistics = np.abs(ratio(self._estimate.ravel(), self._errors)).reshape(
+            self._estimate.shape
+        )
         return np.nan_to_num(statistics, nan=np.inf).max(axis=0)[self._leading :], "|t|"
 
     def _blocks(
@@ -140,6 +143,7 @@ class Summarised(Estimates):
             positions = np.add.outer(width * np.array(equations), np.arange(width)).ravel()
             every = len(equations) == len(self._estimate)
             table = self._coefficients(alpha, None if every else positions)
+            table = table.set_axis(self._places[: len(table)]).reindex(range(len(names)))
         table = table.set_axis(names).set_axis(headings, axis=1)
         return Summary2(f"{self._name} Results", self._header(), table, self._all_notes())
 
@@ -149,11 +153,20 @@ class Summarised(Estimates):
         if len(responses) > _MOST_RESPONSES_NAMED:
             responses = [f"{responses[0]}, ..., {responses[-1]} ({len(responses)})"]
         header: Facts = [("Dep. Variable", ", ".join(responses))] if responses else []
+        occasional = {
+            "Dropped as singletons": sample.singletons,
+            "Dropped for sampling weight 0": sample.zero_weight,
+            "Sampling weights": "yes" * sample.weighted,
+            "Absorbed effects": ", ".join(
+                f"{effect.name} ({len(effect.levels):,})" for effect in sample.exog.effects
+            ),
+        }
         header += [
             ("Model", self._name),
             ("Estimator", self.estimator),
             ("No. Observations", sample.nobs),
             ("Dropped as missing", sample.dropped),
+            *((label, value) for label, value in occasional.items() if value),
             *self._row_counts(),
             *self._facts(),
             *(_option(name, value) for name, value in self._options().items()),
@@ -168,9 +181,12 @@ class Summarised(Estimates):
         return header
 
     def _all_notes(self) -> list[str]:
-        dropped = self._sample.dropped
+        notes, dropped, design = self._notes(), self._sample.dropped, self._sample.exog
+        if design.not_estimable is not None:
+            names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
+            notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
         rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
-        return self._notes() + ([f"{dropped} {rows} dropped."] if dropped else [])
+        return notes + ([f"{dropped} {rows} dropped."] if dropped else [])
 
 
 def _option(name: str, value: object) -> tuple[str, str]:

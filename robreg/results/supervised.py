@@ -44,6 +44,16 @@ class SupervisedResults(ScreenedResults[ModelT]):
         return ["Intercept"] * self._leading + self._sample.exog.names
 
     @property
+    def _all_regressors(self) -> list[str]:
+        if self._sample.exog.not_estimable is None:
+            return self._regressors
+        return ["Intercept"] * self._leading + list(map(str, self._sample.exog.all_labels))
+
+    @property
+    def _estimable(self) -> Ints:
+        return np.r_[: self._leading, self._leading + self._sample.exog.estimable]
+
+    @property
     def _terms(self) -> dict[str, list[int]]:
         terms, shift = self._sample.exog.terms, self._leading
         shifted = {name: [at + shift for at in columns] for name, columns in terms.items()}
@@ -56,8 +66,9 @@ class SupervisedResults(ScreenedResults[ModelT]):
 
     @property
     def df_resid(self) -> int:
-        """The rows that are not outliers, less `df_model`, less one."""
-        return self.nobs - (self.n_outliers if self._robust else 0) - self.df_model - 1
+        """The rows that are not outliers, less `df_model`, less one for any intercept."""
+        outliers = self.n_outliers if self._robust else 0
+        return self.nobs - outliers - self.df_model - self._sample.intercept
 
     def equation(self, name: str | int) -> Equation[ModelT]:
         """Return the results for one response or direction, given its name or position."""
@@ -86,7 +97,8 @@ class SupervisedResults(ScreenedResults[ModelT]):
         self._require_parameters()
         with naming_columns(rows), blas_threads_for(rows.x.size):
             robust, classical = self._refit(), self._classical_refit()
-            spread = comparison.spread_of(rows.x, weights, self._leading)
+            sampling = 1.0 if rows.sample_weight is None else rows.sample_weight
+            spread = comparison.spread_of(rows.x, weights * sampling, self._leading)
             if self._is_subspace:
                 classical, spread = comparison.as_subspaces(robust, classical, spread)
             rng = self._plan.generator(_COMPARISON_STREAM)
@@ -117,7 +129,7 @@ class SupervisedResults(ScreenedResults[ModelT]):
                 "row": rows.row_labels[strongest.T.ravel()].to_flat_index(),
                 "shift": ratio(moves.ravel(), errors).reshape(moves.shape).T.ravel(),
             },
-            index=pd.Index(self.param_names, name="parameter").repeat(len(moves)),
+            index=pd.Index(self.param_names, name="parameter")[self._places].repeat(len(moves)),
         )
         return Comparison(table, *test, influential)
 
@@ -143,6 +155,14 @@ class Equation(Estimates, Generic[ModelT]):
     @property
     def _regressors(self) -> list[str]:
         return self._results._regressors
+
+    @property
+    def _all_regressors(self) -> list[str]:
+        return self._results._all_regressors
+
+    @property
+    def _estimable(self) -> Ints:
+        return self._results._estimable
 
     @property
     def _terms(self) -> dict[str, list[int]]:
@@ -178,7 +198,7 @@ class Equation(Estimates, Generic[ModelT]):
         """The model, as if this were its only equation."""
         results = self._results
         model = results._model_naming(self.param_names)
-        if results._leading:
+        if not results._is_subspace:
             model._sample = model._sample.with_response(self._position)
         return model
 
@@ -204,7 +224,7 @@ class Equation(Estimates, Generic[ModelT]):
 
     @property
     def _linear(self) -> Any:
-        if not self._results._leading:
+        if self._results._is_subspace:
             raise AttributeError("A direction has no fitted values of its own; see transform().")
         return self._results
 
@@ -232,7 +252,7 @@ class Equation(Estimates, Generic[ModelT]):
     def predict(self, exog: Any = None) -> Vector:
         """Predict this response for new rows, or for the training rows, (m,)."""
         rows = self._linear._read(exog)
-        predicted = self._linear._predict(rows.values)[:, self._position]
+        predicted = self._linear._mean(rows)[:, self._position]
         return for_rows(rows, predicted, self.equation_names[0])
 
     def get_prediction(self, exog: Any = None) -> Prediction:

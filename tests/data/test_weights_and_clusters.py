@@ -76,7 +76,7 @@ def test_clusters_in_several_ways_and_forms():
         np.testing.assert_array_equal(rows.cluster_ways(groups), expected)
     np.testing.assert_array_equal(rows.cluster_ways(both.to_numpy().tolist()), expected)
     for groups in ("g", ["g"], data.g.tolist()):
-        np.testing.assert_array_equal(rows.clusters(groups), expected[:, 1])
+        np.testing.assert_array_equal(rows.cluster_ways(groups), expected[:, 1:])
     with pytest.raises(rr.DataError, match="groups has 98 rows"):
         rows.cluster_ways(data.g.tolist()[2:])
     with pytest.raises(rr.DataError, match="groups 'g' is missing in row 9"):
