@@ -18,7 +18,7 @@ from robreg.exceptions import DataError
 from robreg.inference.plan import Plan
 from robreg.kernels.jit import Floats
 from robreg.results.planning import first_plan
-from robreg.saving import state
+from robreg.saving import saved_model
 from robreg.saving.loading import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
@@ -142,7 +142,7 @@ class Model:
         return first_plan(self._rows, rng, cov_type, cov_kwds)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (state.of_model(self._needs.name, self._sample),)
+        return restore, (saved_model.of_model(self._needs.name, self._sample),)
 
     def __repr__(self) -> str:
         described = self.formula or f"{self._sample.exog.width} columns"

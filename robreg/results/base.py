@@ -22,7 +22,7 @@ from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.results.labels import Labelled, labelled, spaced
 from robreg.results.planning import regrouped
 from robreg.results.summary import Summarised
-from robreg.saving import archive, records, state
+from robreg.saving import archive, records, saved_model
 from robreg.saving.loading import load, restore
 
 _Results = TypeVar("_Results", bound="Results[Any]")
@@ -281,7 +281,7 @@ class Results(Summarised, Generic[ModelT]):
 
     def _state(self) -> archive.State:
         name = self._model._needs.name
-        return state.of_results(
+        return saved_model.of_results(
             name, self._sample, self._fit, self._settings, self._plan, self._memo
         )
 

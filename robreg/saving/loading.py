@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from robreg.exceptions import DataError
-from robreg.saving import archive, state
+from robreg.saving import archive, saved_model
 
 MODELS: dict[str, Any] = {}  # each model's class enters itself here, by name
 
@@ -14,7 +14,7 @@ MODELS: dict[str, Any] = {}  # each model's class enters itself here, by name
 def restore(saved: archive.State, context: Mapping[str, Any] | None = None) -> Any:
     """Rebuild a model or its results from plain state. Pickles call this, so it never moves."""
     try:
-        name, rows, fitted = state.parts(saved)
+        name, rows, fitted = saved_model.parts(saved)
     except DataError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:

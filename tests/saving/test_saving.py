@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.saving import state
+from robreg.saving import saved_model
 from tests.models.helpers import (
     ALL,
     COLUMNS,
@@ -274,7 +274,7 @@ def test_files_that_cannot_be_loaded_say_why(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         results.save(tmp_path / "absent" / "fit")
     with monkeypatch.context() as patch:
-        patch.setattr(state, "FORMAT_VERSION", 99)
+        patch.setattr(saved_model, "FORMAT_VERSION", 99)
         newer, pickled = saved(results), pickle.dumps(results)
     with pytest.raises(rr.DataError, match="version 99 by a newer robreg.*Upgrade"):
         rr.load(newer)

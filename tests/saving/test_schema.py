@@ -8,7 +8,7 @@ import pkgutil
 import pytest
 
 import robreg as rr
-from robreg.saving import archive, schema, state
+from robreg.saving import archive, saved_model, schema
 from robreg.saving.records import Each, Record
 from tests.models.helpers import arrays, fit
 from tests.saving.make_fixtures import SAVED
@@ -50,14 +50,14 @@ def test_fields_can_be_renamed_and_added_under_a_file():
 
 
 def test_steps_are_taken_in_order_from_the_files_version(monkeypatch):
-    path, version = SAVED / "v1" / "SIMPLS.robreg", state.FORMAT_VERSION
+    path, version = SAVED / "v1" / "SIMPLS.robreg", saved_model.FORMAT_VERSION
     intercept = rr.load(path).params.iloc[0]
 
     def shift(saved):
         saved["fit"]["intercept"] = saved["fit"]["intercept"] + 1
 
-    monkeypatch.setattr(state, "FORMAT_VERSION", version + 1)
-    monkeypatch.setitem(state.FAMILIES["SIMPLS"].STEPS, version, shift)
+    monkeypatch.setattr(saved_model, "FORMAT_VERSION", version + 1)
+    monkeypatch.setitem(saved_model.FAMILIES["SIMPLS"].STEPS, version, shift)
     assert rr.load(path).params.iloc[0] == intercept + 1
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.saving.state import FORMAT_VERSION
+from robreg.saving.saved_model import FORMAT_VERSION
 from tests.models.helpers import ALL, apply, assert_close, each, table
 from tests.saving import make_fixtures
 from tests.saving.cases import ALWAYS, FROM_DRAWS, new_rows, plain
