@@ -105,7 +105,7 @@ def read_column(column: pd.Series, what: str, index: pd.Index | None) -> Values:
         factor = to_factor(column)
     except TypeError:
         raise _wrong_kind(what, "nested") from None
-    check_not_numbers(factor, what, index)
+    check_not_numbers(column, factor, what, index)
     _check_levels_repeat(factor, what)
     return factor
 
@@ -119,23 +119,26 @@ def read_numbers(column: pd.Series, what: str, index: pd.Index | None) -> Floats
     if column.dtype.kind in "mMc":
         raise _wrong_kind(what, str(column.dtype))
     raise DataError(
-        f"{what} must be numeric, but holds text such as {_culprit(to_factor(column), index)}. "
+        f"{what} must be numeric, but holds text such as {_culprit(column, index)}. "
         "Convert it with pandas.to_numeric, or leave it out."
     )
 
 
-def check_not_numbers(factor: pd.Categorical, what: str, index: pd.Index | None) -> None:
-    """Raise if a column of text looks like numbers that were not parsed."""
+def check_not_numbers(
+    column: pd.Series, factor: pd.Categorical, what: str, index: pd.Index | None
+) -> None:
+    """Raise if a column of text, read as `factor`, looks like numbers that were not parsed."""
     step = len(factor.categories) // _LEVELS_EXAMINED + 1
     levels = pd.Series(list(map(str, factor.categories[::step])), dtype=object)
-    if len(levels) <= _MOST_CODES and levels.str.fullmatch(r"\d{1,4}").all():
-        return  # no parser leaves these as text: someone made them labels
+    codes = len(levels) <= _MOST_CODES and levels.str.fullmatch(r"\d{1,4}").all()
+    if codes and column[factor.isna()].isna().all():
+        return  # with no blank among them, no parser leaves these as text: they are labels
     if len(levels) > _FEW_LEVELS:
         levels = levels.str.replace(_BOUND_OR_UNIT, "", regex=True)
     digits = levels.str.replace(_ORNAMENTS, "", regex=True)
     if pd.to_numeric(digits, errors="coerce").notna().mean() >= 0.5:
         raise DataError(
-            f"{what} looks like numbers read as text, such as {_culprit(factor, index)}. "
+            f"{what} looks like numbers read as text, such as {_culprit(column, index)}. "
             "Read the file with the right decimal=, thousands= and na_values=, or convert the "
             "column with pandas.to_numeric. If it is a factor, use astype('category') or C()."
         )
@@ -161,12 +164,12 @@ def _check_levels_repeat(factor: pd.Categorical, what: str) -> None:
             )
 
 
-def _culprit(factor: pd.Categorical, index: pd.Index | None) -> str:
+def _culprit(column: pd.Series, index: pd.Index | None) -> str:
     """Return the first value that is no number, or else the first value, and its row."""
-    unparsed = np.flatnonzero(pd.isna(pd.to_numeric(factor.categories.map(str), errors="coerce")))
-    rows = np.isin(factor.codes, unparsed) if len(unparsed) else factor.codes >= 0
-    position = int(rows.argmax())
-    return f"{factor[position]!r} in {row_name(index, position)}"
+    present = column.notna().to_numpy()
+    unparsed = present & pd.isna(pd.to_numeric(list(map(str, column)), errors="coerce"))
+    position = int((unparsed if unparsed.any() else present).argmax())
+    return f"{column.iloc[[position]].tolist()[0]!r} in {row_name(index, position)}"
 
 
 def _text(label: object) -> str:

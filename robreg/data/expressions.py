@@ -155,10 +155,15 @@ def _needs_integers(
     as_floats, as_integers = attempt(data), attempt(data | whole)
     if as_integers is None or _agree(as_floats, as_integers):
         return False
+    if as_floats is None:  # as in indexing; but text times an integer is only repeated
+        text = any(
+            getattr(column, "dtype", np.dtype(float)).kind == "O" for column in data.values()
+        )
+        return not (text and isinstance(as_integers, pd.Categorical))
     # An answer that overflows changes with the size of the integers.
     sizes = [object] if any(missing_rows(it).any() for it in whole.values()) else [np.int32, object]
     resized = ({name: column.astype(size) for name, column in whole.items()} for size in sizes)
-    return as_floats is None or any(_agree(attempt(data | it), as_integers) for it in resized)
+    return any(_agree(attempt(data | it), as_integers) for it in resized)
 
 
 def _agree(first: Values | None, second: Values) -> bool:
@@ -224,8 +229,8 @@ def _run(
     except Exception as error:
         for name, column in data.items():
             if isinstance(column, pd.Series) and column.dtype.kind == "O":
-                what = frame.describe(name)
-                column_values.check_not_numbers(column_values.to_factor(column), what, frame.index)
+                factor = column_values.to_factor(column)
+                column_values.check_not_numbers(column, factor, frame.describe(name), frame.index)
         raise DataError(f"Cannot evaluate {text}: {type(error).__name__}: {error}") from error
     found = read_values(result, text, frame.index, strict=strict)
     gaps = np.zeros(len(frame), dtype=bool)

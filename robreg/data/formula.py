@@ -15,6 +15,8 @@ from robreg.exceptions import DataError
 
 _NAME = re.compile(r"[^\W\d][\w.]*|`[^`\\]+`")
 
+Summands = list[tuple[bool, str]]  # whether each is added or taken away, and its text
+
 
 @dataclass(frozen=True)
 class Part:
@@ -56,15 +58,15 @@ def parse(formula: str, frame: Frame, reserved: Collection[Any]) -> tuple[Part, 
             f"formula must be a string, as 'y ~ x1 + x2'; got {type(formula).__name__}."
         )
     try:
-        left_text, right_text, absorbed_text = _split(formula)
-        left, absorbed = _parse_part(left_text, []), _parse_part(absorbed_text, [])
+        before, after, last = _split(formula)
+        left, absorbed = _parse_part(before, frame, []), _parse_part(last, frame, [])
         taken = [*left.columns(frame), *absorbed.columns(frame), *reserved]
         used = set(frame.positions(taken).tolist())
         others = [str(it) for at, it in enumerate(frame.data.columns.tolist()) if at not in used]
-        right = _parse_part(right_text, others)
+        right = _parse_part(after, frame, others)
         unasked = [term[0] for term in right.terms if term[0].startswith("Unnamed")]
         if stray := stray_columns(frame.data, (n for n in unasked if n not in formula), "data"):
-            right = _parse_part(right_text, [name for name in others if name not in stray])
+            right = _parse_part(after, frame, [name for name in others if name not in stray])
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
@@ -95,54 +97,55 @@ def _operators(text: str) -> list[tuple[str, int, int]]:
     return found
 
 
-def _split(formula: str) -> tuple[str, str, str]:
-    signs = _operators(formula)
-    tildes, bars = ([(at, depth) for s, at, depth in signs if s == sign] for sign in "~|")
-    tilde, bar = tildes[0][0] if tildes else -1, bars[0][0] if bars else len(formula)
-    dotted = any(sign == "." and at > bar for sign, at, _ in signs)  # as in ivreg's | . - d + z
-    if len(tildes) > 1 or len(bars) > 1 or dotted or any(depth for _, depth in tildes):
-        raise DataError(
-            f"{NO_INSTRUMENTS} The formula {formula!r} may have one ~, and one | before the "
-            "effects to absorb."
-        )
-    absorbed = formula[bar + 1 :]
-    if bars and (bars[0][1] or bar < tilde or not absorbed.strip()):
-        raise SyntaxError("The effects to absorb come last, as in 'y ~ x | firm + year'.")
-    carets = {at for sign, at, _ in signs if sign == "^"}  # fixest's way to write firm:year
-    absorbed = "".join(":" if at in carets else it for at, it in enumerate(absorbed, bar + 1))
-    return formula[: max(tilde, 0)], formula[tilde + 1 : bar], absorbed
-
-
-def _parse_part(text: str, unused: list[str]) -> Part:
+def _split(formula: str) -> list[Summands]:
+    """Return the summands before the ~, after it, and after the |."""
     # formulaic's time grows with the square of the number of terms, so sums go term by term.
-    cuts = [at for sign, at, depth in _operators(text) if sign in "+-" and not depth]
-    terms: dict[frozenset[str], Term] = {}
+    signs = _operators(formula)
+    shape = "".join("[" if depth else sign for sign, _, depth in signs if sign in "~|")
+    bar = min((at for sign, at, _ in signs if sign == "|"), default=len(formula))
+    dotted = any(sign == "." and at > bar for sign, at, _ in signs)  # as in ivreg's | . - d + z
+    if dotted or shape not in ("", "~", "|", "~|"):
+        raise DataError(
+            f"The formula {formula!r} may have one ~, and then one | before the effects to "
+            f"absorb, outside any brackets. {NO_INSTRUMENTS}"
+        )
+    carets = {at for sign, at, _ in signs if sign == "^" and at > bar}  # fixest's firm:year
+    text = "".join(":" if at in carets else it for at, it in enumerate(formula))
+    cuts = [(sign, at) for sign, at, depth in signs if sign in "~|+-" and not depth]
+    parts: list[Summands] = [[], [], []]
+    part, adding, start = int("~" not in shape), True, 0
+    for sign, at in [*cuts, ("", len(text))]:
+        if summand := text[start:at].strip():
+            parts[part].append((adding, summand))
+            adding = True
+        elif start and not sign:
+            raise SyntaxError("It ends in a sign.")
+        part, adding, start = part + (sign in ("~", "|")), adding != (sign == "-"), at + 1
+    return parts
+
+
+def _parse_part(summands: Summands, frame: Frame, unused: list[str]) -> Part:
+    terms: dict[frozenset[int | str], Term] = {}
     code: set[str] = set()
-    intercept, adding = True, True
-    for start, end in zip([-1, *cuts], [*cuts, None], strict=True):
-        adding ^= start >= 0 and text[start] == "-"
-        summand = text[start + 1 : end].strip()
-        if not summand and (end is not None or not cuts):
-            continue
+    intercept = True
+    for adding, summand in summands:
         if summand in ("0", "1"):
             intercept = adding == (summand == "1")
-        else:
-            part = _parse_summand(summand, unused)
-            code |= part.code
-            for term in part.terms:
-                if adding:
-                    terms.setdefault(frozenset(term), term)
-                else:
-                    terms.pop(frozenset(term), None)
-        adding = True
+            continue
+        part = _parse_summand(summand, unused)
+        code |= part.code
+        for term in part.terms:
+            key = frozenset(map(frame.identity, term))
+            if adding:
+                terms.setdefault(key, term)
+            elif terms.pop(key, None) is None:  # a misspelt name would leave its column in
+                frame.positions([it for it in term if it not in {*code, *frame.index.names}])
     return Part(sorted(terms.values(), key=len), code, intercept)
 
 
 def _parse_summand(text: str, unused: list[str]) -> Part:
     from formulaic.parser import DefaultFormulaParser
 
-    if not text:
-        raise SyntaxError("It ends in a sign.")
     if text == "." or _NAME.fullmatch(text):
         return Part([(name,) for name in (unused if text == "." else [text.strip("`")])], set())
     for sign, at, _ in reversed(_operators(text)):

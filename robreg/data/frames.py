@@ -176,6 +176,11 @@ class Frame:
     def __contains__(self, name: object) -> bool:
         return name in self.outside or bool(self._find(name))
 
+    def identity(self, name: str) -> int | str:
+        """Return what all spellings of a column's name share: its position."""
+        places = self._find(name)
+        return places[0] if len(places) == 1 else name
+
     def describe(self, name: object) -> str:
         """Return how a message refers to a column."""
         return f"Column {name!r} of {self.argument}"

@@ -37,6 +37,19 @@ def test_a_stray_separator_is_harmless_without_a_formula_too():
     assert rr.MCD(data).exog_names == ["y", "a", "b"]
 
 
+def test_a_column_is_subtracted_whatever_pads_its_heading():
+    data = pd.read_csv(io.StringIO(TEXT.replace(",", ", ")))
+    assert rr.SIMPLS.from_formula("y ~ . + a - b - g", data).exog_names == [" a"]
+    with pytest.raises(rr.DataError, match="no column 'B'. Did you mean ' b'"):
+        rr.SIMPLS.from_formula("y ~ . - B", data)
+
+
+def test_a_blank_does_not_turn_a_count_into_a_factor():
+    text = DATA.assign(kids=[" ", *[0, 1, 2] * 33]).to_csv(index=False)
+    with pytest.raises(rr.DataError, match="'kids' looks like numbers.*' ' in row 0.*na_values="):
+        fit_file(text)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
