@@ -246,8 +246,9 @@ class Design:
             numbers, values, absorbed = np.require(table, np.float64, ["C", "W", "A", "E"]), {}, {}
         else:
             frame = Frame(table, argument)
-            if self.blocks or self.effects:
-                frame.positions(self.sources)  # so that one error names all that are absent
+            frame.adopt_levels(self._absorbed)
+            if self.blocks or self.effects:  # so that one error names all that are absent
+                frame.positions([name for name in self.sources if name not in frame.outside])
             numbers = frame.numbers(frame.positions(self.all_labels[self.copied]))
             values = {name: it.read(name, frame) for name, it in self.variables.items()}
             absorbed = {name: it.read(name, frame) for name, it in self._absorbed.items()}

@@ -166,7 +166,7 @@ class Frame:
         self.data = data
         self.argument = argument
         self.index = data.index
-        self.outside: dict[str, Any] = {}  # the caller's variables that have a value per row
+        self.outside: dict[str, Any] = {}  # index levels, and the caller's variables for each row
         self._places: dict[str, list[int]] = {}
         self._loose: dict[str, list[int]] = {}
 
@@ -174,7 +174,7 @@ class Frame:
         return len(self.data)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.outside or bool(self._find(name))
+        return str(name) in self.outside or bool(self._find(name))
 
     def identity(self, name: str) -> int | str:
         """Return what all spellings of a column's name share: its position."""
@@ -209,7 +209,7 @@ class Frame:
 
     def column(self, name: object) -> Any:
         """Return one column, or one of the `outside` variables."""
-        if name in self.outside:
+        if str(name) in self.outside:
             return self.outside[str(name)]
         column = self.data.iloc[:, int(self.positions([name])[0])]
         if column.dtype == object and len(column):  # it may hold a matrix, a row in each cell
@@ -228,6 +228,13 @@ class Frame:
             value = np.asarray(value) if isinstance(value, list) and np.ndim(value) > 1 else value
             self.outside[name] = value if np.ndim(value) > 1 else pd.Series(value)
         return name in self
+
+    def adopt_levels(self, names: Iterable[Any]) -> None:
+        """Let those of the names that are levels of the index, and no columns, serve as columns."""
+        for name in names:
+            if name in self.index.names and name not in self:
+                level = self.index.get_level_values(self.index.names.index(name))
+                self.outside[str(name)] = pd.Series(level)
 
     def numbers(self, positions: Ints) -> Floats:
         """Return a private, C-contiguous copy of columns that have to be numeric."""

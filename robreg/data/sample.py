@@ -171,10 +171,9 @@ class Sample:
 
     def _column(self, name: Any) -> Any:
         """Return a column of the rows given, or else a level of their index."""
-        frame = Frame(pd.DataFrame({} if self.table is None else self.table), "data")
-        if name not in frame and self.index is not None and name in self.index.names:
-            return self.index.get_level_values(self.index.names.index(name))
-        if self.table is None:
+        frame = Frame(pd.DataFrame(self.table, self.index), "data")
+        frame.adopt_levels([name])
+        if self.table is None and name not in frame:
             raise DataError(
                 f"groups={name!r} names a column, but the model has no table to find it in. "
                 "Pass the labels themselves, or use from_formula."

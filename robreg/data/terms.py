@@ -113,6 +113,7 @@ def read_effects(
     """Read the terms after a ``|``, every variable of which is a factor."""
     variables = {}
     for name in dict.fromkeys(name for term in terms for name in term):
+        frame.adopt_levels([name])
         found = evaluated.get(name) or VariableValues(frame.column(name))
         table = pd.DataFrame(found.values)
         factor = to_factor(table.iloc[:, 0])

@@ -1,12 +1,23 @@
 """Columns that earlier ones determine are left out, in the order in which R leaves them out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import robreg as rr
 from tests.data.samples import of_formula, of_tables
-from tests.models.helpers import arrays, table
+from tests.models.helpers import (
+    INVERSE,
+    REGRESSIONS,
+    arrays,
+    assert_close,
+    each,
+    fit,
+    fit_formula,
+    table,
+)
 
 
 def left_out(rows):
@@ -92,3 +103,19 @@ def test_arrays_keep_their_names_and_new_rows_keep_the_relation():
     x[2, 3], x[5, 1] = np.nan, x[5, 1] + 1e-3
     with pytest.raises(rr.DataError, match="row 5: the term 'x2' is not estimable"):
         rows.exog.read(x, "new")
+
+
+@each(INVERSE + REGRESSIONS)
+@pytest.mark.parametrize(
+    ("spanning", "reduced"),
+    [
+        ("C(g, spans_intercept=False)", "C(g, Treatment('west'))"),
+        ("bs(d, df=5, include_intercept=True)", "bs(d, df=5, include_intercept=True)"),
+    ],
+)
+def test_a_term_that_spans_the_intercept_is_fitted(name, spanning, reduced, monkeypatch):
+    cls, data = getattr(rr, name), table(300, planted=0)
+    monkeypatch.setattr(cls, "_needs", replace(cls._needs, drops_collinear=True))
+    results = fit_formula(name, data, f"a + b + {spanning}")
+    columns = rr.SIMPLS.from_formula(f"y ~ a + b + {reduced}", data).exog[:, :6]
+    assert_close(results.predict(data), fit(name, data.y, columns).predict(columns))

@@ -23,6 +23,13 @@ def test_codes_and_levels_give_back_the_labels():
     assert labels_of(rows, rows.effect_codes) == expected
 
 
+def test_effects_and_clusters_may_be_levels_of_the_index():
+    panel = table().set_index(["firm", "g"])
+    rows, expected = (of_formula("y ~ a | firm + g", data) for data in (panel, table()))
+    for codes in (rows.exog.read(panel, "new").effect_codes, rows.cluster_ways(["firm", "g"])):
+        np.testing.assert_array_equal(codes, expected.effect_codes)
+
+
 @pytest.mark.parametrize("term", ["g:half", "g^half"])
 def test_the_cells_of_several_factors_are_one_way(term):
     data = table().assign(half=np.arange(100) // 50).query("g != 'south' or half == 0")
