@@ -49,10 +49,14 @@ def spread_of(x: Floats, weights: Floats, leading: int) -> Floats:
 
 
 def as_subspaces(robust: Refit, classical: Refit, spread: Floats) -> tuple[Refit, Floats]:
-    """Turn the classical directions to match the robust ones, and blind `spread` to their span."""
+    """Match the classical directions to the robust ones, and blind `spread` to the latter's span.
+
+    They are scaled as well as turned: outliers inflate the variance that fixed their length.
+    """
     target, own = (it.estimate @ _mapped(it, spread) for it in (robust, classical))
-    left, _, right = np.linalg.svd(target @ own.T)
-    turn, within = left @ right, np.linalg.qr(target.T)[0]
+    (within, size), (span, own_size) = np.linalg.qr(target.T), np.linalg.qr(own.T)
+    left, _, right = np.linalg.svd(within.T @ span)
+    turn = size.T @ left @ right @ np.linalg.pinv(own_size.T)
     influence = classical.influence
     if influence is not None:
         influence = turn @ influence.reshape(len(influence), len(turn), -1)

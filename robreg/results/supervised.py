@@ -81,8 +81,9 @@ class SupervisedResults(ScreenedResults[ModelT]):
     def compare_classical(self, *, n_jobs: int | None = None) -> Comparison:
         """Ask whether outliers drive the result: set this fit beside the classical one.
 
-        The twin is least squares, `SIMPLS` or `SIR`, on all rows and with the same K. Both fits
-        are resampled with the same row weights, under the clusters or blocks of these results.
+        The twin is least squares, `SIMPLS` or `SIR`, on all rows and with the same K. SIR's
+        directions are turned and scaled to match the robust ones. Both fits are resampled with
+        the same row weights, under the clusters or blocks of these results.
 
         Parameters
         ----------
