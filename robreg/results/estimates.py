@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
 from robreg.report import exporters
 from robreg.results.constraints import Constraints, read_constraints
-from robreg.results.labels import Labelled, Matrix, Vector, locate, spaced
+from robreg.results.labels import Labelled, Matrix, Vector, locate, made_unique, spaced
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import WaldTestResults
@@ -98,7 +97,7 @@ class Estimates(ABC):
             names, equations = self._all_regressors, self.equation_names
             if len(equations) != 1:
                 names = [f"{equation}_{name}" for equation in equations for name in names]
-            self._cache["names"] = _made_unique(names)
+            self._cache["names"] = made_unique(names)
         return list(self._cache["names"])
 
     def _flat(self, values: Floats) -> Labelled:
@@ -387,14 +386,3 @@ class Estimates(ABC):
 
 
 exporters.register(Estimates)
-
-
-def _made_unique(names: list[str]) -> list[str]:
-    if len(set(names)) == len(names):
-        return names
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return unique

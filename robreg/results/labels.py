@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -52,3 +53,15 @@ def locate(
         f"{argument} must be one of {listing(names)}; got {item!r}."
         f"{options.suggestion(item, names)}"
     )
+
+
+def made_unique(names: list[str]) -> list[str]:
+    """Return the names, with a number after any that has come before."""
+    if len(set(names)) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique

@@ -1,6 +1,11 @@
 """Run the whole study of coverage and test levels: ``python -m tests.benchmarks.calibration``."""
 
-from tests.benchmarks import calibration_coverage, calibration_pls, calibration_questions, calibration_tests
+from tests.benchmarks import (
+    calibration_coverage,
+    calibration_pls,
+    calibration_questions,
+    calibration_tests,
+)
 
 if __name__ == "__main__":
     calibration_coverage.main()

@@ -1,18 +1,19 @@
 """A robust fit beside its classical twin."""
 
 from dataclasses import replace
+
 import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+
 import robreg as rr
 from robreg.inference.comparison import difference_test, spread_of
 from robreg.inference.refits.least_squares import refit_least_squares
 from robreg.inference.resampling import Scheme
-from tests.models.helpers import arrays
-import pytest
-import statsmodels.formula.api as smf
-
 from tests.models.helpers import (
     PLANTED,
     REGRESSIONS,
+    arrays,
     assert_close,
     each,
     fit_formula,
