@@ -30,11 +30,14 @@ class Leverage:
         The robust weights, without any sampling weights.
     zero : ndarray, (p,), optional
         If the parameters begin with an intercept, the value of z at which it is taken.
+    constant : bool
+        False for a regression through the origin, whose z is then not centred.
     """
 
     z: Floats
     weights: Floats
     zero: Floats | None = None
+    constant: bool = True
 
 
 class _Whitened:
@@ -44,7 +47,10 @@ class _Whitened:
         self.z = design.z
         self.sampling = np.ones(len(design.weights)) if sample_weights is None else sample_weights
         self.shares = design.weights * self.sampling / (design.weights @ self.sampling)
-        self.whiten = geometry.factorise(geometry.moments_of(self.z, self.shares))[1]
+        moments = geometry.moments_of(self.z, self.shares)
+        if not design.constant:
+            moments[0, 1:] = moments[1:, 0] = 0
+        self.whiten = geometry.factorise(moments)[1][0 if design.constant else 1 :]
         self.coefficients = self.whiten.T[1:]
         if design.zero is not None:
             intercept = self.whiten @ np.append(1.0, design.zero)

@@ -21,11 +21,20 @@ class Prediction:
     """
 
     def __init__(
-        self, rows: Rows, mean: Floats, draws: Draws, noise: Floats, names: list[str], interval: str
+        self,
+        rows: Rows,
+        mean: Floats,
+        draws: Draws,
+        noise: Floats,
+        names: list[str],
+        interval: str,
+        outside: Floats | float = 0.0,
     ) -> None:
         self._rows, self._mean, self._draws = rows, mean, draws
-        self._names, self._interval = names, interval
-        self._errors = self._by_row(draws.standard_errors()) if len(mean) else mean
+        # `outside` is a variance of the mean that the draws do not hold, so nor do their quantiles.
+        self._names, self._interval = names, "normal" if np.any(outside) else interval
+        errors = self._by_row(draws.standard_errors()) if len(mean) else mean
+        self._errors = np.hypot(errors, np.sqrt(outside))
         self._spread = np.sqrt(noise + self._errors**2)
         self.df = draws.df
 

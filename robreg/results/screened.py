@@ -130,16 +130,18 @@ class ScreenedResults(Results[ModelT]):
         rows = self._sample.exog.read(exog, "the new data")
         responses = self._responses(exog, endog, rows)
         if responses is not None and responses.complete is None and rows.complete is None:
-            found = self._diagnose(rows.values, responses.values)
+            found = self._diagnose_rows(rows, responses.values)
             verdicts = _verdicts(screening, found, len(rows.values))
         else:
-            alone = self._diagnose(rows.values, None)
+            alone = self._diagnose_rows(rows, None)
             found = {name: rows.restore(values) for name, values in alone.items()}
             verdicts = rows.restore(_verdicts(screening, alone, len(rows.values)))
             if responses is not None:
                 has_x, has_y = _complete(rows), _complete(responses)
                 both = has_x & has_y
-                fuller = self._diagnose(rows.values[has_y[has_x]], responses.values[has_x[has_y]])
+                fuller = self._diagnose_rows(
+                    _some(rows, has_y[has_x]), responses.values[has_x[has_y]]
+                )
                 found = {name: found.get(name, np.full(len(both), np.nan)) for name in fuller}
                 for name, values in fuller.items():
                     found[name][both] = values
@@ -147,6 +149,10 @@ class ScreenedResults(Results[ModelT]):
         unknown, flags = np.isnan(verdicts), verdicts == 1
         outlier = pd.arrays.BooleanArray(flags, unknown) if unknown.any() else flags
         return pd.DataFrame({**found, "outlier": outlier}, index=rows.index)
+
+    def _diagnose_rows(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+        """Do as `_diagnose`, for a family that also needs the rows' absorbed effects."""
+        return self._diagnose(rows.values, y)
 
     def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
         """Return the columns of `diagnose`. A NaN distance means that it cannot be told."""
@@ -249,6 +255,11 @@ def _verdicts(screening: Screening, found: Mapping[str, Floats], count: int) -> 
     at_worst = {name: np.where(np.isnan(it), np.inf, it) for name, it in distances.items()}
     flags = screening.flag(distances)
     return np.where(flags == screening.flag(at_worst), flags, np.nan)
+
+
+def _some(rows: Rows, chosen: Flags) -> Rows:
+    codes = None if rows.effect_codes is None else rows.effect_codes[chosen]
+    return Rows(values=rows.values[chosen], complete=None, index=None, effect_codes=codes)
 
 
 def _complete(rows: Rows) -> Flags:

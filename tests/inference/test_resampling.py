@@ -80,6 +80,16 @@ def test_a_level_with_few_rows_gets_an_honest_error(linear, groups, sampling):
     np.testing.assert_allclose(variances, truth, rtol=0.15)
 
 
+@both_routes
+def test_the_means_of_small_cells_get_honest_errors_without_a_constant(linear):
+    counts, rng = np.array([3, 7, 20]), np.random.default_rng(1)
+    x = np.repeat(np.eye(3), counts, axis=0)
+    design = Leverage(x.T.copy(), np.ones(30), constant=False)
+    draws = [draws_of(x, y, None, 399, rng, linear, design=design) for y in np.eye(30)]
+    variances = np.sum([it.standard_errors() ** 2 for it in draws], axis=0)
+    np.testing.assert_allclose(variances, 1 / counts, rtol=0.15)
+
+
 def test_pooling_many_rows_keeps_variance_and_skewness():
     rng = np.random.default_rng(5)
     y = rng.normal(size=30_000) + 200 * (np.arange(30_000) < 3)
