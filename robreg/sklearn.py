@@ -104,7 +104,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
 
     def _copy_attributes(self, results: Any) -> None:
         super()._copy_attributes(results)
-        coef = np.array(results.coef).reshape(self.n_features_in_, -1).T
+        coef = np.nan_to_num(results.coef).reshape(self.n_features_in_, -1).T
         intercept = np.array(results.intercept).ravel()
         self.coef_ = coef[0] if self._flat_response else coef
         self.intercept_ = intercept[0] if self._flat_response else intercept
@@ -271,8 +271,11 @@ class MCDRegression(_Regressor):
 
     _model = regression.MCDRegression
 
-    def __init__(self, *, support: float = 0.75, random_state: Seed = None) -> None:
+    def __init__(
+        self, *, support: float = 0.75, refine: bool = True, random_state: Seed = None
+    ) -> None:
         self.support = support
+        self.refine = refine
         self.random_state = random_state
 
 
@@ -293,11 +296,13 @@ class TauRegression(_Regressor):
         rank: int | None = None,
         efficiency: float = 0.95,
         breakdown: float = 0.5,
+        refine: bool = True,
         random_state: Seed = None,
     ) -> None:
         self.rank = rank
         self.efficiency = efficiency
         self.breakdown = breakdown
+        self.refine = refine
         self.random_state = random_state
 
 

@@ -9,16 +9,23 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
-from robreg.data.sample import Needs
+from robreg.data.design import Rows
+from robreg.data.sample import Needs, Sample
+from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.linear_fit import RegressionFit
-from robreg.estimators.regression.mcd_regression import fit_mcd_regression
-from robreg.estimators.regression.tau_regression import fit_tau_regression
+from robreg.estimators.regression.published_mcd import fit_published_mcd
+from robreg.estimators.regression.published_tau import fit_published_tau
+from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_regression
+from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.refits import regression as inference
 from robreg.inference.resampling import Refit
+from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
 from robreg.results.base import naming_columns
+from robreg.results.labels import Vector
 from robreg.results.linear import LinearResults
+from robreg.results.prediction import Prediction
 from robreg.results.ranked import RankedResults
 from robreg.results.summary import Facts
 
@@ -34,27 +41,84 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         return int(self._fit.rank)
 
     @property
-    def _rank(self) -> int:
-        return self.rank
+    def spread(self) -> Vector:
+        """The size of each row's errors over that of a typical row's, (n,).
 
-    def _refit(self) -> Refit:
-        return inference.refit_regression(self._fit, self._rows.x, self._rows.y)
-
-    def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
-        rows = self._rows
-        return inference.test_dimension(self._fit, rows.x, rows.y, method, alpha, **resampling)
+        All are 1 unless the size clearly varies with the predictors.
+        """
+        return self._by_row(self._fit.error_sizes(self._rows.x), "spread")
 
     @property
-    def _has_rank(self) -> bool:
-        return self._fit.tau_options is not None and min(self._fit.coef.shape) > 1
+    def fixed_effects(self) -> dict[str, pd.Series | pd.DataFrame]:
+        """The effects of each term after ``|``, by level: (L,), or (L, q) for several responses.
+
+        The first term's hold the constant, and each other term's have mean zero.
+        """
+        absorbed, responses = self._fit.absorbed, self._sample.endog.index
+        if absorbed is None:
+            return {}
+        ways = np.split(absorbed.effects(self._fit.coef), absorbed.edges[1:-1])
+        return {
+            effect.name: pd.DataFrame(values, effect.levels, responses).squeeze("columns")
+            for effect, values in zip(self._sample.exog.effects, ways, strict=True)
+        }
+
+    @property
+    def df_resid(self) -> int:
+        """The rows that are not outliers, less the coefficients and any absorbed effects."""
+        return super().df_resid - (self._fit.absorbed.count if self._fit.absorbed else 0)
 
     @property
     def estimator(self) -> str:
         """The estimator that was run, in words."""
-        return "MCD regression" if self._fit.tau_options is None else "τ regression"
+        name = "τ regression" if self._name == "TauRegression" else "MCD regression"
+        forms = {True: f"refined {name}", False: f"published {name}", None: f"{name} of format 1"}
+        return forms[self._settings["refine"]]
 
     def _options(self) -> dict[str, object]:
-        return dict(self._settings)
+        return {name: value for name, value in self._settings.items() if name != "refine"}
+
+    def _mean(self, rows: Rows) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
+            return self._fit.predict(rows.values, rows.effect_codes)
+
+    def _diagnose_rows(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+        return self._fit.diagnose(rows.values, y, rows.effect_codes)
+
+    def _prediction(self, exog: Any, equation: int | None) -> Prediction:
+        fit, rows = self._fit, self._read(exog)
+        some = slice(None) if equation is None else slice(equation, equation + 1)
+        draws = self._draws if equation is None else self._draws.equation(equation)
+        x = fit.within(rows.values, rows.effect_codes)
+        draws = draws.within(np.pad(x, [(0, 0), (self._leading, 0)], constant_values=1))
+        noise = np.outer(fit.error_sizes(rows.values) ** 2, self._noise[some])
+        mean, names = self._mean(rows)[:, some], self.equation_names[some]
+        outside: Floats | float = 0.0
+        if fit.absorbed is not None:  # the draws hold only the slopes
+            variances = fit.absorbed.levels(rows.effect_codes).total(fit.absorbed.variances)
+            outside = noise * variances[:, None]
+        return Prediction(rows, mean, draws, noise, names, self._interval, outside=outside)
+
+    def _refit(self) -> Refit:
+        regression = _regression(self._rows)
+        return inference.refit_regression(self._fit, regression, self._settings, self._scheme())
+
+    def _classical_refit(self) -> Refit:
+        return inference.refit_classical(self._fit, _regression(self._rows), self._scheme())
+
+    @property
+    def _rank(self) -> int:
+        return self.rank
+
+    def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
+        if not len(self._fit.coef):
+            raise DataError("This fit has no predictors, and so no rank to test.")
+        regression = _regression(self._rows)
+        return inference.test_dimension(self._fit, regression, method, alpha, **resampling)
+
+    @property
+    def _has_rank(self) -> bool:
+        return self._name == "TauRegression" and min(self._fit.coef.shape) > 1
 
     def _facts(self) -> Facts:
         facts = super()._facts()
@@ -67,27 +131,43 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         testable = self._has_rank and self._fit.exact_fit is None
         return super()._tables(shown) + ([self._rank_table()] if testable else [])
 
+    def _notes(self) -> list[str]:
+        varies = "The errors' size varies with the predictors; the s.d. is a typical row's."
+        return super()._notes() + ([f"{varies} See spread."] if self._fit.spread else [])
+
     def _remember(self) -> None:
-        _ = self._default_test
+        if len(self._fit.coef):
+            _ = self._default_test
         super()._remember()
 
 
-class MCDRegression(SupervisedModel):
-    """Regression from the minimum covariance determinant of predictors and responses together.
+def _regression(rows: Sample, rank: int | None = None, refine: bool = True) -> Regression:
+    if not refine and not rows.intercept:
+        raise DataError(
+            "refine=False gives the published estimator, which has an intercept and no absorbed "
+            "effects. Leave it out, or take '- 1' and '|' out of the formula."
+        )
+    return Regression(rows.x, rows.y, rank, rows.intercept, rows.sample_weight, rows.effect_codes)
 
-    It resists outliers in both. The last step is least squares on the rows that fit.
+
+class MCDRegression(SupervisedModel):
+    """Robust regression that keeps or drops each row: least squares on the rows that fit.
+
+    It resists outliers in the predictors and in the responses.
 
     Parameters
     ----------
     endog : array_like, (n,) or (n, q)
     exog : array_like, (n, p)
-        Without a constant: an intercept is always fitted. Text and categorical columns of a
-        DataFrame become dummies.
+        Without a constant: an intercept is fitted, unless a formula has ``- 1``. Text and
+        categorical columns of a DataFrame become dummies.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), optional
+        Sampling weights. Their scale does not matter.
     """
 
-    _needs = Needs("MCDRegression")
+    _needs = Needs("MCDRegression", weights=True, optional_intercept=True, drops_collinear=True)
     _results = RegressionResults
 
     @options.spellchecked
@@ -95,6 +175,7 @@ class MCDRegression(SupervisedModel):
         self,
         *,
         support: float = 0.75,
+        refine: bool = True,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -104,36 +185,49 @@ class MCDRegression(SupervisedModel):
         Parameters
         ----------
         support : float or int
-            The share of rows, from 0.5 to 1, that the MCD rests on; or their number.
+            The share of rows, from 0.5 to 1, that the fit rests on at least; or their number.
+        refine : bool
+            False gives the published estimator.
         rng : int or Generator, optional
-            By default, a fixed seed.
-        cov_type : {"bootstrap", "cluster"}
+            For the bootstrap, and the published estimator's starts. By default, a fixed seed.
+        cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
-            ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+            ``{"groups": labels, a column's name or a list of either}`` for "cluster", and
+            ``{"maxlags": count}`` for "HAC".
         """
-        support = options.support(support)
+        support, refine = options.support(support), options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
+        regression = _regression(rows, None, refine)
         with naming_columns(rows):
-            fit = fit_mcd_regression(rows.x, rows.y, support, plan.generator())
-        return RegressionResults(self, fit, {"support": support}, plan)._announced()
+            if refine:
+                fit = fit_mcd_regression(regression, support)
+            else:
+                fit = fit_published_mcd(regression, support, plan.generator())
+        settings = {"support": support, "refine": refine}
+        return RegressionResults(self, fit, settings, plan)._announced()
 
 
 class TauRegression(SupervisedModel):
-    """The τ-estimator of multivariate regression, of full or reduced rank.
+    """Robust regression with smooth weights, for one response or several, of any rank.
 
-    It has a high breakdown point, and is efficient when the errors are normal.
+    It has a high breakdown point, and is efficient when the errors are normal. A formula such as
+    ``y ~ x | firm + year`` absorbs effects.
 
     Parameters
     ----------
     endog : array_like, (n,) or (n, q)
     exog : array_like, (n, p)
-        Without a constant: an intercept is always fitted. Text and categorical columns of a
-        DataFrame become dummies.
+        Without a constant: an intercept is fitted, unless a formula has ``- 1``. Text and
+        categorical columns of a DataFrame become dummies.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), optional
+        Sampling weights. Their scale does not matter.
     """
 
-    _needs = Needs("TauRegression")
+    _needs = Needs(
+        "TauRegression", weights=True, absorbs=True, optional_intercept=True, drops_collinear=True
+    )
     _results = RegressionResults
 
     @options.spellchecked
@@ -143,6 +237,7 @@ class TauRegression(SupervisedModel):
         rank: int | None = None,
         efficiency: float = 0.95,
         breakdown: float = 0.5,
+        refine: bool = True,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -157,15 +252,22 @@ class TauRegression(SupervisedModel):
             At normal errors, relative to least squares; below 1.
         breakdown : float
             The share of outliers that the fit can stand; at most 0.5.
+        refine : bool
+            False gives the published estimator.
         rng : int or Generator, optional
-            By default, a fixed seed.
-        cov_type : {"bootstrap", "cluster"}
+            For the bootstrap, and the published estimator's starts. By default, a fixed seed.
+        cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
-            ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+            ``{"groups": labels, a column's name or a list of either}`` for "cluster", and
+            ``{"maxlags": count}`` for "HAC".
         """
         rank = options.optional_count("rank", rank, 0)
-        tuning = options.tuning(efficiency, breakdown)
+        tuning, refine = options.tuning(efficiency, breakdown), options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
+        regression = _regression(rows, rank, refine)
         with naming_columns(rows):
-            fit = fit_tau_regression(rows.x, rows.y, rank, **tuning, rng=plan.generator())
-        return RegressionResults(self, fit, tuning, plan)._announced()
+            if refine:
+                fit = fit_tau_regression(regression, **tuning)
+            else:
+                fit = fit_published_tau(regression, **tuning, rng=plan.generator())
+        return RegressionResults(self, fit, tuning | {"refine": refine}, plan)._announced()

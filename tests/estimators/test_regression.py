@@ -2,38 +2,52 @@ import numpy as np
 import pytest
 
 from robreg.estimators.core.tau import tune
-from robreg.estimators.regression.mcd_regression import fit_mcd_regression
-from robreg.estimators.regression.tau_regression import fit_tau_regression
+from robreg.estimators.regression.fitting import Regression
+from robreg.estimators.regression.published_mcd import fit_published_mcd
+from robreg.estimators.regression.published_tau import fit_published_tau
+from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_regression
 from tests.benchmarks.accuracy_regression import least_squares
 from tests.designs import bad_leverage
 from tests.estimators import literal
 
 
 def by_mcd(x, y, support=0.75):
-    return fit_mcd_regression(x, y, support, np.random.default_rng(0))
+    return fit_mcd_regression(Regression(x, y), support)
 
 
-def by_tau(x, y, rank=None, efficiency=0.95):
-    return fit_tau_regression(x, y, rank, efficiency, 0.5, np.random.default_rng(0))
+def by_tau(x, y):
+    return fit_tau_regression(Regression(x, y))
+
+
+def by_published_mcd(x, y, support=0.75):
+    return fit_published_mcd(Regression(x, y), support, np.random.default_rng(0))
+
+
+def by_published_tau(x, y, rank=None):
+    return fit_published_tau(Regression(x, y, rank), 0.95, 0.5, np.random.default_rng(0))
 
 
 def split(frame, p):
     return (np.array(part, order="C") for part in np.hsplit(frame.to_numpy(float), [p]))
 
 
-both = pytest.mark.parametrize("fit", [by_mcd, by_tau])
+each_fit = pytest.mark.parametrize("fit", [by_mcd, by_tau, by_published_mcd, by_published_tau])
 
 
 def test_mcd_regression_matches_libra(real_data, reference):
     (x, y), expected = split(real_data("pulpfiber"), 4), reference("mcd_regression_pulpfiber")
-    gap = by_mcd(x, y, expected["h"]).predict(x) - expected["intercept"] - x @ expected["slope"]
+    gap = (
+        by_published_mcd(x, y, expected["h"]).predict(x)
+        - expected["intercept"]
+        - x @ expected["slope"]
+    )
     rms = np.sqrt(np.average(gap**2, axis=0, weights=expected["weights"]))
     assert (rms < 0.25 * np.sqrt(np.diag(expected["residual_cov"]))).all()
 
 
 def test_reduced_rank_objective_is_below_that_of_taupfc(real_data, reference):
     (x, y), expected = split(real_data("pulpfiber"), 4), reference("tau_regression_pulpfiber_rank2")
-    fit = by_tau(x, y, 2)
+    fit = by_published_tau(x, y, 2)
     assert np.linalg.matrix_rank(fit.coef, tol=1e-9) == 2
     ours, theirs = (
         literal.objective(literal.distances(y - fitted, scatter), scatter, tune(4, 0.95, 0.5))
@@ -79,7 +93,7 @@ def test_resists_thirty_percent_bad_leverage(q, tight):
         assert error < 2 * np.linalg.norm(least_squares(x[m:], y[m:]) - slopes)
 
 
-@both
+@each_fit
 def test_is_equivariant_and_ignores_row_order(fit):
     rng = np.random.default_rng(0)
     x, y, _, _ = bad_leverage(rng, 150, 3, 2, 0.1)
@@ -90,7 +104,7 @@ def test_is_equivariant_and_ignores_row_order(fit):
     np.testing.assert_array_equal(second.screening.outliers, first.screening.outliers[order])
 
 
-@both
+@each_fit
 def test_a_rare_level_with_a_large_effect_is_fitted(fit):
     rng, kept = np.random.default_rng(1), []
     for _ in range(20):
@@ -102,7 +116,7 @@ def test_a_rare_level_with_a_large_effect_is_fitted(fit):
     assert np.mean(kept) > 0.9
 
 
-@both
+@each_fit
 @pytest.mark.parametrize("off", [0, 12])
 def test_an_exact_fit_is_returned_with_zero_scale(fit, off):
     x, noisy, slopes, _ = bad_leverage(np.random.default_rng(2), 100, 3, 2, 0.0)
@@ -116,18 +130,18 @@ def test_an_exact_fit_is_returned_with_zero_scale(fit, off):
     assert found.residual_cov[0, 0] < 1e-20 and found.screening.outliers[-10:].all()
 
 
-@both
+@each_fit
 def test_copies_of_one_row_fix_a_point_and_the_other_rows_the_slopes(fit):
     x, y, slopes, _ = bad_leverage(np.random.default_rng(4), 200, 3, 1, 0.05)
     x[80:], y[80:] = 0.5, 1.5
-    found = fit(x, y)
+    found = fit(x, y, 0.5) if "mcd" in fit.__name__ else fit(x, y)
     np.testing.assert_array_equal(found.exact_fit.rows, np.arange(200) >= 80)
     np.testing.assert_array_equal(found.screening.outliers, np.arange(200) < 80)
     np.testing.assert_allclose(found.predict(x[80:]), 1.5)
     np.testing.assert_allclose(found.coef, slopes, atol=0.4)
 
 
-@both
+@each_fit
 def test_outliers_do_not_inflate_the_residual_variance(fit):
     x, y, _, _ = bad_leverage(np.random.default_rng(5), 4000, 3, 2, 0.2)
     np.testing.assert_allclose(fit(x, y).residual_cov, np.eye(2), atol=0.08)

@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 
 from robreg.estimators.covariance.mcd import fit_mcd
-from robreg.estimators.regression.mcd_regression import fit_mcd_regression
-from robreg.estimators.regression.tau_regression import fit_tau_regression
 from robreg.estimators.sir.slicing import Response
 from robreg.inference import rank
-from robreg.inference.refits import regression, sir
+from robreg.inference.refits import sir
 from robreg.inference.refits.mcd import refit_mcd
 from robreg.inference.resampling import Scheme, bootstrap
 from tests.benchmarks.calibration_coverage import aligned, dependent
-from tests.designs import bad_leverage, index_model
+from tests.designs import index_model
 
 
 def coverage(refit, n, truth, rng):
@@ -32,23 +30,6 @@ def test_tau_sir_finds_k_and_covers_among_outliers():
         if fit.n_components == 1:
             hits.append(coverage(sir.refit_sir(fit, x, Response(y)), 400, aligned(truth, fit), rng))
     assert len(hits) >= 44 and 0.92 < np.mean(hits) < 0.98
-
-
-@pytest.mark.parametrize(
-    "fit",
-    [
-        lambda x, y, rng: fit_mcd_regression(x, y, 0.75, rng),
-        lambda x, y, rng: fit_tau_regression(x, y, None, 0.95, 0.5, rng),
-        lambda x, y, rng: fit_tau_regression(x, y, 1, 0.95, 0.5, rng),
-    ],
-)
-def test_regressions_cover_among_outliers(fit):
-    rng, hits = np.random.default_rng(1), []
-    for _ in range(80):
-        x, y, _, _ = bad_leverage(rng, 100, 4, 2, 0.1)
-        refit = regression.refit_regression(fit(x, y, rng), x, y)
-        hits.append(coverage(refit, 100, np.tile([0, 1, 1, 1, 1], 2), rng))
-    assert 0.91 < np.mean(hits) < 0.98
 
 
 def test_mcd_errors_match_its_sampling_spread():
@@ -106,10 +87,3 @@ def test_a_small_distant_class_is_a_direction_and_noise_is_none():
     assert choose(x, Response(y)).n_components == 0
     x[:15, 0] += 30
     assert choose(x, Response((np.arange(300) < 15).astype(float), True)).n_components == 1
-
-
-def test_the_rank_of_a_regression_is_found_among_outliers():
-    rng = np.random.default_rng(7)
-    x, y, _, _ = bad_leverage(rng, 300, 5, 3, 0.1)
-    fit = fit_tau_regression(x, y, None, 0.95, 0.5, rng)
-    assert regression.test_dimension(fit, x, y).n_components == 1

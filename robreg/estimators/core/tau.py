@@ -7,7 +7,7 @@ the roles exchanged.
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -93,19 +93,6 @@ def make_problem(
     return Problem(z=z, n_free=n_free, n_basis=n_basis, active=active, tuning=tuning)
 
 
-def regression_problem(
-    z: Floats, p: int, active: Floats, efficiency: float, breakdown: float
-) -> Problem:
-    """Set up the regression on the first `p` rows of `z`.
-
-    As in least squares, the scale allows for the degrees of freedom that the fit uses up.
-    Without that, a small sample's scale is too small and good rows lose their weight.
-    """
-    problem = make_problem(z, 0, p, active, efficiency, breakdown)
-    share = problem.tuning.breakdown * (1 - (p + 1) / float(active.sum()))
-    return replace(problem, tuning=replace(problem.tuning, breakdown=share))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Solution:
     """A local minimum of the τ objective.
@@ -154,12 +141,6 @@ class Problem:
     def n_responses(self) -> int:
         """The dimension p of the residuals."""
         return len(self.z) - self.n_free - self.n_basis
-
-    def as_s_estimator(self) -> Problem:
-        """Return the problem that minimises the M-scale itself."""
-        return replace(
-            self, tuning=replace(self.tuning, c2=self.tuning.c1, tau0_squared=self.tuning.breakdown)
-        )
 
     def solve(
         self, start: Floats | Flags, rank: int, stopping: tuple[float, int] = PRECISE

@@ -2,86 +2,221 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from robreg.estimators.core import geometry, tau
 from robreg.estimators.core.columns import WILD
 from robreg.estimators.core.cutoffs import consistency
-from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit, effects_of_rank
+from robreg.estimators.outliers.loss import make_loss
+from robreg.estimators.outliers.rule import Candidate, settle
+from robreg.estimators.regression.fitting import Regression
+from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
+from robreg.estimators.regression.refined import with_rank
+from robreg.estimators.regression.weighted import Data, Weighted
+from robreg.exceptions import ResamplingError
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.leverage import Leverage
+from robreg.inference.refits.least_squares import refit_least_squares
 from robreg.inference.refits.mcd import retrim
-from robreg.inference.resampling import Leverage, Refit
-from robreg.kernels.jit import Flags, Floats
+from robreg.inference.resampling import Refit, Scheme
+from robreg.kernels.jit import Flags, Floats, Ints
 
 _TRIMMING_STEPS = 3
+# A coefficient that rests on a few rows can find the loss almost flat by chance.
+_LEAST_CURVATURE = 0.25
+_MOST_LEVERAGE = 0.9
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Coefficients:
-    """Refits a regression under row weights, deciding anew which rows it believes."""
+def refit_regression(
+    fit: RegressionFit, regression: Regression, settings: Mapping[str, Any], scheme: Scheme
+) -> Refit:
+    """Return the refit of the coefficients: an equation for each response, any intercept first.
 
+    The defaults are linearised. The published estimators decide anew which rows they believe.
+    """
+    weights = fit.screening.weights
+    fitted = weights if fit.mass is None else weights * fit.mass
+    data, to_params = _within(fit, regression, fitted), _to_params(fit, regression)
+    z, p = data.z, data.p
+    used = p + regression.intercept + (fit.absorbed.count if fit.absorbed else 0)
+    if len(weights) <= used:
+        raise ResamplingError("There are as many coefficients as rows, and so no standard errors.")
+    zero = -fit.columns.center[:p] / fit.columns.scale[:p]
+    design = Leverage(z[:p], weights, zero if regression.intercept else None)
+    if data.origin is not None:
+        design = Leverage(z[:p] - zero[:, None], weights, constant=False)
+    shared: dict[str, Any] = {
+        "estimate": np.column_stack([*[fit.intercept] * regression.intercept, fit.coef.T]),
+        "df_resid": int(np.count_nonzero(weights)) - used,
+        "design": design,
+    }
+    if fit.curvature is not None and data.rank is None:
+        influence = _influence(data, fit, fitted, to_params)
+        return Refit(influence=_allowing_for_effects(influence, data, fitted, scheme), **shared)
+    if fit.curvature is not None:
+        solve = _Refitted(data, fit, to_params, fitted, weights.sum() / fit.curvature.sum())
+    else:
+        allowed = fit.columns.first(p).tied_distance(regression.x) <= WILD
+        solve = _Published(data, fit, to_params, weights, 1.0, allowed, settings)
+    return Refit(solve=solve, origin=solve(np.ones((1, len(weights))))[0], cells=z.size, **shared)
+
+
+def refit_classical(fit: RegressionFit, regression: Regression, scheme: Scheme) -> Refit:
+    """Return the refit of least squares on all rows, with the same rank and absorbed effects."""
+    x, y, sampling = regression.x, regression.y, regression.sample_weight
+    weights = np.ones(len(x)) if sampling is None else sampling
+    data = _within(fit, regression, weights)
+    if data.levels is not None:
+        x, y = np.hsplit(data.z.T * fit.columns.scale, [data.p])
+    twin = refit_least_squares(x, y, sampling, regression.intercept)
+    if data.rank is not None:
+        solve = _Refitted(data, fit, _to_params(fit, regression), weights, 1.0)
+        return replace(twin, solve=solve, influence=None, estimate=solve(weights[None] ** 0)[0])
+    influence = _allowing_for_effects(np.asarray(twin.influence), data, weights, scheme)
+    return replace(twin, influence=influence)
+
+
+def _within(fit: RegressionFit, regression: Regression, weights: Floats) -> Data:
+    """Return the standardised data, less any absorbed effects under these `weights`."""
+    data = regression.data(
+        fit.standardise(regression.x, regression.y, regression.codes), fit.columns
+    )
+    data = replace(data, rank=None if fit.rank == min(fit.coef.shape) else fit.rank)
+    return data if data.levels is None else replace(data, z=data.levels.project(data.z, weights)[0])
+
+
+def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
+    """Return the map, (1 + p, parameters), from standardised effects, but for the units of y."""
+    p = len(fit.coef)
+    center, scale = fit.columns.center[:p], fit.columns.scale[:p]
+    to_params = np.diag(np.append(1.0, 1 / scale))
+    to_params[1:, 0] = -center / scale
+    return to_params[:, 1 - regression.intercept :]
+
+
+def _influence(data: Data, fit: RegressionFit, weights: Floats, to_params: Floats) -> Floats:
+    """Return the derivative of the parameters in each row's weight, (n, q * parameters)."""
+    x, p = data.z[: data.p], data.p
+    curvature = np.asarray(fit.curvature) * (1.0 if fit.mass is None else fit.mass)
+    moments = data.moments(data.z, weights)
+    whiten = geometry.factorise(moments[: p + 1, : p + 1].copy())[1]
+    bend = whiten @ data.moments(x, curvature) @ whiten.T * (curvature.sum() / weights.sum())
+    values, axes = np.linalg.eigh(bend)
+    axes = whiten.T @ axes
+    reach = axes / np.maximum(values, _LEAST_CURVATURE) @ axes.T @ to_params
+    if data.origin is not None:
+        reach[0] = -data.origin[:p] @ reach[1:]
+    scores = data.residuals(data.z, data.solve(moments)) * (weights / weights.sum())
+    scores *= fit.columns.scale[p:, None]
+    influence = np.empty((len(weights), data.q, reach.shape[1]))
+    first = np.matmul(x.T, reach[1:], out=influence[:, 0])
+    first += reach[0]
+    for j in reversed(range(data.q)):
+        np.multiply(first, scores[j, :, None], out=influence[:, j])
+    return influence.reshape(len(weights), -1)
+
+
+def _allowing_for_effects(influence: Floats, data: Data, weights: Floats, scheme: Scheme) -> Floats:
+    """Make up for what absorbed effects take from the residuals, unless clusters hold them."""
+    if data.levels is None:
+        return influence
+    clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
+    leverage = np.zeros(len(weights))
+    for way in data.levels.codes:
+        if not any(_nested(way, units) for units in clusterings):
+            leverage += weights / (np.bincount(way, weights)[way] + 1e-300)
+    return influence / np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
+
+
+def _nested(levels: Ints, units: Ints) -> bool:
+    unit_of_level = np.empty(levels.max() + 1, dtype=np.int64)
+    unit_of_level[levels] = units
+    return bool((unit_of_level[levels] == units).all())
+
+
+@dataclass(frozen=True)
+class _Refitted:
+    """Least squares under fixed `weights`. The `gain` stands in for the change in those."""
+
+    data: Data
     fit: RegressionFit
-    z: Floats
-    allowed: Flags
-    problem: tau.Problem | None
+    to_params: Floats
+    weights: Floats
+    gain: float
 
     def __call__(self, prior: Floats) -> Floats:
-        fit, (p, q) = self.fit, self.fit.coef.shape
-        full = weights = fit.screening.weights
-        failed = np.zeros(len(prior), dtype=bool)
-        if self.problem is not None:
-            weights, failed = self.problem.resample(full, fit.rank, prior)
-        elif fit.planes is None:
+        data, columns = self.data, self.fit.columns
+        effects = np.array([data.solve(data.moments(data.z, it)) for it in self._weights(prior)])
+        effects *= columns.scale[data.p :, None]
+        effects[..., 0] += columns.center[data.p :]
+        return effects @ self.to_params * self.gain
+
+    def _weights(self, prior: Floats) -> Floats:
+        return prior * self.weights
+
+
+@dataclass(frozen=True)
+class _Published(_Refitted):
+    allowed: Flags
+    settings: Mapping[str, Any]
+
+    def _weights(self, prior: Floats) -> Floats:
+        fit, z, p, full = self.fit, self.data.z, self.data.p, self.weights
+        allowed, settings = self.allowed.astype(float), self.settings
+        if fit.planes is not None:
+            weights = full
+        elif "efficiency" in settings:
+            tuning = settings["efficiency"], settings["breakdown"]
+            problem = tau.make_problem(z, 0, p, allowed, *tuning)
+            weights, failed = problem.resample(full, fit.rank, prior)
+            weights[failed] = np.nan
+        else:
             count = full.sum()
             limit = fit.screening.cutoffs["residual_distance"] ** 2
-            limit *= consistency(RESIDUAL_LEVEL, q) * count / max(count - p - 1, 1)
-            weights = retrim(self.z, p, prior * self.allowed, full, _TRIMMING_STEPS, limit=limit)
-            weights = np.maximum(weights * self.allowed, tau.REPLICATE_FLOOR * full)
-        moments = geometry.moments_of_each(self.z, prior * weights)
-        effects = effects_of_rank(moments, p, fit.rank)
-        effects[failed] = np.nan
-        center, scale = fit.columns.center, fit.columns.scale
-        effects *= scale[p:, None]
-        effects[..., 1:] /= scale[:p]
-        effects[..., 0] += center[p:] - effects[..., 1:] @ center[:p]
-        return effects
+            limit *= consistency(RESIDUAL_LEVEL, self.data.q) * count / max(count - p - 1, 1)
+            weights = retrim(z, p, prior * allowed, full, _TRIMMING_STEPS, limit=limit)
+            weights = np.maximum(weights * allowed, tau.REPLICATE_FLOOR * full)
+        return prior * weights * (1.0 if fit.mass is None else fit.mass)
 
 
-def refit_regression(fit: RegressionFit, x: Floats, y: Floats) -> Refit:
-    """Return the refit of the coefficients: an equation for each response, intercept first."""
-    solve, p = _coefficients(fit, x, y), x.shape[1]
-    weights, zero = fit.screening.weights, -fit.columns.center[:p] / fit.columns.scale[:p]
-    return Refit(
-        solve=solve,
-        estimate=np.column_stack([fit.intercept, fit.coef.T]),
-        origin=solve(np.ones((1, len(x))))[0],
-        cells=solve.z.size,
-        df_resid=int(np.count_nonzero(weights)) - p - 1,
-        design=Leverage(solve.z[:p], weights, zero),
-    )
+@dataclass(frozen=True)
+class _UnderNull:
+    """Weighs the rows under a lower rank, as `tau.Problem.weights_under_null` does."""
+
+    data: Data
+    full: Candidate[Weighted]
+
+    def weights_under_null(self, full: Floats, rank: int) -> Floats:
+        loss = make_loss(self.data.q)
+        null = settle(with_rank(self.full, replace(self.data, rank=rank), loss), loss)
+        return np.maximum(null.weights * null.mass, 0.1 * full)
 
 
 def test_dimension(
     fit: RegressionFit,
-    x: Floats,
-    y: Floats,
+    regression: Regression,
     method: str = "asymptotic",
     alpha: float = 0.05,
     **options: Any,
 ) -> DimensionTest:
     """Test the rank of the coefficients; see `rank.test_rank`."""
-    data = _coefficients(fit, x, y)
-    problem = rank.RankProblem.robustly(data.z, x.shape[1], fit.screening.weights, data.problem)
+    weights, sizes = fit.screening.weights, fit.error_sizes(regression.x)
+    sampling = regression.sample_weight
+    fitted = weights / sizes * (1.0 if sampling is None else sampling)
+    data = replace(_within(fit, regression, fitted), rank=None, levels=None)
+    if regression.codes is not None and not options["scheme"].dependent:
+        options["scheme"] = Scheme(len(weights), regression.codes[:, 0])
+    robust = None
+    if fit.planes is None:
+        full = Candidate(Weighted.under(data, fitted), weights > 0, weights, 1.0, sizes, sampling)
+        scale, weights = make_loss(data.q).weigh(full.squares, full.population, full.fitted.df)
+        full = settle(replace(full, scale=scale, weights=weights), make_loss(data.q))
+        fitted = np.maximum(full.weights * full.mass, 1e-6 * fitted)
+        robust = cast(tau.Problem, _UnderNull(data, full))
+    problem = rank.RankProblem(z=data.z, r=data.p, weights=fitted, robust=robust)
     return rank.test_rank(problem, method, alpha, **options)
-
-
-def _coefficients(fit: RegressionFit, x: Floats, y: Floats) -> _Coefficients:
-    z, p = fit.columns.standardise_pair(x, y), x.shape[1]
-    allowed, problem = fit.columns.first(p).tied_distance(x) <= WILD, None
-    if fit.tau_options is not None and fit.planes is None:
-        problem = tau.regression_problem(z, p, allowed.astype(float), *fit.tau_options.tolist())
-    return _Coefficients(fit=fit, z=z, allowed=allowed, problem=problem)

@@ -1,0 +1,318 @@
+"""What comes before and after a robust regression's verdict on its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robreg.estimators.core import geometry
+from robreg.estimators.core.checks import require_rows
+from robreg.estimators.core.columns import WILD, Columns, describe_columns
+from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
+from robreg.estimators.core.geometry import Equations
+from robreg.estimators.core.records import KEPT, RESIDUAL, Screening
+from robreg.estimators.outliers.gaps import Fences
+from robreg.estimators.outliers.spread import Spread, squashed
+from robreg.estimators.regression.absorbed import Absorbed, Levels
+from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
+from robreg.estimators.regression.weighted import Data
+from robreg.exceptions import ColumnError, DataError
+from robreg.kernels.jit import Flags, Floats, Ints
+
+# Enough to settle the coefficients that an exact fit leaves open, and too little to spoil it.
+_TRACE = 1e-10
+_TRIMMING_STEPS = 2
+_ROWS_TRIED_FIRST = 20
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A regression to be fitted.
+
+    Attributes
+    ----------
+    x, y : ndarray, (n, p) and (n, q)
+    rank : int or None
+        Of the slopes. By default, full.
+    intercept : bool
+        Absorbed effects always hold one.
+    sample_weight : ndarray, (n,), or None
+    codes : ndarray of int, (n, ways), or None
+        The rows' levels of absorbed effects, from 0 in each way.
+    """
+
+    x: Floats
+    y: Floats
+    rank: int | None = None
+    intercept: bool = True
+    sample_weight: Floats | None = None
+    codes: Ints | None = None
+
+    def data(self, z: Floats, columns: Columns) -> Data:
+        """Return the regression in the variables `z`, which `columns` have standardised."""
+        p, q = self.x.shape[1], self.y.shape[1]
+        constant = self.intercept or self.codes is not None
+        return Data(
+            z=z,
+            p=p,
+            overall=z[:p],
+            rank=None if self.rank == min(p, q) else self.rank,
+            origin=None if constant else -columns.center / columns.scale,
+            levels=None if self.codes is None else Levels.number(self.codes),
+            sample_weight=self.sample_weight,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What a robust method decides.
+
+    Attributes
+    ----------
+    weights : ndarray, (n,)
+    central : ndarray of bool, (n,)
+        The rows whose predictors are not outlying.
+    mass, curvature, fences, spread
+        As in `RegressionFit`.
+    reasons : ndarray of int, (n,), or None
+        As in `Screening`.
+    """
+
+    weights: Floats
+    central: Flags
+    mass: Floats | None = None
+    curvature: Floats | None = None
+    fences: Fences | None = None
+    spread: Spread | None = None
+    reasons: Ints | None = None
+
+
+Method = Callable[[Data], Verdict]
+
+
+@dataclass(frozen=True)
+class _Solution:
+    """Least squares under a verdict. Absorbed effects are `shifts`, taken out of y in `z`."""
+
+    verdict: Verdict
+    z: Floats
+    effects: Floats
+    residuals: Floats
+    shifts: Floats | None
+
+
+def fit_regression(
+    regression: Regression, method: Method, name: str, of_x: Columns | None = None
+) -> RegressionFit:
+    """Fit by least squares under the weights that `method` finds. `of_x` may mark tied columns."""
+    x, y = regression.x, regression.y
+    (n, p), q = x.shape, y.shape[1]
+    _check(regression, name)
+    data, columns, absorbed = _standardise(regression, of_x)
+    if n < p + q + 2:  # too few rows to outvote any one of them
+        method = trust_all
+    solution, planes = _allowing_for_exact_fit(data, method)
+    verdict, z, effects = solution.verdict, solution.z, solution.effects
+    weights = verdict.weights
+
+    sizes = 1.0 if verdict.spread is None else verdict.spread.at(squashed(data.overall))
+    used = p + regression.intercept
+    if data.levels is not None:
+        totals = np.bincount(data.levels.codes.ravel(), np.tile(weights, data.levels.ways))
+        used = p + 1 + int(np.count_nonzero(totals)) - data.levels.ways
+    moments, df = _error_moments(solution.residuals / sizes, weights, data, used, planes is None)
+    exact = 0 if planes is None else len(planes.variables)
+    if exact == q:
+        moments[1:], moments[:, 1:] = 0.0, 0.0
+
+    scale = columns.scale[p:]
+    coef = effects[:, 1:].T * scale / columns.scale[:p, None]
+    intercept = columns.center[p:] + scale * effects[:, 0] - columns.center[:p] @ coef
+    if absorbed is not None and solution.shifts is not None:
+        absorbed.offsets[:, p:] += solution.shifts.T * scale
+        absorbed.offsets[: absorbed.edges[1], p:] += intercept
+        absorbed.variances[:] = 1 / np.maximum(totals, 1.0)
+        columns.center[p:] -= intercept
+    tied = int(columns.tied.sum())
+    stacked = columns.first(p).continuous_after_groupings(x) if tied else z[:p]
+    blur = 0.0 if verdict.fences is None else verdict.fences.blur
+    fit = RegressionFit(
+        coef=coef,
+        intercept=intercept if regression.intercept and absorbed is None else np.zeros(q),
+        residual_cov=geometry.covariance_of(moments) * np.outer(scale, scale),
+        rank=min(p, q) if data.rank is None else data.rank,
+        exact_fit=columns.exact_fit(planes.equations, planes.hold(z)) if planes else None,
+        screening=Screening(cutoffs={}, decisive=(), diagnostics={}, weights=weights),
+        columns=columns,
+        effects=effects,
+        residual_transform=geometry.factorise(moments)[1][1:],
+        leverage_transform=geometry.whitening(stacked, verdict.central, blur)[tied:],
+        planes=planes,
+        fences=verdict.fences and verdict.fences.around(z[:p], weights > 0),
+        spread=verdict.spread,
+        absorbed=absorbed,
+        mass=verdict.mass,
+        curvature=verdict.curvature,
+    )
+    diagnostics = fit.diagnose_standardised(x, z, sizes)
+    limits = {
+        "residual_distance": predictive_quantile(RESIDUAL_LEVEL, q - exact, df) ** 0.5,
+        "leverage_distance": predictive_quantile(LEVEL, p - tied, verdict.central.sum() - 1) ** 0.5,
+        "tied_distance": WILD,
+        "cell_distance": 1.0,
+    }
+    reasons = verdict.reasons
+    if reasons is not None:
+        reasons = np.where(weights > 0, KEPT, np.where(reasons == KEPT, RESIDUAL, reasons))
+    screening = Screening(
+        cutoffs={name: limits[name] for name in diagnostics},
+        decisive=tuple(name for name in diagnostics if name != "leverage_distance"),
+        diagnostics=diagnostics,
+        weights=weights,
+        reasons=reasons,
+    )
+    return replace(fit, screening=screening)
+
+
+def ordinary_rows(data: Data) -> Flags:
+    """Return the rows with no value so large that it would swamp a start."""
+    return geometry.not_gross(data.z, (sum(data.z.shape) + 1) // 2)
+
+
+def trust_all(data: Data) -> Verdict:
+    """Return the verdict of least squares."""
+    weights = (rows := ordinary_rows(data)).astype(float)
+    return Verdict(weights=weights, central=rows, mass=data.sample_weight, curvature=weights)
+
+
+def _check(regression: Regression, name: str) -> None:
+    (n, p), y, rank = regression.x.shape, regression.y, regression.rank
+    require_rows(n, p, name, spare=int(regression.intercept))
+    if rank is not None and rank > min(p, y.shape[1]):
+        raise DataError(f"rank={rank} is too high for {p} predictors and {y.shape[1]} responses.")
+    for j, column in enumerate(y.T):
+        if len(set(column[:_ROWS_TRIED_FIRST].tolist())) > 2:
+            continue
+        if (values := len(np.unique(column))) == 1:
+            raise ColumnError("The response {columns} is constant.", [j], "endog")
+        if values == 2:
+            raise ColumnError(
+                "The response {columns} is binary, and a robust regression would take its rarer "
+                "value for outliers. Use TauSIR, or statsmodels' Logit or Probit.",
+                [j],
+                "endog",
+            )
+
+
+def _standardise(
+    regression: Regression, of_x: Columns | None
+) -> tuple[Data, Columns, Absorbed | None]:
+    x, y = regression.x, regression.y
+    of_x = of_x or describe_columns(x)
+    if regression.codes is None:
+        columns = of_x.followed_by(describe_columns(y))
+        return regression.data(columns.standardise_pair(x, y), columns), columns, None
+    table, levels = np.hstack([x, y]), Levels.number(regression.codes)
+    offsets = levels.medians(table)
+    table = levels.less(table, offsets)
+    columns = describe_columns(table)
+    data = replace(
+        regression.data(columns.standardise(table), columns), overall=of_x.standardise(x)
+    )
+    _require_variation_within(data, levels)
+    variances = np.empty(len(offsets))
+    absorbed = Absorbed(edges=levels.edges, offsets=offsets, variances=variances, overall=of_x)
+    return data, columns, absorbed
+
+
+def _require_variation_within(data: Data, levels: Levels) -> None:
+    x = data.z[: data.p]
+    weights = 1 / np.maximum(np.abs(x).max(axis=0, initial=0.0) / geometry.GROSS, 1.0) ** 2
+    within = levels.project(x, weights, 1e-9)[0]
+    dependent, equations = geometry.relations(geometry.moments_of(within, weights))
+    if len(dependent):
+        involved = np.abs(equations[:, 1:]) > 1e-6
+        alone = involved.sum(axis=1) == 1
+        what = "{columns}" if alone.any() else "a combination of {columns}"
+        raise ColumnError(
+            f"The effects after '|' absorb {what}, which so has no variation left to estimate a "
+            "slope from. Take it out of the formula, or absorb fewer effects.",
+            dependent[alone] if alone.any() else np.flatnonzero(involved[0]),
+        )
+    if x.shape[1] < (least := data.p + levels.edges[-1] - levels.ways + 2):
+        raise DataError(f"These effects and predictors need at least {least} rows.")
+
+
+def _solve(data: Data, verdict: Verdict) -> _Solution:
+    z, p = data.z, data.p
+    for last in (False, True):
+        weights = verdict.weights if verdict.mass is None else verdict.weights * verdict.mass
+        within, shifts = (z, None) if data.levels is None else data.levels.project(z, weights)[:2]
+        moments = data.moments(within, weights)
+        if last or geometry.factorise(moments)[0].diagonal()[: p + 1].all():
+            break
+        verdict = replace(verdict, weights=data.with_full_rank(verdict.weights))
+    effects = data.solve(moments)
+    residuals = data.residuals(within, effects)
+    if shifts is not None:
+        shifts = shifts[p:] - effects[:, 1:] @ shifts[:p]
+        z = np.vstack([z[:p], residuals + geometry.apply(effects, z[:p])])
+    return _Solution(verdict, z, effects, residuals, shifts)
+
+
+def _error_moments(
+    residuals: Floats, weights: Floats, data: Data, used: int, trim: bool
+) -> tuple[Floats, float]:
+    """Return the moments of the errors within the `RESIDUAL_LEVEL` quantile, and their df."""
+    q, rows = len(residuals), weights > 2 * _TRACE
+    sampling = 1.0 if data.sample_weight is None else data.sample_weight
+    for step in range(_TRIMMING_STEPS * trim + 1):
+        count = int(np.count_nonzero(rows))
+        df = float(max(count - used, 1))
+        moments = geometry.moments_of(residuals, np.where(rows, sampling, 0.0))
+        moments[0, 1:] = moments[1:, 0] = 0.0
+        moments[1:, 1:] *= consistency(RESIDUAL_LEVEL, q) * count / df
+        if step < _TRIMMING_STEPS * trim:
+            squares = geometry.squared_distances(residuals, geometry.factorise(moments)[1][1:])
+            rows = (squares <= predictive_quantile(RESIDUAL_LEVEL, q, df)) & (weights > 0)
+    return moments, df
+
+
+def _planes(solution: _Solution, rows: Floats | Flags) -> Equations | None:
+    """Return the equations in the standardised variables that make residuals vanish on `rows`."""
+    q, width = solution.effects.shape
+    among = Equations.through(solution.residuals, rows)
+    if among is None or len(rows) < width + q:  # so few rows always lie on a hyperplane
+        return None
+    to_residuals = np.vstack([np.eye(1, width + q), np.hstack([-solution.effects, np.eye(q)])])
+    equations = among.equations @ to_residuals
+    return replace(among, variables=among.variables + width - 1, equations=equations)
+
+
+def _allowing_for_exact_fit(data: Data, method: Method) -> tuple[_Solution, Equations | None]:
+    """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
+    solution = _solve(data, method(data))
+    planes = _planes(solution, solution.verdict.weights)
+    if planes is None:
+        return solution, None
+    rows, x = planes.hold(solution.z), data.z[: data.p]
+    # A row that alone settles some slope lies on the planes by construction.
+    distances = geometry.squared_distances(x, geometry.whitening(x, rows))
+    rows &= distances < (rows.sum() - 1) * (1 - 1e-6)
+    weights, every = rows.astype(float), np.ones(data.q, dtype=bool)
+    inexact = ~np.isin(np.arange(data.p, len(data.z)), planes.variables)
+    if inexact.any():
+        part = data.part(rows, inexact)
+        weights[rows] = _allowing_for_exact_fit(part, method)[0].verdict.weights
+    fitting = weights > 0
+    if len(geometry.relations(data.moments(data.z[: data.p], weights))[0]) and not rows.all():
+        others = data.part(~rows, every)
+        enough = others.z.shape[1] > 2 * len(data.z) + 2
+        weights[~rows] = _TRACE * (method if enough else trust_all)(others).weights
+    verdict = solution.verdict
+    curvature = None if verdict.curvature is None else weights
+    verdict = replace(verdict, weights=weights, mass=data.sample_weight, curvature=curvature)
+    solution = _solve(data, replace(verdict, spread=None))
+    return solution, _planes(solution, fitting)

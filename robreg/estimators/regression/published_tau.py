@@ -1,0 +1,41 @@
+"""τ multivariate regression (García Ben, Martínez and Yohai), of full or reduced rank."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from robreg.estimators.core import tau
+from robreg.estimators.core.row_order import canonical_sample
+from robreg.estimators.covariance import mcd_search
+from robreg.estimators.outliers.gaps import find_fences
+from robreg.estimators.outliers.starts import remoteness
+from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, ordinary_rows
+from robreg.estimators.regression.linear_fit import RegressionFit
+from robreg.estimators.regression.refined import central_rows
+from robreg.estimators.regression.weighted import Data
+
+_RANDOM_STARTS = 100
+
+
+def fit_published_tau(
+    regression: Regression, efficiency: float, breakdown: float, rng: np.random.Generator
+) -> RegressionFit:
+    """Return the least τ objective reached from the central rows and from random subsets."""
+
+    def decide(data: Data) -> Verdict:
+        z, p, usable = data.z, data.p, ordinary_rows(data)
+        problem = tau.make_problem(z, 0, p, np.ones(z.shape[1]), efficiency, breakdown)
+        rank, blur = data.q if data.rank is None else data.rank, find_fences(z).blur
+        rows = canonical_sample(z, usable, mcd_search.sample_size(len(z)))
+        sample = replace(problem, z=z.take(rows, axis=1), active=np.ones(len(rows)))
+        subsets = mcd_search.random_subsets(len(rows), len(z) + 2, _RANDOM_STARTS, rng)
+        safe = remoteness(z, usable, blur)[rows] <= 1
+        start = np.zeros(len(usable))
+        start[rows] = sample.search(np.vstack([safe, subsets]), rank).weights
+        weights = problem.solve(start, rank).weights
+        central = central_rows(remoteness(z[:p], usable, blur[:p]), usable, p)
+        return Verdict(weights=weights, central=central, mass=data.sample_weight)
+
+    return fit_regression(regression, decide, "TauRegression")

@@ -1,0 +1,132 @@
+"""The default regressions: the rule in `estimators.outliers`, applied to least squares."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, reweighting_limit
+from robreg.estimators.covariance.mcd import subset_size
+from robreg.estimators.outliers import gaps, rule, starts
+from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.linear import linear_misses
+from robreg.estimators.outliers.loss import Loss, make_loss
+from robreg.estimators.outliers.rule import Candidate
+from robreg.estimators.outliers.spread import squashed, with_spread
+from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, trust_all
+from robreg.estimators.regression.linear_fit import RegressionFit
+from robreg.estimators.regression.weighted import Data, Weighted
+from robreg.kernels.jit import Flags, Floats
+
+_CONVERGED = (1e-8, 300)
+# MCD regression keeps a row whose squared residual is under half the bisquare's cutoff. The
+# density of the residuals there is taken from a band on either side.
+_KEPT_UP_TO = 0.5
+_BAND = 0.15
+
+
+def fit_tau_regression(
+    regression: Regression, efficiency: float = 0.95, breakdown: float = 0.5
+) -> RegressionFit:
+    """Fit with weights that fall smoothly to zero."""
+    return fit_regression(
+        regression, lambda data: _weigh(data, efficiency, breakdown), "TauRegression"
+    )
+
+
+def fit_mcd_regression(regression: Regression, support: float = 0.75) -> RegressionFit:
+    """Fit by least squares on the rows that agree; at least `support` of those not set apart."""
+    n, p = regression.x.shape
+    if isinstance(support, int):
+        support = subset_size(support, n, p + regression.y.shape[1]) / n
+
+    def keep_or_drop(data: Data) -> Verdict:
+        verdict = _weigh(data, 0.95, 1 - support)
+        share = 1 - np.sqrt(verdict.weights)
+        kept = (share <= _KEPT_UP_TO).astype(float)
+        # Rows that cross the cutoff as the fit moves push it further the same way.
+        crossing = np.sum(np.abs(share - _KEPT_UP_TO) < _BAND) * _KEPT_UP_TO / (_BAND * data.q)
+        curvature = kept * max(1 - crossing / kept.sum(), 0.5)
+        return replace(verdict, weights=kept, mass=data.sample_weight, curvature=curvature)
+
+    return fit_regression(regression, keep_or_drop if support < 1 else trust_all, "MCDRegression")
+
+
+def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
+    p, loss = data.p, _loss(data, efficiency, breakdown)
+    best, apart, remote = _search(replace(data, rank=None), loss)
+    if data.sample_weight is not None:
+        best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
+    best, spread = with_spread(best, squashed(data.overall), loss)
+    if data.rank is not None:
+        best = with_rank(best, data, loss)
+    best = rule.settle(best, loss, _CONVERGED)
+    root = np.sqrt(best.weights)
+    mass = data.sample_weight
+    if best.spread is not None:
+        mass = (1.0 if mass is None else mass) / best.spread
+    return Verdict(
+        weights=best.weights,
+        central=central_rows(remote, apart.others, p),
+        mass=mass,
+        curvature=best.weights - 4 / data.q * root * (1 - root),
+        fences=apart.fences,
+        spread=spread,
+        reasons=rule.reasons_of(best.weights, apart),
+    )
+
+
+def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[Weighted]:
+    """Return the first step from a fit of full rank to one of the rank of `data`."""
+    reduced = replace(full, fitted=replace(full.fitted, data=data).refit(full.weights * full.mass))
+    scale, weights = loss.weigh(reduced.squares, full.population, reduced.fitted.df)
+    return replace(reduced, scale=scale, weights=weights)
+
+
+def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
+    """Return the loss, whose scale leaves out a mass point too small to be an exact fit."""
+    loss, n = make_loss(data.q, efficiency, breakdown), data.z.shape[1]
+    untied = np.ones(n, dtype=bool)
+    for response in data.z[data.p :]:
+        own = loss.beside_mass_point(response).untied
+        if own is not None and np.count_nonzero(own) >= breakdown * (n - data.p - 1):
+            untied &= own
+    return loss if untied.all() else replace(loss, untied=untied)
+
+
+def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Floats]:
+    """Return the best fit, the rows that were set apart, and the predictors' remoteness."""
+    x = data.z[: data.p]
+    fences = gaps.find_fences(x)
+    tame = gaps.tame_rows(x, fences)
+    plain = _median_fit(data, tame, tame, loss)
+    within = plain.fitted.z
+    residuals = data.residuals(within, data.solve(data.moments(within, plain.weights)))
+    apart = gaps.set_apart(x, residuals, fences, tame)
+    if (apart.others != tame).any():
+        plain = _median_fit(data, apart.others, apart.others, loss)
+    remote = starts.remoteness(x, apart.others, apart.fences.blur, loss.breakdown)
+    safe = _median_fit(data, apart.others, starts.safe_trust(remote), loss)
+    best = rule.best_of([rule.settle(start, loss) for start in (safe, plain)], loss)
+
+    def misses(it: Candidate[Weighted]) -> Floats:
+        return linear_misses(it.fitted.z[: data.p], it.squares, it.scale, it.weights)
+
+    return rule.readmit(best, apart, best.fitted.refit, misses, loss), apart, remote
+
+
+def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> Candidate[Weighted]:
+    trust = trust * rows.astype(float)
+    first = Weighted.under(data, trust / np.maximum(np.abs(data.z[data.p :]).max(axis=0), 1.0))
+    return rule.start_from(first, rows, trust, loss)
+
+
+def central_rows(remote: Floats, rows: Flags, p: int) -> Flags:
+    """Return the rows from which to estimate the predictors' scatter."""
+    inner = rows & (remote <= 1 + 1e-9)
+    n, h = int(np.count_nonzero(rows)), int(np.count_nonzero(inner))
+    if p == 0 or h <= p + 1:
+        return rows
+    limit = reweighting_limit(n, p, h) * chi2_quantile(RULE.level, p) / chi2_quantile(LEVEL, p)
+    return rows & (remote <= limit * (remote @ inner) / (h * p))

@@ -1,0 +1,151 @@
+"""A regression's standardised data, and its least squares under row weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.estimators.core import geometry
+from robreg.estimators.core.canonical_correlations import canonical_pairs
+from robreg.estimators.regression.absorbed import Levels
+from robreg.kernels import linalg
+from robreg.kernels.jit import Flags, Floats
+
+# Each refit need only gain on the last one's projection.
+_PROJECTION_STEP = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """A regression's standardised data, and what restricts its coefficients.
+
+    Attributes
+    ----------
+    z : ndarray, (p + q, n)
+        The predictors above the responses; with absorbed effects, less the levels' medians.
+    p : int
+    rank : int or None
+        Of the slopes, if it is not full.
+    origin : ndarray, (p + q,), or None
+        The point through which a fit without an intercept passes.
+    levels : Levels or None
+        Of the absorbed effects.
+    sample_weight : ndarray, (n,), or None
+    overall : ndarray, (p, n)
+        The standardised predictors, with no levels' medians taken out.
+    """
+
+    z: Floats
+    p: int
+    overall: Floats
+    rank: int | None = None
+    origin: Floats | None = None
+    levels: Levels | None = None
+    sample_weight: Floats | None = None
+
+    @property
+    def q(self) -> int:
+        """The number of responses."""
+        return len(self.z) - self.p
+
+    def part(self, rows: Flags, responses: Flags) -> Data:
+        """Return some of the rows and responses, for a fit of full rank."""
+        variables = np.append(np.ones(self.p, dtype=bool), responses)
+        return Data(
+            z=self.z[variables].compress(rows, axis=1),
+            p=self.p,
+            overall=self.overall.compress(rows, axis=1),
+            origin=None if self.origin is None else self.origin[variables],
+            levels=None if self.levels is None else self.levels.of(rows),
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+        )
+
+    def moments(self, z: Floats, weights: Floats | Flags) -> Floats:
+        """Return the moments of the first variables `z`, about any `origin`."""
+        moments = geometry.moments_of(z, weights)
+        return moments if self.origin is None else about(moments, self.origin[: len(z)])
+
+    def solve(self, moments: Floats) -> Floats:
+        """Return the intercepts and slopes, (q, 1 + p), from the `moments` of all variables."""
+        effects = effects_of_rank(moments, self.p, self.rank)
+        if self.origin is not None:
+            effects[:, 0] = self.origin[self.p :] - effects[:, 1:] @ self.origin[: self.p]
+        return effects
+
+    def residuals(self, z: Floats, effects: Floats) -> Floats:
+        """Return what `effects` leave of the responses in `z`, (q, n)."""
+        return z[self.p :] - geometry.apply(effects, z[: self.p])
+
+    def with_full_rank(self, weights: Floats) -> Floats:
+        """Return `weights`, with the most central row put back for any level that has none."""
+        x = self.z[: self.p] if self.origin is None else (self.z.T - self.origin).T[: self.p]
+        for _ in x:
+            equations = geometry.relations(self.moments(self.z[: self.p], weights))[1]
+            if not len(equations):
+                break
+            helps = np.abs(geometry.apply(equations, x)) > 1e-4
+            size = np.where(helps, np.einsum("ji,ji->i", self.z, self.z), np.inf)
+            best = (size == size.min(axis=1, keepdims=True)) & helps
+            weights = np.where(best.any(axis=0), 1.0, weights)
+        return weights
+
+
+@dataclass(frozen=True, slots=True)
+class Weighted:
+    """The regression under some row weights, as the rule sees it.
+
+    Attributes
+    ----------
+    z : ndarray, (p + q, n)
+        That of `data`, less any absorbed effects under those weights.
+    """
+
+    data: Data
+    z: Floats
+    squares: Floats
+    df: float
+
+    @classmethod
+    def under(cls, data: Data, weights: Floats) -> Weighted:
+        """Fit under row weights, (n,)."""
+        return cls(data, data.z, weights, 0.0).refit(weights)
+
+    def refit(self, weights: Floats) -> Weighted:
+        """Return the fit under other weights."""
+        data, z, squares = self.data, self.z, np.empty(len(weights))
+        df = float(data.p + (data.origin is None))
+        if data.levels is not None:
+            z, _, totals = data.levels.project(z, weights, _PROJECTION_STEP)
+            df += int(np.count_nonzero(totals)) - data.levels.ways
+        if data.origin is None and data.rank is None:
+            linalg.regression_squares(z, data.p, weights, squares)
+            return Weighted(data, z, squares, df)
+        residuals = data.residuals(z, data.solve(data.moments(z, weights)))
+        moments = about(geometry.moments_of(residuals, weights), np.zeros(data.q))
+        moments += np.diag(2 * linalg.SINGULAR * np.maximum(moments.diagonal(), 1.0))
+        factor, transform = geometry.factorise(moments)
+        volume = np.prod(factor.diagonal()[1:] ** (1 / data.q))
+        if data.rank is not None:
+            df -= (data.p - data.rank) * (data.q - data.rank) / data.q
+        squares = geometry.squared_distances(residuals, volume * transform[1:])
+        return Weighted(data, z, squares, df)
+
+
+def about(moments: Floats, point: Floats) -> Floats:
+    """Return `moments` about `point`, with means of zero so that no intercept is fitted."""
+    shift = np.column_stack([-point, np.eye(len(point))])
+    shifted = np.eye(len(moments))
+    shifted[1:, 1:] = shift @ moments @ shift.T
+    return shifted
+
+
+def effects_of_rank(moments: Floats, p: int, rank: int | None) -> Floats:
+    """Return intercepts and slopes, (..., q, 1 + p), from moments of (1, x, y), or a stack."""
+    if rank is None:
+        factor, transform = geometry.factorise(moments)
+        return factor[..., p + 1 :, : p + 1] @ transform[..., : p + 1, : p + 1]
+    contrasts = canonical_pairs(moments, p).contrasts[..., :rank]
+    slopes = geometry.covariance_of(moments)[..., p:, :p] @ contrasts @ contrasts.swapaxes(-1, -2)
+    intercepts = moments[..., p + 1 :, :1] - slopes @ moments[..., 1 : p + 1, :1]
+    return np.concatenate([intercepts, slopes], axis=-1)
