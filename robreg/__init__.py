@@ -14,7 +14,8 @@ from robreg.exceptions import (
 )
 from robreg.models.base import Model
 from robreg.models.mcd import MCD, MCDResults
-from robreg.models.pls import RSIMPLS, SIMPLS, PLSResults
+from robreg.models.pls import RSIMPLS, SIMPLS
+from robreg.models.pls_results import PLSResults
 from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
 from robreg.models.robpca import ROBPCA, ROBPCAResults
 from robreg.models.sir import SIR, TauSIR

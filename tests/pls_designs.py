@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robreg.estimators.pls.published import fit_published
+from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from tests.real_data import load
 
 # The data set, its responses, the columns that are not predictors, and K.
@@ -15,6 +17,14 @@ CALIBRATIONS = {
     "glucose": ("mash", ["Glucose"], ["Ethanol"], 10),
     "ethanol": ("mash", ["Ethanol"], ["Glucose"], 10),
 }
+
+
+def robust_fit(x, y, k, scale=False, support=0.75, regression="mcd", refine=True):
+    """Return the record of RSIMPLS with `k` components."""
+    x, y, rng = np.ascontiguousarray(x), np.ascontiguousarray(y), np.random.default_rng(0)
+    if not refine:
+        return fit_published(x, y, k, scale, support, regression, rng)
+    return fit_selected(x, y, select_rows(x, y, k, scale, support, None, rng), k, scale, None)
 
 
 def arrays(frame, responses, unused=()):

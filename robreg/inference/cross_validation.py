@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import Cloud, Span, find_cloud, span_of
+from robreg.estimators.pls.held_out import RowProducts, held_out_paths
+from robreg.estimators.pls.replicates import fold_units
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit, extract
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
@@ -19,16 +20,21 @@ from robreg.inference.parallel import replicate
 from robreg.kernels.jit import Floats, Ints
 
 FOLDS = 10
+# Each rule takes the least K whose mean squared error is ...
+RULES = {
+    "near-minimum": "within a share 2/n of the least",
+    "minimum": "the least",
+    "one-se": "within a standard error of the least",
+}
 
-_DEFAULT_MOST = 20
-_LARGEST_DEFAULT = 80
+_FIRST_SEARCH = 25
+# The search doubles while the best K is beyond this share of it.
+_EDGE = 0.8
 _PILOT_COMPONENTS = 5
 _ROUNDS = 3
 # Small samples are split several times, until about this many predictions have been made.
 _PREDICTIONS = 600
 _MOST_REPEATS = 5
-# A residual counts in the loss up to this many robust standard deviations.
-_LOSS_CAP = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,34 +43,42 @@ class Training:
 
     Attributes
     ----------
-    z : ndarray, (m, r)
+    products : RowProducts
+        Of the predictors, (m, r).
     y : ndarray, (m, q)
-        Centred, in the responses' own units.
-    rows : ndarray of int, (m,)
-        Their positions in the data.
+        Centred, and divided by `y_scale`, (q,).
+    weights : ndarray, (m,)
+        The sampling weights, of mean 1.
     units : ndarray of int, (m,)
-        0, 1, 2, ...: equal for the rows of a group, or else for identical rows.
+        0, 1, 2, ...: equal for the rows of a group, or else for replicates.
     standardise : bool
     """
 
-    z: Floats
+    products: RowProducts
     y: Floats
-    rows: Ints
+    y_scale: Floats
+    weights: Floats
     units: Ints
     standardise: bool
 
     @property
+    def z(self) -> Floats:
+        """The predictors."""
+        return self.products.z
+
+    @property
     def n_units(self) -> int:
-        """The number of groups, or of distinct rows."""
+        """The number of groups, or of distinct samples."""
         return int(self.units.max()) + 1
 
     def fit(self, weights: Floats, k: int, y: Floats | None = None) -> Components:
-        """Fit `k` components under each row of `weights`, (b, m)."""
-        return extract(self.z, self.y if y is None else y, weights, k, standardise=self.standardise)
+        """Fit `k` components under each row of `weights`, (b, m), times the sampling weights."""
+        y = self.y if y is None else y
+        return extract(self.z, y, weights * self.weights, k, standardise=self.standardise)
 
 
 def kept_rows(
-    fit: PLSFit, x: Floats, y: Floats, standardise: bool
+    fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, standardise: bool
 ) -> tuple[Cloud, Span, Ints, Ints]:
     """Return the cloud and span of the rows that `fit` kept, their positions and their ranks.
 
@@ -72,30 +86,33 @@ def kept_rows(
     """
     cloud = find_cloud(x, fit.scale)
     order, ranks = canonical_order(cloud.lengths, x, y)
+    kept = np.ones(len(x), dtype=bool) if weights is None else weights > 0
     if fit.screening is not None:
-        kept = fit.screening.weights > 0
+        kept &= fit.screening.weights > 0
         if fit.stages is not None:  # these weights are the regression's, blind to the x model
             name = "orthogonal_distance"
             kept &= fit.screening.diagnostics[name] <= fit.screening.cutoffs[name]
-        kept = kept[order]
-        order, ranks = order[kept], ranks[kept]
+    order, ranks = order[kept[order]], ranks[kept[order]]
     cloud = replace(cloud, lengths=np.zeros(len(x)))  # a row that was fitted is not to be shrunk
-    span = Span(cloud.gather(x, order), x.shape[1]) if standardise else span_of(cloud, x, order)
-    return cloud, span, order, ranks
+    if standardise or x.shape[1] <= 1.5 * len(order):
+        return cloud, Span(cloud.gather(x, order), x.shape[1]), order, ranks
+    return cloud, span_of(cloud, x, order), order, ranks
 
 
-def training_of(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None) -> Training:
-    """Prepare the rows that `fit` kept."""
-    _, span, rows, ranks = kept_rows(fit, x, y, fit.scale is not None)
-    _, first, units = np.unique(
-        ranks if groups is None else groups[rows], return_index=True, return_inverse=True
-    )
-    responses = y[rows] - y[rows[0]]
+def training_of(
+    fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, groups: Ints | None
+) -> Training:
+    """Prepare the rows that `fit` kept, of those that have sampling `weights`, (n,)."""
+    _, span, rows, ranks = kept_rows(fit, x, y, weights, fit.scale is not None)
+    products = RowProducts(span.coordinates)
+    y_scale = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
+    responses = (y[rows] - y[rows[0]]) / y_scale
     return Training(
-        z=span.coordinates,
+        products=products,
         y=responses - responses.mean(axis=0),
-        rows=rows,
-        units=np.argsort(np.argsort(first))[units],
+        y_scale=y_scale,
+        weights=np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].mean(),
+        units=fold_units(products, y[rows], ranks, None if groups is None else groups[rows]),
         standardise=fit.scale is not None,
     )
 
@@ -107,70 +124,69 @@ def cross_validate(
     *,
     max_components: int | None = None,
     folds: int = FOLDS,
+    rule: str = "near-minimum",
+    clip: bool = False,
+    weights: Floats | None = None,
     groups: Ints | None = None,
     rng: np.random.Generator,
     n_jobs: int | None = None,
 ) -> DimensionTest:
     """Cross-validate SIMPLS on the rows that `fit` kept, for every K up to a maximum.
 
-    The loss is a squared error capped at five robust standard deviations. Several responses
-    count equally: each is scaled to their common variance. Rows that share one of the `groups`,
-    (n,), share a fold. K is the least whose loss is within a standard error of the best.
+    Several responses count equally: each one's error is taken over its own least. Rows that
+    share one of the `groups`, (n,), share a fold. With `clip`, `max_components` may be more than
+    the data allow.
     """
-    data = training_of(fit, x, y, groups)
+    data = training_of(fit, x, y, weights, groups)
     splits = split(data, folds, rng)
     fewest = len(data.y) - max(int(np.bincount(labels).max()) for labels in splits)
     limit = max(min(fewest - 1, x.shape[1]), 1)
-    most = _most_components(max_components, limit, max(_DEFAULT_MOST, fit.n_components))
+    asked = min(max_components, limit) if max_components and clip else max_components
+    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components))
     while True:
-        loss, error, plain = _losses(data, splits, most, rng, n_jobs)
+        loss, error, each = _losses(data, splits, most, rng, n_jobs)
         best = int(loss.argmin())
-        exact = EXACT**2 * loss[0]
-        chosen = max(int(np.argmax(loss <= loss[best] + error[best] + exact)), 1)
-        if max_components is not None or chosen < most - 2 or most >= min(limit, _LARGEST_DEFAULT):
+        margins = {"near-minimum": 2 / data.n_units * loss[best], "one-se": error[best]}
+        enough = {name: loss[best] + margins.get(name, 0.0) + EXACT**2 * loss[0] for name in RULES}
+        chosen = {name: max(int(np.argmax(loss <= enough[name])), 1) for name in RULES}
+        if asked or most == limit or max(chosen[rule], chosen["near-minimum"]) <= _EDGE * most:
             break
         most = min(2 * most, limit)
     rmse = np.sqrt(loss)
+    columns = {"rmse": rmse, "std_err": np.sqrt(loss + error) - rmse}
+    if y.shape[1] > 1:
+        columns |= {f"rmse_{j}": np.sqrt(it) for j, it in enumerate(each.T, start=1)}
+    shared = f", as {data.n_units} groups that share a fold" * (data.n_units < len(data.y))
     return DimensionTest(
         method=f"{splits.max() + 1}-fold cross-validation",
-        hypothesis="Robust out-of-sample error; K is the least within a standard error of the best",
-        columns={
-            "rmse": rmse,
-            "std_err": np.sqrt(loss + error) - rmse,
-            "plain_rmse": np.sqrt(plain),
-            "pvalue": np.full(most + 1, np.nan),
-        },
-        n_components=chosen,
+        hypothesis=f"Out-of-sample error of SIMPLS, not capped, over {len(data.y)} of the "
+        f"{len(y)} rows{shared}. K is the first whose squared error is {RULES[rule]}.",
+        columns=columns | {"pvalue": np.full(most + 1, np.nan)},
+        n_components=chosen[rule],
         alpha=np.nan,
     )
 
 
-def choose_components(
+def choose_in_turn(
     fit_with: Callable[[int], PLSFit],
-    x: Floats,
-    y: Floats,
-    *,
-    robust: bool,
-    groups: Ints | None = None,
+    validate: Callable[..., DimensionTest],
+    shape: tuple[int, int, int],
     rng: np.random.Generator,
 ) -> tuple[PLSFit, DimensionTest]:
-    """Choose K by `cross_validate`; return the fit that `fit_with` gives for it, and the table.
+    """Choose K for the published RSIMPLS, whose rows depend on K, by finding the two in turn.
 
-    A robust fit's rows depend on K and K on the rows, so the two are found in turn.
+    `validate` takes a fit and `rng`, and `shape` is (n, p, q).
     """
-    n, p = x.shape
-    most = min(p, max(n - y.shape[1] - 2, 1)) if robust else p
-    k = max(min(_PILOT_COMPONENTS, p, n // 8), 1) if robust else 1
+    n, p, q = shape
+    k = max(min(_PILOT_COMPONENTS, p, n // 8), 1)
     fit = fit_with(k)
     for _ in range(_ROUNDS):
-        table = cross_validate(fit, x, y, groups=groups, rng=deepcopy(rng))
-        chosen = min(table.n_components, most)
+        table = validate(fit, rng=deepcopy(rng))
+        chosen = min(table.n_components, max(n - q - 2, 1))
         if chosen == k:
             break
-        before, k, fit = fit.screening, chosen, fit_with(chosen)
-        if not before or not fit.screening or (before.weights == fit.screening.weights).all():
-            break
-    return fit, replace(table, n_components=fit.n_components)
+        k, fit = chosen, fit_with(chosen)
+    return fit, table
 
 
 def randomization_test(
@@ -181,6 +197,7 @@ def randomization_test(
     max_components: int | None = None,
     alpha: float = 0.05,
     reps: int = 499,
+    weights: Floats | None = None,
     groups: Ints | None = None,
     rng: np.random.Generator,
     n_jobs: int | None = None,
@@ -192,10 +209,10 @@ def randomization_test(
     each of the `groups`, (n,). Unless `max_components` is given, the table ends once it has
     passed both the fit's K and a null that is accepted.
     """
-    data = training_of(fit, x, y, groups)
+    data = training_of(fit, x, y, weights, groups)
     m = len(data.y)
     limit = max(min(m - 2, x.shape[1]), 1)
-    most = _most_components(max_components, limit, max(_DEFAULT_MOST, fit.n_components + 1))
+    most = _most_components(max_components, limit, max(_FIRST_SEARCH, fit.n_components + 1))
     parts = data.fit(np.ones((1, m)), most)
     scores = parts.project(data.z, np.zeros(1, dtype=np.int64), np.ones(data.z.shape[1]))[0]
     statistics, pvalues = [], []
@@ -228,10 +245,13 @@ def split(data: Training, folds: int, rng: np.random.Generator) -> Ints:
     return np.array([rng.permutation(count)[data.units] % folds for _ in range(repeats)])
 
 
-def held_out_residuals(
+def _held_out_residuals(
     data: Training, labels: Ints, k: int, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Floats:
     """Return the out-of-sample residuals of 0 to `k` components, (m, k + 1, q), for one split."""
+    if data.products.gram is not None and data.y.shape[1] == 1 and not data.standardise:
+        paths = held_out_paths(data.products, data.y[:, 0], data.weights[None], labels, k)
+        return paths[0, 0].T[..., None]
     sizes = np.bincount(labels)
     batch = partial(_predict_folds, data, labels, k, int(sizes.max()))
     padded = replicate(
@@ -257,30 +277,29 @@ def _predict_folds(
     return out
 
 
+def held_out_squares(
+    data: Training, splits: Ints, k: int, rng: np.random.Generator, n_jobs: int | None = None
+) -> Floats:
+    """Return the squared residuals in the responses' units, (m, k + 1, q), as a mean of splits."""
+    total = sum(_held_out_residuals(data, labels, k, rng, n_jobs) ** 2 for labels in splits)
+    return np.asarray(total * (data.y_scale**2 / len(splits)))
+
+
 def _losses(
     data: Training, splits: Ints, most: int, rng: np.random.Generator, n_jobs: int | None
-) -> Floats:
-    """Return the robust loss, its standard error and the plain loss for each K, (3, most + 1)."""
-    variances = data.y.var(axis=0)
-    varying = variances > 0
-    weights = np.zeros(len(variances))
-    weights[varying] = (
-        variances[varying].mean() / variances[varying] / varying.sum() if varying.any() else 0
-    )
-    squares = [held_out_residuals(data, labels, most, rng, n_jobs) for labels in splits]
-    sizes, count = np.bincount(data.units), data.n_units
-    out = np.empty((3, most + 1))
-    for k in range(most + 1):
-        each = np.array([residuals[:, k] for residuals in squares]) ** 2
-        pooled = each.reshape(-1, len(weights))
-        # The upper quartile outlasts 25% of outliers, and as many identical rows as is likely.
-        quartile = np.partition(pooled, 3 * len(pooled) // 4, axis=0)[3 * len(pooled) // 4]
-        cap = quartile * (_LOSS_CAP / special.ndtri(0.875)) ** 2
-        loss = (np.minimum(each, cap) @ weights).mean(axis=0)
-        gaps = np.bincount(data.units, loss) - sizes * loss.mean()
-        error = np.sqrt(gaps @ gaps * count / (count - 1)) / len(loss)
-        out[:, k] = loss.mean(), error, pooled.mean(axis=0) @ weights
-    return out
+) -> tuple[Floats, Floats, Floats]:
+    """Return each K's mean squared error, its standard error, and that of each response."""
+    squares, shares = held_out_squares(data, splits, most, rng, n_jobs), data.weights / len(data.y)
+    each = np.tensordot(shares, squares, 1)
+    # A response that is fitted exactly may not drown out the others.
+    least, factors = np.maximum(each.min(axis=0), 1e-6 * each[0]), np.zeros(each.shape[1])
+    varying = least > 0
+    if varying.any():
+        factors[varying] = np.exp(np.log(least[varying]).mean()) / least[varying] / varying.sum()
+    loss, count = each @ factors, data.n_units
+    steps = (squares @ factors - loss) * shares[:, None]
+    totals = np.array([np.bincount(data.units, column) for column in steps.T])
+    return loss, np.sqrt((totals**2).sum(axis=1) * count / (count - 1)), each
 
 
 def _most_components(asked: int | None, limit: int, default: int) -> int:

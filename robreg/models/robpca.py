@@ -98,7 +98,7 @@ class ROBPCAResults(ScreenedResults[TableModel]):
         return np.column_stack([self._fit.eigenvalues, self._fit.loadings.T])
 
     def _refit(self) -> Refit:
-        return refit_robpca(self._fit, self._rows.x)
+        return refit_robpca(self._fit, self._rows.x, self._rows.sample_weight)
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.loadings**2 @ self._fit.eigenvalues, "variance in the components"
@@ -140,9 +140,11 @@ class ROBPCA(TableModel):
         Numbers. There may be more columns than rows.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), or str, optional
+        Sampling weights, or the name of their column in `data`.
     """
 
-    _needs = Needs("ROBPCA", response=False)
+    _needs = Needs("ROBPCA", response=False, weights=True)
     _results = ROBPCAResults
 
     @options.spellchecked
@@ -179,5 +181,11 @@ class ROBPCA(TableModel):
         }
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
         with naming_columns(rows), blas_threads_for(rows.x.size):
-            fit = fit_robpca(rows.x, n_components, **settings, rng=plan.generator())
+            fit = fit_robpca(
+                rows.x,
+                n_components,
+                **settings,
+                rng=plan.generator(),
+                sample_weight=rows.sample_weight,
+            )
         return ROBPCAResults(self, fit, settings, plan)._announced()

@@ -3,23 +3,19 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
+import robreg as rr
 from robreg.estimators.pca.robpca import fit_robpca
-from robreg.estimators.pls.rsimpls import fit_rsimpls
 from robreg.estimators.pls.simpls import fit_simpls
 from robreg.exceptions import DataError
-from robreg.inference.cross_validation import choose_components, cross_validate, randomization_test
+from robreg.inference.cross_validation import cross_validate, randomization_test
 from robreg.inference.refits.pls import noise_variance, refit_pls
 from robreg.inference.refits.robpca import refit_robpca
 from robreg.inference.resampling import Scheme, bootstrap
 from tests import pls_designs as designs
 
 seeded = np.random.default_rng
-
-
-def robust(x, y, k, refine=True, scale=False):
-    return fit_rsimpls(x, y, k, scale, 0.75, "mcd", refine, seeded(0))
 
 
 def parameters(fit):
@@ -44,7 +40,7 @@ def test_standard_errors_match_the_spread_of_estimates(p, refine):
     model, rng, estimates, errors = designs.spectra(p), seeded(2), [], []
     for repeat in range(60):
         x, y = model.draw(rng, 80, 8)
-        fit = robust(x, y, 3, refine)
+        fit = designs.robust_fit(x, y, 3, refine=refine)
         estimates.append(parameters(fit)[0])
         if repeat < 8:
             draws = bootstrap(refit_pls(fit, x, y), Scheme(80), reps=60, rng=rng)
@@ -89,15 +85,16 @@ def test_cross_validation_equals_leaving_each_group_out(p, scale):
             residuals[out, k - 1] = fit.residuals(x[out], y[out])[:, 0]
     fit = fit_simpls(x, y, 2, scale)
     table = cross_validate(fit, x, y, max_components=4, groups=groups, rng=seeded(0))
-    assert_allclose(table.columns["plain_rmse"][1:], np.sqrt(np.mean(residuals**2, axis=0)))
+    assert_allclose(table.columns["rmse"][1:], np.sqrt(np.mean(residuals**2, axis=0)))
 
 
-def test_replicate_spectra_flatter_the_error_unless_grouped():
+def test_replicate_spectra_flatter_the_error_unless_they_share_a_fold():
     rng = seeded(7)
     x, y = rng.standard_normal((30, 100)).repeat(3, axis=0), rng.standard_normal((30, 1))
     x, y = x + 0.01 * rng.standard_normal(x.shape), y.repeat(3, axis=0)
     validate = partial(cross_validate, fit_simpls(x, y, 1, False), x, y, rng=rng)
-    assert validate().columns["rmse"][-1] < 0.5 * y.std()
+    assert validate(groups=np.arange(90)).columns["rmse"][-1] < 0.5 * y.std()
+    assert validate().columns["rmse"][-1] > 0.9 * y.std()
     assert validate(groups=np.arange(90) // 3).columns["rmse"][-1] > 0.9 * y.std()
 
 
@@ -113,12 +110,10 @@ def test_tables_depend_on_neither_row_order_nor_workers():
 @pytest.mark.parametrize("p", [10, 200])
 def test_the_choice_finds_three_components_among_outliers(p):
     rng, chosen = seeded(10), []
-    for _ in range(15):
+    for _ in range(40):
         x, y = designs.spectra(p).draw(rng, 100, 10)
-        fit, table = choose_components(partial(robust, x, y), x, y, robust=True, rng=rng)
-        assert_array_equal(fit.coef, robust(x, y, table.n_components).coef)
-        chosen.append(table.n_components)
-    assert chosen.count(3) >= 14
+        chosen.append(rr.RSIMPLS(y, x).fit().n_components)
+    assert chosen.count(3) >= 36
 
 
 def test_the_randomisation_test_has_its_level_and_power():

@@ -296,7 +296,9 @@ def test_cross_validation_keeps_replicates_together(name):
     x += 0.01 * rng.normal(size=x.shape)
     samples = np.repeat(np.arange(30), 3)
     results = fit(name, y, x)
-    leaky, honest = (results.cross_validate(6, groups=it).table.rmse for it in (None, samples))
+    declared = np.arange(90), samples, None
+    leaky, honest, found = (results.cross_validate(6, groups=it).table.rmse for it in declared)
+    assert_close(found, honest)
     assert leaky[6] < 0.6 * leaky[0] and honest[6] > 0.9 * honest[0]
     chosen = fit(name, y, x, n_components=None, cov_type="cluster", cov_kwds={"groups": samples})
     assert chosen.cross_validate().n_components == chosen.n_components <= 1

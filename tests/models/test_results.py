@@ -70,7 +70,7 @@ def test_new_rows_are_judged_alone_by_the_cutoffs_of_the_fit(name):
     results, new = fit_formula(name, table()), table(60, seed=8)
     assert list(results.diagnostics) == list(results.cutoffs)
     verdict = results.diagnose(new)
-    assert list(verdict) == [*results.cutoffs, "outlier"]
+    assert list(verdict) == [*results.cutoffs, *["extrapolates"] * (name == "RSIMPLS"), "outlier"]
     assert verdict.outlier[:PLANTED].all() and verdict.outlier[PLANTED:].mean() < 0.15
     pd.testing.assert_frame_equal(results.diagnose(new[:PLANTED]), verdict[:PLANTED])
     if name not in UNSUPERVISED:
@@ -85,7 +85,7 @@ def test_a_row_without_a_response_is_judged_on_its_predictors(name):
     assert set(alone) < set(full) and alone.outlier[:PLANTED].all()
     new.loc[[0, 20], "y"], new.loc[1, "a"] = np.nan, np.nan
     mixed = results.diagnose(new)
-    judged = mixed.drop(index=1).astype({"outlier": bool})
+    judged = mixed.drop(index=1).astype(full.dtypes)
     pd.testing.assert_frame_equal(judged.drop(index=[0, 20]), full.drop(index=[0, 1, 20]))
     pd.testing.assert_frame_equal(judged.loc[[0, 20]].dropna(axis=1), alone.loc[[0, 20]])
     assert mixed.iloc[1, :-1].isna().all() and mixed.outlier[1] is pd.NA

@@ -81,7 +81,7 @@ def answers(results):
     new = table(14, seed=3).assign(g=["north", "west"] * 7).iloc[8:]
     found = {"applied": apply(results, new), "params": results.params, "bse": results.bse}
     if hasattr(results, "cutoffs"):
-        found["diagnosed"] = results.diagnose(new)
+        found["diagnosed"] = results.diagnose(new)[[*results.cutoffs, "outlier"]]
     if hasattr(results, "get_prediction"):
         found["intervals"] = results.get_prediction(new).summary_frame()
     return {name: np.asarray(values, dtype=float).tolist() for name, values in found.items()}

@@ -46,9 +46,16 @@ class Decomposer:
         self._products = z @ z.T if self._by_rows else np.zeros((r, r))
         self._rows = np.zeros(n, dtype=bool)
 
-    def axes(self, rows: Flags, k: int) -> Axes:
-        """Return at most `k` axes of `rows`; fewer if the rows lie in fewer dimensions."""
+    def axes(self, rows: Flags, k: int, mass: Floats | None = None) -> Axes:
+        """Return at most `k` axes of `rows`, weighted by any `mass`, (n,); fewer if flat."""
         count = int(np.count_nonzero(rows))
+        if mass is not None:
+            shares = mass[rows] / mass[rows].sum()
+            center = shares @ self.z[rows]
+            # Each row and its mirror image have no mean, and together the weighted covariance.
+            half = (self.z[rows] - center) * np.sqrt(shares * count)[:, None]
+            axes = Decomposer(np.vstack([half, -half])).axes(np.ones(2 * count, bool), k)
+            return Axes(center, axes.vectors, axes.variances * (count - 0.5) / max(count - 1, 1))
         center = rows @ self.z / count
         k = min(k, count - 1, self.z.shape[1])
         if k < 1:

@@ -29,11 +29,11 @@ FLAG_LEVEL = 0.99
 NEGLIGIBLE = 1e-7
 # With more columns than this, an exact fit has too many equations to report.
 MOST_NORMALS = 2_000
+MOST_COMPONENTS = 10
 
 _ORTHOGONAL_LEVEL = 0.995
 _TAIL = 4.0
 _TAIL_STEPS = 4
-_MOST_COMPONENTS = 10
 _ENOUGH_VARIANCE = 0.9
 _MOST_STARTS = 40
 _FOLDS = 5
@@ -116,9 +116,17 @@ class Subspace:
 
 
 def fit_robpca(
-    x: Floats, n_components: int | None, support: float, scale: bool, rng: np.random.Generator
+    x: Floats,
+    n_components: int | None,
+    support: float,
+    scale: bool,
+    rng: np.random.Generator,
+    sample_weight: Floats | None = None,
 ) -> PCAFit:
-    """Fit ROBPCA to `x`, (n, p). With `n_components` None, K is chosen from the eigenvalues."""
+    """Fit ROBPCA to `x`, (n, p). With `n_components` None, K is chosen from the eigenvalues.
+
+    Sampling weights enter the moments, but do not choose the rows.
+    """
     n, p = x.shape
     most = min(n - 2, p)
     require_components(n_components or 1, most, x)
@@ -128,13 +136,13 @@ def fit_robpca(
         raise DataError("All rows are identical, so there are no components to find.")
     order = canonical_order(cloud.lengths, x)[0]
     span = span_of(cloud, x, order)
-    z = span.coordinates
+    z, mass = span.coordinates, None if sample_weight is None else sample_weight[order]
     # The choice of K must not change the fit, so it may not change the outlyingness.
     decomposer, outlying = Decomposer(z), outlyingness(z, subset_size(support, n, 1), rng)
     k, choice = n_components or 0, None
     if n_components is None:
-        largest = min(most, _MOST_COMPONENTS, max(n // 3, 1))
-        k, choice = _choose(decomposer, least(outlying, subset_size(support, n, 1)), largest)
+        largest = min(most, MOST_COMPONENTS, max(n // 3, 1))
+        k, choice = _choose(decomposer, least(outlying, subset_size(support, n, 1)), largest, mass)
     h = subset_size(support, n, k)
     identical = cloud.lengths[order] == 0
     if 2 * np.count_nonzero(identical) > n:
@@ -142,7 +150,7 @@ def fit_robpca(
             axes=decomposer.axes(identical, 0), axis_rows=identical, scatter_rows=identical
         )
     else:
-        found = find_subspace(decomposer, outlying, k, h, rng, small_sample=True)
+        found = find_subspace(decomposer, outlying, k, h, rng, small_sample=True, mass=mass)
     rank = len(found.axes.variances)
 
     vectors = span.expand(np.vstack([found.axes.center, found.axes.vectors]))
@@ -187,8 +195,12 @@ def find_subspace(
     rng: np.random.Generator,
     *,
     small_sample: bool = False,
+    mass: Floats | None = None,
 ) -> Subspace:
-    """Run ROBPCA's steps after the first, which gave each row's outlyingness, (n,)."""
+    """Run ROBPCA's steps after the first, which gave each row's outlyingness, (n,).
+
+    The rows' `mass`, (n,), weights the last axes and their scatter.
+    """
     z = decomposer.z
     rows = least(outlying, h)
     axes = decomposer.axes(rows, k)
@@ -197,6 +209,8 @@ def find_subspace(
     if np.count_nonzero(close) > k + 1:
         rows, axes = close, decomposer.axes(close, k)
     rows, axes = _exact_plane(decomposer, axes, h) or (rows, axes)
+    if mass is not None:
+        axes = decomposer.axes(rows, k, mass)
     if not len(axes.variances):
         return Subspace(axes=axes, axis_rows=rows, scatter_rows=rows)
     scores = axes.project(z)[0]
@@ -204,7 +218,8 @@ def find_subspace(
     spread = np.copysign(np.sqrt(axes.variances), np.sin(np.arange(len(z))) * rows @ scores)
     standard = np.ascontiguousarray((scores / spread).T)
     central = central_rows(standard, h, rng, small_sample)
-    count, moments = np.count_nonzero(central), geometry.moments_of(standard, central)
+    count = np.count_nonzero(central)
+    moments = geometry.moments_of(standard, central if mass is None else central * mass)
     values, rotation = np.linalg.eigh(geometry.covariance_of(moments))
     varying = values > SINGULAR * max(values[-1], 1.0)
     values = values[varying] * consistency(LEVEL, int(varying.sum())) * count / max(count - 1, 1)
@@ -300,10 +315,12 @@ def _orthogonal_cutoff(decomposer: Decomposer, found: Subspace, share: float) ->
     return predictive_cutoff(distances, share)
 
 
-def _choose(decomposer: Decomposer, rows: Flags, most: int) -> tuple[int, str]:
-    axes = decomposer.axes(rows, most + 1)
+def _choose(decomposer: Decomposer, rows: Flags, most: int, mass: Floats | None) -> tuple[int, str]:
+    axes = decomposer.axes(rows, most + 1, mass)
     variances = axes.variances
-    total = (axes.leading(0).project(decomposer.z)[1][rows] ** 2).sum() / (rows.sum() - 1)
+    squares = axes.leading(0).project(decomposer.z)[1][rows] ** 2
+    total = np.average(squares, weights=None if mass is None else mass[rows])
+    total *= len(squares) / (len(squares) - 1)
     enough = np.flatnonzero(np.cumsum(variances[:most]) >= _ENOUGH_VARIANCE * total)
     if len(enough) or len(variances) < 2:
         k = int(enough[0]) + 1 if len(enough) else 1

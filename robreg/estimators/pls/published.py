@@ -6,12 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robreg.estimators.core.columns import Columns
+from robreg.estimators.core.checks import require_components
+from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.estimators.core.principal_axes import Axes, Decomposer
+from robreg.estimators.core.records import KEPT, RESIDUAL
 from robreg.estimators.core.row_space import Cloud, Span, lengths_of, project, span_of
+from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.covariance.outlyingness import outlyingness
-from robreg.estimators.pca.robpca import central_rows, find_subspace, published_cutoff
+from robreg.estimators.pca.robpca import (
+    central_rows,
+    find_subspace,
+    published_cutoff,
+    robust_scales,
+)
+from robreg.estimators.pls.screening import screened
 from robreg.estimators.pls.simpls import (
     EXACT,
     Components,
@@ -20,15 +29,14 @@ from robreg.estimators.pls.simpls import (
     Stages,
     assemble,
     extract,
+    require_variation,
     residual_metric,
 )
-from robreg.estimators.pls.tied_columns import no_ties
-from robreg.estimators.pls.working_rows import arrange
-from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL
+from robreg.estimators.pls.working_rows import OrderedRows
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 
-LEVELS = {"mcd": RESIDUAL_LEVEL, "robpca": LEVEL}
+LEVELS = {"mcd": 0.99, "robpca": LEVEL}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +61,10 @@ class Joint:
 def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joint:
     """Return the table to which the published method applies ROBPCA."""
     varying = ~responses.constant
-    cloud, standard, order, _ = arrange(x, y, responses, scales)
+    table = OrderedRows.of(x, y, responses, scales)
+    cloud, order = table.cloud, table.order
     span = span_of(cloud, x, order)
-    z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
+    z = np.hstack([span.coordinates, table.standard.T * (responses.scale[varying] / cloud.spread)])
     if span.pivots is None:
         span = replace(span, coordinates=z[:, : x.shape[1]])  # frees the copy
     return Joint(z=np.ascontiguousarray(z), order=order, cloud=cloud, span=span)
@@ -64,19 +73,23 @@ def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joi
 def fit_published(
     x: Floats,
     y: Floats,
-    responses: Columns,
     k: int,
-    scales: Floats | None,
-    h: int,
+    scale: bool,
+    support: float,
     regression: str,
     rng: np.random.Generator,
+    sample_weight: Floats | None = None,
 ) -> PLSFit:
-    """Fit `k` components, with ROBPCA resting on `h` rows."""
+    """Fit `k` components. Sampling weights enter the moments, but do not choose the rows."""
+    require_components(k, min(x.shape[1], len(x) - y.shape[1] - 2), x)
+    require_variation(x, y)
+    responses, scales = describe_columns(y), robust_scales(x) if scale else None
     n, varying = len(x), ~responses.constant
     q = int(varying.sum())
-    joint = join(x, y, responses, scales)
+    h, joint = subset_size(support, n, k + q), join(x, y, responses, scales)
+    mass = None if sample_weight is None else sample_weight[joint.order]
     z, cloud = joint.z, joint.cloud
-    found = find_subspace(Decomposer(z), outlyingness(z, h, rng), k + q, h, rng)
+    found = find_subspace(Decomposer(z), outlyingness(z, h, rng), k + q, h, rng, mass=mass)
     parts = components_of(found.axes, q, k)
     rotations = parts.rotations[0, parts.rotations[0].any(axis=1)]
     if not len(rotations) or 2 * np.count_nonzero(~z.any(axis=1)) > n:
@@ -98,7 +111,7 @@ def fit_published(
     if regression == "mcd":
         limit *= consistency(LEVEL, len(rotations) + q)
     regular = lengths_of(residuals @ transform) ** 2 <= limit
-    effects, residuals = _least_squares(scores, target, regular)
+    effects, residuals = _least_squares(scores, target, regular, mass)
     count = regular.sum()
     residuals = (
         residuals[regular] * (consistency(LEVELS[regression], q) * count / (count - 1)) ** 0.5
@@ -114,7 +127,6 @@ def fit_published(
     orthogonal = _orthogonal_distances(z, parts)
     total = np.mean(orthogonal[found.axis_rows] ** 2) + (parts.loadings**2).sum()
     del joint, z
-    weights = rows[2].astype(np.float64)
     residual_cov = to_y.T @ (residuals.T @ residuals / count) @ to_y
     parts = Components(
         # Only the total matters: that of the components, and what they leave.
@@ -128,14 +140,21 @@ def fit_published(
     )
     fit = assemble(parts, scales, residual_cov)
     transform, rank = residual_metric(residuals, spread)
-    gauge = Gauge.of(parts, scales, no_ties(), to_y.T @ transform / cloud.spread**2)
+    gauge = Gauge(
+        center=parts.x_mean[0],
+        rotations=parts.rotations[0],
+        loadings=parts.loadings[0],
+        factor=np.ones(x.shape[1]) if scales is None else 1 / scales,
+        residual_transform=to_y.T @ transform / cloud.spread**2,
+    )
     stages = Stages(axis_rows=rows[0], scatter_rows=rows[1], h=h, regression=regression)
     cutoffs = {
         "score_distance": chi2_quantile(LEVEL, used) ** 0.5,
         "orthogonal_distance": published_cutoff(orthogonal, h / n) * cloud.spread,
         "residual_distance": chi2_quantile(LEVEL, max(rank, 1)) ** 0.5,
     }
-    return replace(fit, stages=stages).screened(x, y, gauge, cutoffs, weights)
+    reasons = np.where(rows[2], KEPT, RESIDUAL)
+    return screened(replace(fit, stages=stages), x, y, gauge, cutoffs, reasons)
 
 
 def components_of(axes: Axes, q: int, k: int) -> Components:
@@ -156,8 +175,16 @@ def _orthogonal_distances(z: Floats, parts: Components) -> Floats:
     return project(z, model[0], rotations, loadings, model[1])[1]
 
 
-def _least_squares(scores: Floats, y: Floats, rows: Flags) -> tuple[Floats, Floats]:
-    """Regress `y` on a constant and `scores` in `rows`; return coefficients and all residuals."""
+def _least_squares(
+    scores: Floats, y: Floats, rows: Flags, mass: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Regress `y` on a constant and `scores` in `rows`; return coefficients and all residuals.
+
+    With `mass`, (n,), the fit is weighted and each residual is multiplied by its weight's root.
+    """
     design = np.column_stack([np.ones(len(scores)), scores])
+    if mass is not None:
+        roots = np.sqrt(mass / mass[rows].mean())[:, None]
+        design, y = design * roots, y * roots
     effects = np.linalg.lstsq(design[rows], y[rows], rcond=None)[0]
     return effects, y - design @ effects

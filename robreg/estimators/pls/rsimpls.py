@@ -1,4 +1,4 @@
-"""RSIMPLS: the published estimator, or SIMPLS on the rows that a refinement keeps."""
+"""The default RSIMPLS: SIMPLS on the rows that agree with it, and its outlier map."""
 
 from __future__ import annotations
 
@@ -7,153 +7,202 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robreg.estimators.core.checks import require_components
-from robreg.estimators.core.columns import describe_columns
+from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, predictive_quantile
-from robreg.estimators.core.records import ExactFit
-from robreg.estimators.core.row_space import lengths_of
+from robreg.estimators.core.geometry import evenly
+from robreg.estimators.core.principal_axes import Decomposer
+from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL, ExactFit
+from robreg.estimators.core.row_space import span_of
 from robreg.estimators.covariance.mcd import subset_size
+from robreg.estimators.covariance.outlyingness import outlyingness
 from robreg.estimators.pca.robpca import (
     FLAG_LEVEL,
+    MOST_COMPONENTS,
     MOST_NORMALS,
     NEGLIGIBLE,
-    exact_subspace,
+    find_subspace,
+    least,
     predictive_cutoff,
     robust_scales,
 )
-from robreg.estimators.pls.held_out import Judge, Trial
-from robreg.estimators.pls.published import fit_published
-from robreg.estimators.pls.refinement import CUT, Selection, fitting, limit, ordinary, select
+from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.row_selection import Trial, best_start, grow, returning
+from robreg.estimators.pls.screening import screened
 from robreg.estimators.pls.simpls import (
-    Components,
     Gauge,
     PLSFit,
     extract,
     fit_simpls,
     require_variation,
+    residual_metric,
 )
-from robreg.estimators.pls.working_rows import ArrangedRows
+from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
 from robreg.kernels.jit import Flags, Floats, Ints
 
-_CELLS_PER_CHUNK = 1_000_000
-
-
-def fit_rsimpls(
-    x: Floats,
-    y: Floats,
-    n_components: int,
-    scale: bool,
-    support: float,
-    regression: str,
-    refine: bool,
-    rng: np.random.Generator,
-) -> PLSFit:
-    """Fit RSIMPLS to `x`, (n, p), and `y`, (n, q). `regression` applies if `refine` is false."""
-    k = n_components
-    require_components(k, min(x.shape[1], len(x) - y.shape[1] - 2), x)
-    require_variation(x, y)
-    responses = describe_columns(y)
-    varying = ~responses.constant
-    h = subset_size(support, len(x), k + int(varying.sum()))
-    scales = robust_scales(x) if scale else None
-    if not refine:
-        return _noting_flat_x(fit_published(x, y, responses, k, scales, h, regression, rng))
-    table = ArrangedRows.of(x, y, responses, scales)
-    verdict = _screen(table, k, h, rng)
-    if scales is not None:
-        # Judge again under the scales that the fit will use: the kept rows' own.
-        variance = _components(x, y, verdict.kept, 0, True).x_variance[0]
-        scales = np.where(variance > 0, np.sqrt(variance), scales)
-        table = ArrangedRows.of(x, y, responses, scales)
-        verdict = _screen(table, k, h, rng, verdict.kept)
-    weights = verdict.kept.astype(np.float64)
-    transform = np.eye(len(varying))[:, varying] @ verdict.transform / table.y_scale.max()
-    gauge = Gauge.of(_components(x, y, verdict.core, k, scale), scales, table.ties, transform)
-    identical = table.identical_majority()
-    del table
-    fit = fit_simpls(x, y, k, scale, weights).screened(x, y, gauge, verdict.cutoffs, weights)
-    if identical is None or fit.exact_fit or x.shape[1] > MOST_NORMALS:
-        return _noting_flat_x(fit)
-    # The slopes rest on the other rows alone, which the user must be told.
-    point = np.concatenate([x[identical.argmax()], y[identical.argmax()]])
-    return replace(
-        fit, exact_fit=ExactFit(normals=np.eye(len(point)), offsets=point, rows=identical)
-    )
-
-
-def _noting_flat_x(fit: PLSFit) -> PLSFit:
-    """Report an exact fit if most rows of x, but not all, lie in the span of the components."""
-    gauge, screening = fit.gauge, fit.screening
-    if fit.exact_fit or gauge is None or screening is None or len(gauge.ties.columns):
-        return fit
-    tolerance = NEGLIGIBLE * np.linalg.norm(gauge.loadings * gauge.factor)
-    rows = screening.diagnostics["orthogonal_distance"] <= tolerance
-    found = exact_subspace(gauge.center, gauge.loadings[gauge.loadings.any(axis=1)], rows)
-    if found is None:
-        return fit
-    normals = np.pad(found.normals, ((0, 0), (0, len(fit.intercept))))
-    return replace(fit, exact_fit=replace(found, normals=normals))
+_MAP_FOLDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Verdict:
-    """The rows to fit and those that give the outlier map, (n,); and the map's limits."""
+class Selection:
+    """The rows that the default RSIMPLS believes, to which any K can be fitted.
 
-    kept: Flags
-    core: Flags
-    transform: Floats
-    cutoffs: dict[str, float]
+    Attributes
+    ----------
+    reasons : ndarray of int, (n,)
+        Positions in `records.REASONS`.
+    sample : SearchedRows
+    ordinary : ndarray of bool, (m,)
+        Which of those are kept, and not far out in x.
+    responses : Columns
+    """
 
+    reasons: Ints
+    sample: SearchedRows
+    ordinary: Flags
+    responses: Columns
 
-def _screen(
-    table: ArrangedRows, k: int, h: int, rng: np.random.Generator, start: Flags | None = None
-) -> _Verdict:
-    order, places = table.order, table.searched(h)
-    n, rows, sample = len(order), order[places], table.sample(places)
-    found = select(sample, k, -(-h * len(rows) // n), rng, None if start is None else start[rows])
-    kept, core = np.zeros((2, n), dtype=bool)
-    kept[rows], core[rows] = found.kept, found.core.kept & ordinary(found.core, k)
-    if not core.any():
-        core[:] = kept
+    def weights(self, sample_weight: Floats | None) -> Floats:
+        """Return the rows' weights in the fit, (n,)."""
+        return (self.reasons == KEPT) * (1.0 if sample_weight is None else sample_weight)
 
-    rest = np.delete(np.arange(n), places)
-    pieces = -(-len(rest) // max(_CELLS_PER_CHUNK // table.x.shape[1], len(rows)))
-    for piece in range(pieces):
-        further = rest[piece::pieces]
-        trial = _trial_of(table, places, found.kept, further, k)
-        kept[order[further]] = fitting(trial, found.cut, found.cut == CUT)[len(rows) :]
-    for level in table.ties.lost_levels(table.x, kept):
-        further = np.flatnonzero(level[order])
-        trial = _trial_of(table, places, found.kept & ~level[rows], further, k)
-        kept[order[further]] |= _agreeing(trial, len(further))
-
-    transform, rank = sample.residual_metric(found.trial.residuals[found.trial.kept])
-    cutoffs = _cutoffs(found, k, rank, sample.floor, table.cloud.spread)
-    return _Verdict(kept=kept, core=core, transform=transform, cutoffs=cutoffs)
+    def y_scale(self, y: Floats, weights: Floats) -> Floats | None:
+        """Return what gives several responses equal say, (q,): their standard deviations."""
+        if y.shape[1] == 1:
+            return None
+        kept, shares = y[weights > 0], weights[weights > 0] / weights.sum()
+        steps = kept - kept[0]
+        deviations = np.sqrt(shares @ (steps - shares @ steps) ** 2)
+        return np.where(deviations > 0, deviations, self.responses.scale)
 
 
-def _trial_of(table: ArrangedRows, places: Ints, kept: Flags, further: Ints, k: int) -> Trial:
-    """Return the trial of the `kept` rows at `places`, with those at `further` appended."""
-    return Judge(table.sample(places, further)).trial(np.pad(kept, (0, len(further))), k)
+def select_rows(
+    x: Floats,
+    y: Floats,
+    most: int | None,
+    scale: bool,
+    support: float,
+    groups: Ints | None,
+    rng: np.random.Generator,
+) -> Selection:
+    """Choose the rows of `x`, (n, p), and `y`, (n, q), with up to `most` components.
+
+    A row is kept if each of its responses agrees with that response's own PLS.
+    """
+    require_components(most or 1, min(x.shape[1], len(x) - y.shape[1] - 2), x)
+    require_variation(x, y)
+    responses, most = describe_columns(y), most or PLS_RULE.most_components
+    table = OrderedRows.of(x, y, responses, robust_scales(x) if scale else None)
+    sample = SearchedRows(table, table.searched(), groups)
+    regular, central = _robpca_rows(sample, most, support, rng)
+    reasons, ordinary = np.full(len(x), KEPT), np.ones(len(central), dtype=bool)
+    for response in range(len(sample.y)):
+        judge = sample.judge(response, most)
+        start, near = best_start(judge, regular, central)
+        trial = sample.extended(grow(judge, start), response)
+        kept, apart = judge.agreeing(trial), trial.apart
+        kept |= _returning(sample, response, most, groups, trial, ~kept)
+        reasons[~kept] = np.where(apart, DISTANCE, RESIDUAL)[~kept]
+        ordinary &= near
+    if 2 * np.count_nonzero(reasons == KEPT) < len(central):  # many responses, each with faults
+        reasons[sample.places[central]] = KEPT
+    reasons = reasons[np.flatnonzero(np.diff(table.ranks, prepend=-1))][table.ranks]
+    kept = reasons[sample.places] == KEPT
+    return Selection(
+        reasons=table.by_row(reasons),
+        sample=sample,
+        ordinary=kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept,
+        responses=responses,
+    )
 
 
-def _agreeing(trial: Trial, size: int) -> Flags:
-    """Return which of the last `size` rows, a lost level, fit once it has an effect of its own."""
-    white = trial.residuals[-size:] @ trial.transform
-    gaps = lengths_of(white - np.median(white, axis=0))
-    rows = (gaps <= limit(CUT, white.shape[1])) & (trial.remoteness[-size:] <= 1)
-    return rows & (3 * np.count_nonzero(rows) >= 2 * size)
+def _robpca_rows(
+    sample: SearchedRows, most: int, support: float, rng: np.random.Generator
+) -> tuple[Flags, Flags]:
+    """Return the rows that the published ROBPCA of (x, y) finds regular, and its least outlying."""
+    (q, m), n = sample.y.shape, len(sample.table.order)
+    joint = np.ascontiguousarray(np.hstack([sample.products.z, sample.y.T / q**0.5]))
+    k = min(min(most, MOST_COMPONENTS) + q, max(m // 5, 1), joint.shape[1])
+    h = -(-subset_size(support, n, k) * m // n)
+    outlying = outlyingness(joint, h, rng)
+    found = find_subspace(Decomposer(joint), outlying, k, h, rng)
+    return found.regular(joint, h / m), least(outlying, h)
 
 
-def _cutoffs(found: Selection, k: int, rank: int, floor: float, spread: float) -> dict[str, float]:
-    count = int(found.kept.sum())
-    orthogonal = max(predictive_cutoff(found.core.orthogonal[found.kept], 0.75), 3 * floor)
-    return {
+def _returning(
+    sample: SearchedRows, response: int, most: int, groups: Ints | None, trial: Trial, out: Flags
+) -> Flags:
+    """Return which rows return, of those that are `out` and far in x, (n,)."""
+    strangers = out & (trial.remoteness > PLS_RULE.far) | sample.leveraged(trial.kept, out)
+    if not strangers.any():
+        return strangers
+    missed = np.flatnonzero(strangers & ~sample.everywhere(True))
+    if len(missed):
+        places = np.union1d(sample.places, missed[evenly(len(missed), len(sample.places) // 4)])
+        sample = SearchedRows(sample.table, places, groups)
+    judge, kept = sample.judge(response, most), trial.kept[sample.places]
+    before = trial if len(kept) == len(out) and not len(missed) else judge.trials(kept)[0]
+    found = returning(before, strangers[sample.places])
+    if not found.any() or len(kept) == len(out):
+        return sample.everywhere(found)
+    after = sample.extended(before.refit(kept | found), response)
+    return sample.everywhere(found) | strangers & judge.agreeing(after)
+
+
+def fit_selected(
+    x: Floats, y: Floats, selection: Selection, k: int, scale: bool, sample_weight: Floats | None
+) -> PLSFit:
+    """Fit `k` components to the rows of a selection, and judge all rows by the fit."""
+    weights, table = selection.weights(sample_weight), selection.sample.table
+    fit = fit_simpls(x, y, k, scale, weights, selection.y_scale(y, weights))
+    gauge, cutoffs = _outlier_map(x, y, selection, fit, weights)
+    fit = screened(fit, x, y, gauge, cutoffs, selection.reasons)
+    identical = table.by_row(table.ranks == table.ranks[len(x) // 2])
+    if 2 * identical.sum() <= len(x) or x.shape[1] > MOST_NORMALS:
+        return fit
+    # The slopes rest on the other rows alone, which the user must be told.
+    point = np.concatenate([x[identical.argmax()], y[identical.argmax()]])
+    exact_fit = ExactFit(normals=np.eye(len(point)), offsets=point, rows=identical)
+    return replace(fit, exact_fit=exact_fit)
+
+
+def _outlier_map(
+    x: Floats, y: Floats, selection: Selection, fit: PLSFit, weights: Floats
+) -> tuple[Gauge, dict[str, float]]:
+    """Return the x model of the ordinary rows, and the limits of a new row's distances."""
+    sample, responses, k = selection.sample, selection.responses, max(fit.n_components, 1)
+    rows, cloud = sample.table.order[sample.places], sample.table.cloud
+    kept, ordinary, folds = weights[rows] > 0, selection.ordinary, sample.folds % _MAP_FOLDS
+    varying = ~responses.constant
+    units = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
+    target = sample.y.T * (responses.scale / units)[varying]
+    span, spread = sample.span, cloud.spread
+    if fit.scale is not None:  # the search had other scales
+        cloud = replace(cloud, factor=1 / (fit.scale * spread))
+        span = span_of(cloud, x, rows)
+    z = span.coordinates
+
+    outside = folds != np.arange(_MAP_FOLDS + 1)[:, None]  # the last leaves out no row
+    parts = extract(z, target, (outside & ordinary) * weights[rows], k)
+    scores, orthogonal = parts.project(z, folds, np.ones(z.shape[1]))
+    fitted = parts.y_mean[folds] + np.einsum("ia,iac->ic", scores, parts.y_loadings[folds])
+    residuals = ((target - fitted) * units[varying] / responses.scale[varying])[ordinary]
+    lacking = (sample.floors - np.mean(residuals**2, axis=0)).clip(0.0) * len(residuals)
+    transform, rank = residual_metric(
+        np.vstack([residuals, np.diag(lacking**0.5)]), np.ones(len(lacking))
+    )
+
+    vectors = span.expand(np.vstack([parts.x_mean[-1], parts.rotations[-1], parts.loadings[-1]]))
+    gauge = Gauge(
+        center=cloud.center + vectors[0] / cloud.factor,
+        rotations=vectors[1 : k + 1] * cloud.factor,
+        loadings=vectors[k + 1 :] / cloud.factor,
+        factor=cloud.factor * spread,
+        residual_transform=np.eye(len(varying))[:, varying] @ transform / responses.scale[:, None],
+    )
+    count = int(ordinary.sum())
+    return gauge, {
         "score_distance": predictive_quantile(LEVEL, k, count - 1) ** 0.5,
-        "orthogonal_distance": orthogonal * spread,
+        "orthogonal_distance": max(predictive_cutoff(orthogonal[kept], 0.75), 3 * NEGLIGIBLE)
+        * spread,
         "residual_distance": predictive_quantile(FLAG_LEVEL, max(rank, 1), count - 1) ** 0.5,
     }
-
-
-def _components(x: Floats, y: Floats, rows: Flags, k: int, scale: bool) -> Components:
-    origin = x[rows.argmax()].copy()
-    return extract(x, y, rows[None].astype(np.float64), k, standardise=scale, origin=origin)

@@ -9,7 +9,6 @@ import numpy as np
 from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.records import ExactFit, Screening, per_row
 from robreg.estimators.core.row_space import lengths_of, project
-from robreg.estimators.pls.tied_columns import Ties
 from robreg.exceptions import ColumnError
 from robreg.kernels import pls as kernels
 from robreg.kernels import projection
@@ -32,41 +31,31 @@ class Gauge:
         As in `Components`.
     factor : ndarray, (p,)
         One over each column's scale.
-    ties : Ties
     residual_transform : ndarray, (q, q or fewer)
         Residuals times this have unit covariance.
+    bounded : ndarray of int, (d,), or None
+        Columns that add to an orthogonal distance only by how far they pass their `bounds`.
+    bounds : ndarray, (2, d), or None
     """
 
     center: Floats
     rotations: Floats
     loadings: Floats
     factor: Floats
-    ties: Ties
     residual_transform: Floats
-
-    @classmethod
-    def of(
-        cls, parts: Components, scale: Floats | None, ties: Ties, residual_transform: Floats
-    ) -> Gauge:
-        """Return the gauge whose x model is the first fit of `parts`."""
-        return cls(
-            center=parts.x_mean[0],
-            rotations=parts.rotations[0],
-            loadings=parts.loadings[0],
-            factor=np.ones(parts.x_mean.shape[1]) if scale is None else 1 / scale,
-            ties=ties,
-            residual_transform=residual_transform,
-        )
+    bounded: Ints | None = None
+    bounds: Floats | None = None
 
     def measure(self, x: Floats) -> dict[str, Floats]:
         """Return the score and orthogonal distances of rows `x`, each (m,)."""
         metric = self.factor.copy()
-        metric[self.ties.columns] = 0.0
+        if self.bounded is not None:
+            metric[self.bounded] = 0.0
         scores, orthogonal = project(x, self.center, self.rotations, self.loadings, metric)
-        if len(self.ties.columns):
-            orthogonal = np.hypot(
-                orthogonal, self.ties.excess(x[:, self.ties.columns], self.factor)
-            )
+        if self.bounds is not None:
+            values = x[:, self.bounded].clip(-projection.FARTHEST, projection.FARTHEST)
+            beyond = (values - values.clip(*self.bounds)) * self.factor[self.bounded]
+            orthogonal = np.hypot(orthogonal, lengths_of(beyond))
         return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
 
 
@@ -100,6 +89,8 @@ class PLSFit:
     center : ndarray, (p,)
     scale : ndarray, (p,), or None
         What the columns were divided by. Weights and loadings refer to the scaled columns.
+    y_scale : ndarray, (q,), or None
+        What the responses were divided by to find the components.
     x_weights : ndarray, (p, K)
         Of unit length. Centred, scaled rows times these are the scores.
     loadings : ndarray, (p, K)
@@ -115,6 +106,8 @@ class PLSFit:
         Set if a robust fit passes exactly through the rows it kept.
     stages : Stages or None
         Set for the published RSIMPLS.
+    score_reach : float or None
+        The score distance beyond which a prediction extrapolates.
     """
 
     coef: Floats
@@ -127,10 +120,12 @@ class PLSFit:
     y_loadings: Floats
     vip: Floats
     explained_variance: Floats
+    y_scale: Floats | None = None
     screening: Screening | None = None
     gauge: Gauge | None = None
     exact_fit: ExactFit | None = None
     stages: Stages | None = None
+    score_reach: float | None = None
 
     @property
     def n_components(self) -> int:
@@ -162,31 +157,6 @@ class PLSFit:
             white = self.residuals(x, y) @ self.gauge.residual_transform
             diagnostics["residual_distance"] = lengths_of(white)
         return diagnostics
-
-    def screened(
-        self, x: Floats, y: Floats, gauge: Gauge, cutoffs: dict[str, float], weights: Floats
-    ) -> PLSFit:
-        """Return this fit with its verdict on the training rows."""
-        fit = replace(self, gauge=gauge)
-        screening = Screening(
-            cutoffs=cutoffs,
-            decisive=("orthogonal_distance", "residual_distance"),
-            diagnostics=fit.diagnose(x, y),
-            weights=weights,
-        )
-        exact = (self.residual_cov.diagonal() == 0) & gauge.residual_transform.any(axis=1)
-        if not exact.any():
-            return replace(fit, screening=screening)
-        normals = np.hstack([-self.coef.T, np.eye(len(exact))])[exact]
-        lengths = lengths_of(normals)
-        misfit = np.abs(self.residuals(x, y)[:, exact])
-        size = np.abs(y[weights > 0][:, exact]).max(axis=0) * EXACT
-        exact_fit = ExactFit(
-            normals=normals / lengths[:, None],
-            offsets=self.intercept[exact] / lengths,
-            rows=(misfit <= np.maximum(10 * misfit[weights > 0].max(axis=0), size)).all(axis=1),
-        )
-        return replace(fit, screening=screening, exact_fit=exact_fit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -267,28 +237,44 @@ def extract(
 
 
 def fit_simpls(
-    x: Floats, y: Floats, n_components: int, scale: bool, weights: Floats | None = None
+    x: Floats,
+    y: Floats,
+    n_components: int,
+    scale: bool,
+    weights: Floats | None = None,
+    y_scale: Floats | None = None,
 ) -> PLSFit:
-    """Fit SIMPLS to `x`, (n, p), and `y`, (n, q); or to their rows of `weights` 1."""
-    if weights is None:
-        require_components(n_components, min(len(x) - 1, x.shape[1]), x)
-        require_variation(x, y)
+    """Fit SIMPLS to `x`, (n, p), and `y` over `y_scale`, (n, q), with row `weights`, (n,)."""
+    require_components(n_components, min(len(x) - 1, x.shape[1]), x)
+    require_variation(x, y)
+    if y_scale is not None:
+        with np.errstate(over="ignore"):
+            fit = fit_simpls(x, y / y_scale, n_components, scale, weights)
+        return replace(
+            fit,
+            coef=fit.coef * y_scale,
+            intercept=fit.intercept * y_scale,
+            residual_cov=fit.residual_cov * np.outer(y_scale, y_scale),
+            y_loadings=fit.y_loadings * y_scale[:, None],
+            y_scale=y_scale,
+        )
     kept = np.ones(len(x)) if weights is None else weights
-    count = float(kept.sum())
+    rows = slice(None) if kept.all() else kept > 0
+    count, shares = len(kept[rows]), kept[rows] / kept.sum()
     origin = x[kept.argmax()].copy()
     parts = extract(x, y, kept[None], n_components, standardise=scale, origin=origin)
     _require_finite(parts, x, y)
     deviation = np.sqrt(parts.x_variance[0] * count / max(count - 1, 1))
     scales = np.where(deviation > 0, deviation, 1.0) if scale else None
     explained = parts.y_loadings[0].T @ parts.y_loadings[0]
-    responses = (y if weights is None else y[kept > 0]) - parts.y_mean[0]
-    left = responses.T @ responses / count - explained
+    responses = y[rows] - parts.y_mean[0]
+    left = responses.T * shares @ responses - explained
     if (left.diagonal() < 1e-6 * parts.y_variance[0]).any():  # that difference has few digits left
         with np.errstate(over="ignore", invalid="ignore"):
-            residuals = (y - x @ parts.slopes[0].T)[kept > 0]
-        residuals -= residuals.mean(axis=0)
+            residuals = (y - x @ parts.slopes[0].T)[rows]
+        residuals -= shares @ residuals
         residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance[0]] = 0.0
-        left = residuals.T @ residuals / count
+        left = residuals.T * shares @ residuals
     used = np.count_nonzero(parts.rotations[0].any(axis=1))
     return assemble(parts, scales, left * count / max(count - used - 1, 1))
 
@@ -304,6 +290,8 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
     x_share = (loadings**2).sum(axis=1) / ((parts.x_variance[0] / divisor**2).sum() or 1.0)
     y_share = (y_loadings**2).sum(axis=1) / (parts.y_variance[0].sum() or 1.0)
     coef = np.ascontiguousarray(parts.slopes[0].T)
+    # VIP is defined on the orthogonal weights of NIPALS, which span the same nested subspaces.
+    orthogonal = np.linalg.qr(x_weights.T)[0]
     return PLSFit(
         coef=coef,
         intercept=parts.y_mean[0] - parts.x_mean[0] @ coef,
@@ -313,7 +301,7 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
         x_weights=x_weights.T,
         loadings=(loadings * lengths).T,
         y_loadings=(y_loadings * lengths).T,
-        vip=np.sqrt(len(coef) * (y_share / (y_share.sum() or 1.0)) @ x_weights**2),
+        vip=np.sqrt(len(coef) * orthogonal**2 @ y_share / (y_share.sum() or 1.0)),
         explained_variance=np.column_stack([x_share, y_share]),
     )
 

@@ -1,163 +1,158 @@
-"""The samples of rows that the refinement of RSIMPLS works on."""
+"""The rows as robust PLS works on them: in canonical order, and sampled if they are many."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
+from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.row_order import canonical_order
-from robreg.estimators.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle, span_of
-from robreg.estimators.pca.robpca import NEGLIGIBLE
-from robreg.estimators.pls.simpls import residual_metric
-from robreg.estimators.pls.tied_columns import Ties, find_ties
+from robreg.estimators.core.row_space import (
+    REACH,
+    Cloud,
+    Span,
+    find_cloud,
+    lengths_of,
+    project,
+    span_of,
+)
+from robreg.estimators.outliers.gaps import find_fences
+from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import RowProducts
+from robreg.estimators.pls.replicates import fold_units
+from robreg.estimators.pls.row_selection import ROUNDING, Judge, Trial
+from robreg.estimators.pls.simpls import extract
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import FARTHEST
 
-# The search looks at this many rows, or five for each column; the rest are judged by its result.
-_SEARCHED_ROWS = 2500
-_MOST_COPIES = 0.1
-_LEAK = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorkingRows:
-    """Some rows, in working units.
-
-    Attributes
-    ----------
-    z : ndarray, (m, r)
-    y : ndarray, (m, q)
-    y_spread : ndarray, (q,)
-    two_valued : bool
-        Whether the responses are all class indicators.
-    metric : ndarray, (r,)
-        1 for the coordinates that count in an orthogonal distance, else 0.
-    excess : ndarray, (m,)
-        What wild values in tied columns add to it.
-    floor : float
-        The least that a typical orthogonal distance is taken to be.
-    ranks : ndarray of int, (m,)
-        Equal for identical rows, and otherwise consecutive.
-    """
-
-    z: Floats
-    y: Floats
-    y_spread: Floats
-    two_valued: bool
-    metric: Floats
-    excess: Floats
-    floor: float
-    ranks: Ints
-
-    def residual_metric(self, residuals: Floats) -> tuple[Floats, int]:
-        """Return what standardises `residuals`, (m, q), and their rank."""
-        if self.two_valued:  # however rare a class, belonging to it is no gross error
-            return np.diag(2 / self.y_spread), len(self.y_spread)
-        return residual_metric(residuals, self.y_spread)
+# The search looks at about this many cells, in so many rows; its fit judges the other rows.
+_SEARCHED_CELLS = 500_000
+_SEARCHED_ROWS = (1000, 2500)
+# Folds hold about this many rows in all, so that small samples lose little to each.
+_ROWS_IN_FOLDS = 2000
+_FOLDS = (5, 20)
+_ROWS_PER_COLUMN = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class ArrangedRows:
-    """All the rows, from which samples are taken.
+@dataclass(frozen=True)
+class OrderedRows:
+    """All the rows. A row's place is its position in the canonical order.
 
     Attributes
     ----------
     x : ndarray, (n, p)
-    standard : ndarray, (n, q)
-        The responses that vary, each robustly standardised.
-    y_scale : ndarray, (q,)
+    cloud : Cloud
+    standard : ndarray, (q, n)
+        The responses that vary, each robustly standardised, by place.
     order, ranks : ndarray of int, (n,)
-        As from `canonical_order`. A row's place is its position in this order.
+        As from `canonical_order`.
     """
 
     x: Floats
-    standard: Floats
-    y_scale: Floats
-    two_valued: bool
     cloud: Cloud
-    ties: Ties
+    standard: Floats
     order: Ints
     ranks: Ints
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> ArrangedRows:
+    def of(cls, x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> OrderedRows:
         """Describe `x`, (n, p), with columns divided by `scales`, and `y`, (n, q)."""
-        cloud, standard, order, ranks = arrange(x, y, responses, scales)
-        ends = (standard == standard.min(axis=0)) | (standard == standard.max(axis=0))
-        return cls(
-            x=x,
-            standard=standard,
-            y_scale=responses.scale[~responses.constant],
-            two_valued=bool(ends.all()),
-            cloud=cloud,
-            ties=find_ties(x, order[np.flatnonzero(np.diff(ranks, prepend=-1))]),
-            order=order,
-            ranks=ranks,
+        cloud = find_cloud(x, scales)
+        standard = responses.standardise(y, ~responses.constant).clip(-REACH, REACH)
+        order, ranks = canonical_order(cloud.lengths + lengths_of(standard.T) / np.e, x, y)
+        return cls(x, cloud, standard.take(order, axis=1), order, ranks)
+
+    def searched(self) -> Ints:
+        """Return the places of the rows to search. Copies of one row may not be a crowd."""
+        (n, p), ranks = self.x.shape, self.ranks
+        most = min(max(int(PLS_RULE.crowd * n), 4), n)
+        places = np.flatnonzero(np.append(np.ones(most, bool), ranks[most:] != ranks[:-most]))
+        return places[evenly(len(places), int(np.clip(_SEARCHED_CELLS // p, *_SEARCHED_ROWS)))]
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """Return `values`, given by place, in the order of the data."""
+        out = np.empty_like(values)
+        out[self.order] = values
+        return out
+
+
+class SearchedRows:
+    """The rows of `table` at some `places`, ready for trials.
+
+    Attributes
+    ----------
+    span : Span
+    products : RowProducts
+    y : ndarray, (q, m)
+    folds : ndarray of int, (m,)
+    floors : ndarray, (q,)
+        The least variance of each response's errors, so that its levels are not outliers.
+    """
+
+    def __init__(self, table: OrderedRows, places: Ints, groups: Ints | None) -> None:
+        self.table, self.places = table, places
+        rows = table.order[places]
+        self.span: Span = span_of(table.cloud, table.x, rows)
+        self.products = RowProducts(self.span.coordinates)
+        self.y = table.standard.take(places, axis=1)
+        self.floors = np.maximum(find_fences(self.y).blur, ROUNDING**2)
+        # Too few groups would leave too little in each fit.
+        enough = groups is not None and len(np.unique(groups[rows])) >= _FOLDS[0]
+        declared = groups[rows] if groups is not None and enough else None
+        units = fold_units(self.products, self.y.T, table.ranks[places], declared)
+        self.folds = units % int(np.clip(_ROWS_IN_FOLDS // len(rows), *_FOLDS))
+
+    def judge(self, response: int, most: int) -> Judge:
+        """Return the judge of one response, for up to `most` components."""
+        m, r = self.products.z.shape
+        return Judge(
+            products=self.products,
+            y=self.y[response],
+            folds=self.folds,
+            most=max(min(most, m // 2, r), 1),
+            floor=self.floors[response],
+            chance=special.ndtr(-PLS_RULE.cut) / len(self.y),
         )
 
-    def identical_majority(self) -> Flags | None:
-        """Return which rows are copies of one row, (n,), if more than half are."""
-        rows = np.empty(len(self.order), dtype=bool)
-        rows[self.order] = self.ranks == self.ranks[len(rows) // 2]
-        return rows if 2 * np.count_nonzero(rows) > len(rows) else None
+    def everywhere(self, rows: Flags | bool) -> Flags:
+        """Return `rows`, (m,), among all the places, (n,)."""
+        out = np.zeros(len(self.table.order), dtype=bool)
+        out[self.places] = rows
+        return out
 
-    def searched(self, h: int) -> Ints:
-        """Return the places of the rows to search.
+    def leveraged(self, kept: Flags, out: Flags) -> Flags:
+        """Return which of the places that are `out` lie far from the `kept` ones in all of x.
 
-        Many copies of one row, or of one response, would shrink every scale to zero, so those
-        are thinned. But `h` equal responses are an exact fit.
+        A few components can miss a rare level, but where the rows are many, their covariance
+        cannot.
         """
-        n, p = self.x.shape
-        most = min(max(int(_MOST_COPIES * n), 4), n)
-        wanted = np.concatenate([np.ones(most, bool), self.ranks[most:] != self.ranks[:-most]])
-        common = np.flatnonzero(wanted & (lengths_of(self.standard)[self.order] == 0))
-        others = int(np.count_nonzero(wanted)) - len(common)
-        if n - h < others < len(common):
-            wanted[common] = False
-            wanted[common[evenly(len(common), others // 2)]] = True
-        places = np.flatnonzero(wanted)
-        return places[evenly(len(places), max(_SEARCHED_ROWS, 5 * p))]
+        table, z, found = self.table, self.products.z, np.zeros_like(out)
+        if out.any() and _ROWS_PER_COLUMN * table.x.shape[1] <= len(z):
+            white = geometry.whitening(np.ascontiguousarray(z.T), kept[self.places], ROUNDING)
+            others = np.ascontiguousarray(table.cloud.gather(table.x, table.order[out]).T)
+            found[out] = geometry.squared_distances(others, white) > PLS_RULE.far**2 * len(others)
+        return found
 
-    def sample(self, places: Ints, further: Ints | None = None) -> WorkingRows:
-        """Return the rows at `places`, followed by those at any `further` ones."""
-        x, tied, searched = self.x, self.ties.columns, len(places)
-        if further is not None:
-            places = np.concatenate([places, further])
-        rows = self.order[places]
-        cloud, levels = self.cloud, x[rows[:, None], tied]
-        metric = np.ones(x.shape[1])
-        metric[tied] = 0.0
-        if x.shape[1] <= len(rows):
-            z = cloud.gather(x, rows)
-        else:
-            z = span_of(replace(cloud, factor=cloud.factor * metric), x, rows).coordinates
-            metric = np.repeat([1.0, 0.0], [z.shape[1], len(tied)])
-            steps = (levels - cloud.center[tied]).clip(-FARTHEST, FARTHEST) * cloud.factor[tied]
-            z = np.ascontiguousarray(np.hstack([z, steps.clip(-REACH, REACH)]))
-        floor = NEGLIGIBLE
-        if len(tied):
-            # Where the components span the other columns, their distances are a leak from these.
-            floor = max(floor, _LEAK * middle(np.sqrt(z[:searched] ** 2 @ metric)))
-        y_spread = self.y_scale / self.y_scale.max()
-        return WorkingRows(
-            z=z,
-            y=self.standard[rows] * y_spread,
-            y_spread=y_spread,
-            two_valued=self.two_valued,
-            metric=metric,
-            excess=np.minimum(self.ties.excess(levels, cloud.factor), REACH),
-            floor=floor,
-            ranks=np.cumsum(np.diff(self.ranks[places], prepend=-1) != 0),
+    def extended(self, trial: Trial, response: int) -> Trial:
+        """Return `trial` for all the places: the fit to its kept rows predicts those not here."""
+        table, cloud = self.table, self.table.cloud
+        if len(self.places) == len(table.order):
+            return trial
+        parts = extract(self.products.z, trial.y[:, None], trial.kept[None].astype(float), trial.k)
+        used = parts.rotations[0].any(axis=1)
+        basis, to_scores = np.linalg.qr(parts.rotations[0, used].T)
+        vectors = self.span.expand(np.vstack([parts.x_mean, basis.T]))
+        center, axes = cloud.center + vectors[0] / cloud.factor, vectors[1:]
+        along, away = project(
+            table.x, center, axes * cloud.factor, axes / cloud.factor, cloud.factor
         )
-
-
-def arrange(
-    x: Floats, y: Floats, responses: Columns, scales: Floats | None
-) -> tuple[Cloud, Floats, Ints, Ints]:
-    """Return the cloud of `x`, the varying responses standardised, and `canonical_order`'s two."""
-    cloud = find_cloud(x, scales)
-    standard = responses.standardise(y, ~responses.constant).T.clip(-REACH, REACH)
-    return cloud, standard, *canonical_order(cloud.lengths + lengths_of(standard) / np.e, x, y)
+        scores = along.clip(-(REACH**2), REACH**2, out=along) @ to_scores
+        fitted = parts.y_mean[0, 0] + scores @ parts.y_loadings[0, used, 0]
+        y = table.standard[response]
+        residuals = y - fitted[table.order]
+        distances = np.array([lengths_of(scores), away.clip(max=REACH)]).take(table.order, 1) ** 2
+        residuals[self.places], distances[:, self.places] = trial.residuals, trial.distances
+        return Trial.of(trial.judge, self.everywhere(trial.kept), trial.k, y, residuals, distances)

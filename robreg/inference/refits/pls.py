@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import describe_columns
 from robreg.estimators.core.cutoffs import chi2_quantile, reweighting_limit
 from robreg.estimators.core.principal_axes import Axes
 from robreg.estimators.core.row_space import Cloud
+from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.published import LEVELS, components_of, join
-from robreg.estimators.pls.refinement import CUT, limit
 from robreg.estimators.pls.simpls import PLSFit, Stages, extract
 from robreg.inference.cross_validation import (
     FOLDS,
-    held_out_residuals,
+    held_out_squares,
     kept_rows,
     split,
     training_of,
@@ -37,15 +38,17 @@ class _Simpls:
 
     z: Floats
     y: Floats
+    y_scale: Floats
     rows: Ints
+    mass: Floats
     k: int
     standardise: bool
 
     def __call__(self, prior: Floats) -> Floats:
-        weights = prior.take(self.rows, axis=1)
+        weights = prior.take(self.rows, axis=1) * self.mass
         parts = extract(self.z, self.y, weights, self.k, standardise=self.standardise)
         slopes = parts.slopes
-        return np.concatenate(
+        return self.y_scale[:, None] * np.concatenate(
             [parts.y_mean[..., None] - slopes @ parts.x_mean[..., None], slopes], axis=2
         )
 
@@ -73,9 +76,8 @@ class _Published:
             scores = rotations @ x.T - rotations @ parts.x_mean.T
             z, weights = np.ascontiguousarray(np.vstack([scores, y.T / spread])), prior[i : i + 1]
             kept = self._regular_rows(z, weights, q)
-            effects = (
-                geometry.least_squares(geometry.moments_of(z, weights[0] * kept), self.k) * spread
-            )
+            moments = geometry.moments_of(z, weights[0] * kept * self.subspace.mass)
+            effects = geometry.least_squares(moments, self.k) * spread
             slopes = effects[:, 1:] @ rotations
             out[i] = self.to_y.T @ np.column_stack(
                 [effects[:, 0] - slopes @ parts.x_mean[0], slopes]
@@ -105,15 +107,16 @@ class _InDataUnits:
         return out
 
 
-def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
+def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = None) -> Refit:
     """Return the refit with an equation for each response: its intercept, then its slopes.
 
-    K is held fixed, and so are the rows that the refinement kept.
+    K is held fixed, and so are the rows that the default fit kept.
     """
     n, p = x.shape
     weights = np.ones(n) if fit.screening is None else fit.screening.weights
+    mass = np.ones(n) if sample_weight is None else sample_weight
     solve, cloud, basis = (
-        _simpls(fit, x, y) if fit.stages is None else _published(fit, fit.stages, x, y)
+        _simpls(fit, x, y, mass) if fit.stages is None else _published(fit, fit.stages, x, y, mass)
     )
     estimate, design = np.column_stack([fit.intercept, fit.coef.T]), None
     in_units: _Simpls | _Published | _InDataUnits = solve
@@ -138,41 +141,55 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats) -> Refit:
     )
 
 
-def noise_variance(fit: PLSFit, x: Floats, y: Floats, groups: Ints | None = None) -> Floats:
+def noise_variance(
+    fit: PLSFit,
+    x: Floats,
+    y: Floats,
+    sample_weight: Floats | None = None,
+    groups: Ints | None = None,
+) -> Floats:
     """Return the variance of a new response about its prediction, less that of the fit, (q,).
 
     Residuals understate it where predictors are many, so it comes from cross-validation.
     """
-    data, k = training_of(fit, x, y, groups), fit.n_components
+    data, k = training_of(fit, x, y, sample_weight, groups), fit.n_components
     rng = np.random.default_rng(0)
-    squares = [
-        held_out_residuals(data, labels, k, rng)[:, k] ** 2 for labels in split(data, FOLDS, rng)
-    ]
-    noise = np.mean(squares, axis=(0, 1)) / (1 + (k + 1) / (len(data.y) * (1 - 1 / FOLDS)))
+    squares = held_out_squares(data, split(data, FOLDS, rng), k, rng)[:, k]
+    noise = data.weights @ squares / len(squares) / (1 + (k + 1) / (len(data.y) * (1 - 1 / FOLDS)))
     if fit.stages is not None and fit.screening is not None:
         # The published fit trims the tails that new rows will have.
-        rows = fit.screening.diagnostics["residual_distance"] <= limit(CUT, y.shape[1])
-        squared = (fit.residuals(x, y)[rows] ** 2).sum(axis=0)
+        limit = chi2_quantile(1 - 2 * special.ndtr(-PLS_RULE.cut), y.shape[1])
+        rows = fit.screening.diagnostics["residual_distance"] ** 2 <= limit
+        mass = None if sample_weight is None else sample_weight[rows]
+        squared = rows.sum() * np.average(fit.residuals(x, y)[rows] ** 2, axis=0, weights=mass)
         noise = np.maximum(noise, squared / max(rows.sum() - k - 1, 1))
     # With nearly as many components as rows, vanishing residuals are no sign of an exact fit.
     exact = (fit.residual_cov.diagonal() == 0) & (len(data.y) > 2 * k)
     return np.where(exact, 0.0, noise)
 
 
-def _simpls(fit: PLSFit, x: Floats, y: Floats) -> tuple[_Simpls, Cloud, Floats | None]:
+def _simpls(
+    fit: PLSFit, x: Floats, y: Floats, mass: Floats
+) -> tuple[_Simpls, Cloud, Floats | None]:
     small = fit.coef.size <= _MOST_RESCALED or x.shape[1] <= len(x)
     standardise = fit.scale is not None and small
-    cloud, span, rows, _ = kept_rows(fit, x, y, standardise)
+    cloud, span, rows, _ = kept_rows(fit, x, y, None, standardise)
     z, basis = rotated(span)
-    return (
-        _Simpls(z=z, y=y[rows], rows=rows, k=fit.n_components, standardise=standardise),
-        cloud,
-        basis,
+    y_scale = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
+    solve = _Simpls(
+        z=z,
+        y=y[rows] / y_scale,
+        y_scale=y_scale,
+        rows=rows,
+        mass=mass[rows],
+        k=fit.n_components,
+        standardise=standardise,
     )
+    return solve, cloud, basis
 
 
 def _published(
-    fit: PLSFit, stages: Stages, x: Floats, y: Floats
+    fit: PLSFit, stages: Stages, x: Floats, y: Floats, mass: Floats
 ) -> tuple[_Published, Cloud, Floats | None]:
     responses = describe_columns(y)
     varying = ~responses.constant
@@ -187,6 +204,7 @@ def _published(
         fit.n_components + q,
         stages.h,
         False,
+        mass[order],
     )
     assert fit.screening is not None
     solve = _Published(

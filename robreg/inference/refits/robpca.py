@@ -31,19 +31,29 @@ class WeightedSubspace:
     leading : ndarray, (r, m)
         The full sample's leading axes, with some to spare.
     axis_rows, scatter_rows : ndarray of bool, (n,)
+    mass : ndarray, (n,)
+        The sampling weights.
     """
 
     z: Floats
     leading: Floats
     axis_rows: Flags
     scatter_rows: Flags
+    mass: Floats
     k: int
     h: int
     small_sample: bool
 
     @classmethod
     def of(
-        cls, z: Floats, axis_rows: Flags, scatter_rows: Flags, k: int, h: int, small_sample: bool
+        cls,
+        z: Floats,
+        axis_rows: Flags,
+        scatter_rows: Flags,
+        k: int,
+        h: int,
+        small_sample: bool,
+        mass: Floats,
     ) -> WeightedSubspace:
         """Prepare the refit of at most `k` axes."""
         rows = z[axis_rows]
@@ -55,6 +65,7 @@ class WeightedSubspace:
             leading=vectors[:, : -2 * k - _SPARE_AXES - 1 : -1].copy(),
             axis_rows=axis_rows,
             scatter_rows=scatter_rows,
+            mass=mass,
             k=k,
             h=h,
             small_sample=small_sample,
@@ -63,7 +74,7 @@ class WeightedSubspace:
     def __call__(self, prior: Floats) -> tuple[Floats, Floats, Floats]:
         """Return centres (b, r), axes (b, k, r) and their variances (b, k)."""
         z, k, (b, n) = self.z, self.k, prior.shape
-        weights = prior * self.axis_rows
+        weights = prior * (self.axis_rows * self.mass)
         weights /= weights.sum(axis=1, keepdims=True)
         centers = weights @ z
         reduced = self.leading.T @ z.T
@@ -87,7 +98,7 @@ class WeightedSubspace:
         for i, one in enumerate(prior[:, None]):
             kept = retrim(scores[i], 0, one, self.scatter_rows, _CONCENTRATION_STEPS, h=self.h)
             kept = retrim(scores[i], 0, one, kept, 1, limit=limit)
-            moments[i] = geometry.moments_of(scores[i], one[0] * kept[0])
+            moments[i] = geometry.moments_of(scores[i], one[0] * kept[0] * self.mass)
         scatter = geometry.covariance_of(moments) * spread * spread.swapaxes(1, 2)
         variances, rotation = np.linalg.eigh(scatter * consistency(LEVEL, k))
         centers += (moments[:, :1, 1:] @ (axes * spread))[:, 0]
@@ -115,7 +126,7 @@ class _EigenvaluesAndLoadings:
         return out
 
 
-def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
+def refit_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Refit:
     """Return the refit with an equation for each component: its eigenvalue, then its loadings."""
     rank = int(np.count_nonzero(fit.eigenvalues))
     if not rank:
@@ -126,8 +137,9 @@ def refit_robpca(fit: PCAFit, x: Floats) -> Refit:
     z, basis = rotated(span_of(cloud, x, order))
     loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T
     estimate = np.column_stack([fit.eigenvalues, loadings])
+    mass = np.ones(len(x)) if sample_weight is None else sample_weight[order]
     subspace = WeightedSubspace.of(
-        z, fit.axis_rows[order], fit.scatter_rows[order], rank, fit.h, True
+        z, fit.axis_rows[order], fit.scatter_rows[order], rank, fit.h, True, mass
     )
     solve = _EigenvaluesAndLoadings(
         subspace=subspace, order=order, estimate=estimate, unit=cloud.spread**2

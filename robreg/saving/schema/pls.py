@@ -1,17 +1,34 @@
 """What is stored of a fit of SIMPLS or RSIMPLS."""
 
+import numpy as np
+
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
-from robreg.estimators.pls.tied_columns import Ties
+from robreg.saving.archive import State
 from robreg.saving.records import Record, Steps
 from robreg.saving.schema.core import EXACT_FIT, SCREENING
 
-TIES = Record(Ties, "columns mode reach discrete")
-GAUGE = Record(Gauge, "center rotations loadings factor residual_transform", {"ties": TIES})
+GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
 STAGES = Record(Stages, "axis_rows scatter_rows h regression")
 FIT = Record(
     PLSFit,
-    "coef intercept residual_cov center scale x_weights loadings y_loadings vip explained_variance",
+    "coef intercept residual_cov center scale x_weights loadings y_loadings vip "
+    "explained_variance score_reach",
     {"screening": SCREENING, "gauge": GAUGE, "exact_fit": EXACT_FIT, "stages": STAGES},
+    added={"y_scale": None},
 )
 
-STEPS: Steps = {}
+
+def from_version_1(state: State) -> None:
+    """Turn tied columns into bounded ones, and say how K was chosen."""
+    fit = state["fit"]
+    # Only identical rows shared a fold, and prediction intervals rest on the folds.
+    state["settings"] |= {"max_components": None, "rule": "one-se", "identical_folds": True}
+    fit["score_reach"] = None
+    if fit["gauge"] is not None:
+        ties = fit["gauge"].pop("ties")
+        bounds = np.array([ties["mode"] - ties["reach"], ties["mode"] + ties["reach"]])
+        fit["gauge"] |= {"bounded": ties["columns"], "bounds": bounds}
+        fit["score_reach"] = fit["screening"]["cutoffs"]["score_distance"]
+
+
+STEPS: Steps = {1: from_version_1}

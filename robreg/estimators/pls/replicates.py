@@ -1,0 +1,62 @@
+"""Repeated scans of one sample, which must share a fold or each would vouch for the others."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robreg.estimators.core.row_order import row_hash
+from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import RowProducts
+from robreg.kernels.held_out import nearest_rows
+from robreg.kernels.jit import Floats, Ints
+
+_MOST_SCANS = 32
+_ROWS_PER_BLOCK = 1000
+# With more rows than this for each column, a fit is too stiff to remember single samples.
+_ROWS_PER_COLUMN = 50
+
+
+def fold_units(products: RowProducts, y: Floats, ranks: Ints, groups: Ints | None) -> Ints:
+    """Return 0, 1, 2, ... for rows in canonical order, (n,), equal for those that share a fold.
+
+    They are the `groups` if there are any. Otherwise they are identical rows, which have equal
+    `ranks`, and replicates.
+    """
+    (n, r), labels = products.z.shape, ranks if groups is None else groups
+    if groups is None and n <= _ROWS_PER_COLUMN * r:
+        pairs = []
+        # The canonical order is by length, so replicates are near each other in it.
+        for rows in np.array_split(np.arange(n), -(-n // _ROWS_PER_BLOCK)):
+            block = slice(rows[0], rows[-1] + 1)
+            gram, z = products.gram, products.z[block]
+            gram = z @ z.T if gram is None else np.ascontiguousarray(gram[block, block])
+            pairs.append(rows[_replicate_pairs(gram, y[block])])
+        labels = _joined(ranks, np.hstack(pairs))
+    _, first, units = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[units]
+
+
+def _replicate_pairs(gram: Floats, y: Floats) -> Ints:
+    """Return pairs of rows, (2, m), that are near-identical, or neighbours of equal response."""
+    n = len(gram)
+    most = min(_MOST_SCANS, n // 4 + 1)
+    nearest, squares = np.zeros((n, most), dtype=np.int64), np.full((n, most), np.inf)
+    nearest_rows(gram, gram.diagonal().copy(), nearest, squares)
+    inner, outer = squares[:, :-1].clip(1e-12), squares[:, 1:]
+    gaps = (inner < PLS_RULE.near_identical**2) & (outer > PLS_RULE.replicate_gap**2 * inner)
+    linked = np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1]
+    # Real scans differ more, but they share one reference value. A class is no such value.
+    _, values, counts = np.unique(row_hash(y), return_inverse=True, return_counts=True)
+    same = (values[nearest[:, :-1]] == values[:, None]) & (counts[values] <= most)[:, None]
+    rows, places = np.nonzero(linked | np.logical_and.accumulate(same, axis=1))
+    return np.array([rows, nearest[rows, places]])
+
+
+def _joined(labels: Ints, pairs: Ints) -> Ints:
+    """Return `labels`, (n,), merged until both rows of each of the `pairs`, (2, m), have one."""
+    ends, merged = labels[pairs], np.arange(labels.max() + 1)
+    while (merged[ends[0]] != merged[ends[1]]).any():
+        least = merged[ends].min(axis=0)
+        for end in ends:
+            np.minimum.at(merged, end, least)
+    return merged[labels]

@@ -1,0 +1,334 @@
+"""The results of partial least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robreg import options, plots
+from robreg.estimators.core.row_order import row_hash
+from robreg.estimators.pls.simpls import PLSFit, fit_simpls
+from robreg.exceptions import DataError, ResamplingError
+from robreg.inference import cross_validation
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.parallel import blas_threads_for
+from robreg.inference.plan import Plan
+from robreg.inference.refits.pls import noise_variance, refit_pls
+from robreg.inference.resampling import Refit
+from robreg.kernels.jit import Floats, Ints
+from robreg.models.base import SupervisedModel
+from robreg.results.base import naming_columns
+from robreg.results.hypotheses import DimensionResults
+from robreg.results.labels import Matrix, Vector, for_rows
+from robreg.results.linear import LinearResults
+from robreg.results.summary import Facts
+
+FOLD_STREAM = 2
+_MOST_CELLS_VALIDATED_UNASKED = 1_000_000
+
+
+class PLSResults(LinearResults[SupervisedModel]):
+    """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
+
+    _fit: PLSFit
+
+    plot_cross_validation = plots.cross_validation
+    plot_loadings = plots.loadings
+    plot_scree = plots.scree
+    plot_vip = plots.vip
+
+    @property
+    def n_components(self) -> int:
+        """The number of components, K."""
+        return self._fit.n_components
+
+    @property
+    def df_model(self) -> int:
+        """The number of components."""
+        return self.n_components
+
+    @property
+    def _components(self) -> list[str]:
+        return [f"comp{number + 1}" for number in range(self.n_components)]
+
+    @property
+    def center(self) -> Vector:
+        """The centre of the predictors, (p,)."""
+        return self._by_column(self._fit.center, "center")
+
+    @property
+    def x_scale(self) -> Vector | None:
+        """What the predictors were divided by, (p,); None unless ``scale=True``."""
+        return None if self._fit.scale is None else self._by_column(self._fit.scale, "scale")
+
+    @property
+    def x_weights(self) -> Matrix:
+        """The unit vectors that turn centred (and scaled) predictors into scores, (p, K)."""
+        return self._by_column(self._fit.x_weights, self._components)
+
+    @property
+    def loadings(self) -> Matrix:
+        """The slopes of the (scaled) predictors on the scores, (p, K)."""
+        return self._by_column(self._fit.loadings, self._components)
+
+    @property
+    def y_loadings(self) -> Matrix:
+        """The slopes of the responses on the scores, (q, K)."""
+        return self._label(self._fit.y_loadings, self._sample.endog.index, self._components)
+
+    @property
+    def scores(self) -> Matrix:
+        """The training rows' components, (n, K)."""
+        return self.transform()
+
+    @property
+    def vip(self) -> Vector:
+        """Each predictor's importance in the projection, (p,). The squares average 1."""
+        return self._by_column(self._fit.vip, "vip")
+
+    @property
+    def explained_variance(self) -> Matrix:
+        """Each component's share of the variance of x and of y, in the rows kept, (K, 2)."""
+        return self._label(self._fit.explained_variance, self._components, ["x", "y"])
+
+    def transform(self, exog: Any = None) -> Matrix:
+        """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
+        rows = self._read(exog)
+        return for_rows(rows, self._fit.transform(rows.values), self._components)
+
+    def _refit(self) -> Refit:
+        rows = self._rows
+        return refit_pls(self._fit, rows.x, rows.y, rows.sample_weight)
+
+    def _classical_refit(self) -> Refit:
+        x, y, weights, fit = self._rows.x, self._rows.y, self._rows.sample_weight, self._fit
+        twin = fit_simpls(x, y, fit.n_components, fit.scale is not None, weights, fit.y_scale)
+        return refit_pls(twin, x, y, weights)
+
+    def _noise_variance(self) -> Floats:
+        rows = self._rows
+        units = fold_groups(self._plan, rows.nobs)
+        if units is None and self._settings.get("identical_folds"):
+            units = np.unique(row_hash(np.hstack([rows.x, rows.y])), return_inverse=True)[1]
+        return noise_variance(self._fit, rows.x, rows.y, rows.sample_weight, units)
+
+    def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
+        """Judge new rows by the cutoffs of the fit.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p)
+            If it has the response's columns, they are used.
+        endog : array_like, (m,) or (m, q), optional
+            The responses. Without them, the residual distance is left out.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `diagnostics`; ``extrapolates``, for a row whose scores lie further
+            out than those of all rows fitted; and ``outlier``. Both verdicts are ``pd.NA`` for a
+            row that cannot be judged.
+        """
+        table = super().diagnose(exog, endog)
+        scores = table["score_distance"]
+        beyond = scores > self._fit.score_reach
+        unknown = scores.isna()
+        verdict = beyond.astype("boolean").mask(unknown) if unknown.any() else beyond
+        table.insert(table.shape[1] - 1, "extrapolates", verdict)
+        return table
+
+    def _validate(
+        self,
+        method: Callable[..., DimensionTest],
+        max_components: int | None,
+        groups: Any,
+        rng: options.Seed,
+        n_jobs: int | None,
+        **own: Any,
+    ) -> DimensionTest:
+        plan, rows = self._replanned(groups, None, rng), self._rows
+        with naming_columns(rows), blas_threads_for(rows.x.size):
+            return method(
+                self._fit,
+                rows.x,
+                rows.y,
+                max_components=options.optional_count("max_components", max_components),
+                weights=rows.sample_weight,
+                groups=fold_groups(plan, rows.nobs),
+                rng=plan.generator(FOLD_STREAM),
+                n_jobs=options.workers(n_jobs),
+                **own,
+            )
+
+    @options.spellchecked
+    def cross_validate(
+        self,
+        max_components: int | None = None,
+        *,
+        folds: int = cross_validation.FOLDS,
+        rule: str | None = None,
+        groups: Any = None,
+        rng: options.Seed = None,
+        n_jobs: int | None = None,
+    ) -> DimensionResults:
+        """Estimate the error of prediction for each number of components.
+
+        If K was chosen from the data, the default options return the table that chose it.
+
+        Parameters
+        ----------
+        max_components : int, optional
+            The largest K tried.
+        folds : int
+        rule : str, optional
+            As in ``fit``; by default, the rule given there.
+        groups : array_like or str, optional
+            Rows of one group, such as replicate spectra, are left out together. By default,
+            the clusters of these results.
+        rng, n_jobs
+            As for `bootstrap`.
+
+        Returns
+        -------
+        DimensionResults
+            Its table has ``rmse``, over the rows that the fit kept, and ``std_err``. With
+            several responses ``rmse`` gives them equal say, and ``rmse_1``, ... are their own.
+        """
+        folds = options.count("folds", folds, 2)
+        given = (max_components, rule, groups, rng)
+        default = folds == cross_validation.FOLDS and all(it is None for it in given)
+        test = self._memo.dimension if default else None
+        if test is None:
+            rule = options.choice(
+                "rule", rule or self._settings["rule"], list(cross_validation.RULES)
+            )
+            method = partial(cross_validation.cross_validate, folds=folds, rule=rule)
+            test = self._validate(method, max_components, groups, rng, n_jobs)
+        if default:
+            self._memo.dimension = test
+        return DimensionResults(test)
+
+    @options.spellchecked
+    def test_dimension(
+        self,
+        method: str = "randomization",
+        alpha: float = 0.05,
+        *,
+        max_components: int | None = None,
+        reps: int = 499,
+        groups: Any = None,
+        rng: options.Seed = None,
+        n_jobs: int | None = None,
+    ) -> DimensionResults:
+        """Test, for each K, whether one more component explains more than noise would.
+
+        Parameters
+        ----------
+        method : {"randomization"}
+            Also spelt "randomisation" or "permutation".
+        alpha : float
+            The level of each test.
+        reps : int
+            The number of random changes of sign.
+        max_components, groups, rng, n_jobs
+            As for `cross_validate`.
+
+        Returns
+        -------
+        DimensionResults
+        """
+        options.choice("method", method, ("randomization", "randomisation", "permutation"))
+        own = {"alpha": options.fraction("alpha", alpha), "reps": options.count("reps", reps)}
+        test = cross_validation.randomization_test
+        return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
+
+    def _importance(self) -> tuple[Floats, str]:
+        return self._fit.vip, "VIP"
+
+    @property
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        if not self._robust:
+            return "SIMPLS"
+        return "refined RSIMPLS" if self._settings["refine"] else "published RSIMPLS"
+
+    def _options(self) -> dict[str, object]:
+        settings = self._settings
+        hidden = ["n_components", "refine", "identical_folds"]
+        hidden += ["regression"] * settings.get("refine", False)
+        if settings["n_components"] is not None:
+            hidden += ["max_components", "rule"]
+        return {name: it for name, it in settings.items() if name not in hidden and it is not None}
+
+    def _facts(self) -> Facts:
+        errors, facts = self._validated_errors(), super()._facts()
+        if errors is not None and len(errors) == 1:
+            facts = [("CV RMSE", errors[0]), *(it for it in facts if it[0] != "Residual s.d.")]
+        return [*facts, ("No. Predictors", len(self._fit.coef)), *self._component_facts()]
+
+    def _validated_errors(self) -> Floats | None:
+        """Return each response's cross-validated error, (q,), if it is that of this very fit."""
+        test = self._summary_validation()
+        if test is None or self._fit.stages is not None or _is_capped(test):
+            return None
+        each = test.table.filter(regex=r"^rmse_\d" if len(self._fit.intercept) > 1 else "^rmse$")
+        return each.to_numpy()[self.n_components] if self.n_components < len(each) else None
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        shares = np.vstack([[0.0, 0.0], self._fit.explained_variance]).cumsum(axis=0)
+        table = pd.DataFrame(shares, columns=["x explained", "y explained"]).rename_axis("K")
+        title, test = "Components", self._summary_validation()
+        if test is not None:
+            errors = test.table[["rmse", "std_err"]].set_axis(["CV rmse", "std err"], axis=1)
+            rows = max(self.n_components, test.n_components) + 3
+            table = table.join(errors.iloc[:rows], how="outer")
+            if self._memo.choice is None:
+                title += f": {test.method} would choose K = {test.n_components}"
+        tables, each = super()._tables(shown), self._validated_errors()
+        if tables and each is not None:
+            tables[0][1].insert(0, "CV rmse", each)
+        return [*tables, (title, table)]
+
+    def _summary_validation(self) -> DimensionResults | None:
+        if self._memo.choice is not None:
+            return DimensionResults(self._memo.choice)
+        if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
+            with suppress(DataError, ResamplingError):  # too few rows to leave any out
+                return self.cross_validate()
+        return None
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        asked = self._settings["n_components"]
+        if self.n_components == 0:
+            notes.append("K = 0: no component predicts better than the mean of the response.")
+        elif asked is not None and asked > self.n_components:
+            notes.append(f"Of the {asked} components asked for, the rest had nothing to explain.")
+        test = self._summary_validation()
+        if test is None:
+            notes.append("K has not been cross-validated: see cross_validate().")
+        elif _is_capped(test):
+            notes.append(
+                "CV rmse is capped at 5 robust s.d., and may cover other rows than the fit."
+            )
+        else:
+            stand_in = " It stands in for the published fit's." * (self._fit.stages is not None)
+            notes.append(f"CV rmse: {test.hypothesis}{stand_in}")
+        if self._validated_errors() is None or len(self._fit.intercept) > 1:
+            notes.append("Residual s.d. is that of the rows fitted, and flatters the fit.")
+        return [*notes, "Standard errors are those of the K-component fit, with K taken as known."]
+
+
+def _is_capped(test: DimensionResults) -> bool:
+    """Tell whether a table is one that format 1 stored, beside its plain error."""
+    return "plain_rmse" in test.table
+
+
+def fold_groups(plan: Plan, nobs: int) -> Ints | None:
+    """Return the codes of the rows that belong in one fold together, if any do."""
+    return plan.groups if plan.block_length is None else plan.scheme(nobs).units
