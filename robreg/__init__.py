@@ -13,6 +13,7 @@ from robreg.exceptions import (
     SizeLimitError,
 )
 from robreg.models.base import Model
+from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.mcd import MCD, MCDResults
 from robreg.models.pls import RSIMPLS, SIMPLS
 from robreg.models.pls_results import PLSResults
@@ -53,6 +54,7 @@ __all__ = [
     "LinearResults",
     "MCDRegression",
     "MCDResults",
+    "MarginalEffects",
     "Model",
     "PLSResults",
     "Prediction",

@@ -3,25 +3,49 @@
 import numpy as np
 from scipy.linalg import subspace_angles, toeplitz
 
+LINKS = {
+    "linear": lambda x: x[:, 0],
+    "sinh": lambda x: np.sinh(1.5 * x[:, 0]),
+    "tanh": lambda x: 2 * np.tanh(1.5 * x[:, 0]),
+    "square": lambda x: x[:, 0] ** 2,
+    "ratio": lambda x: x[:, 0] / (0.5 + (x[:, 1] + 1.5) ** 2),
+    "square and line": lambda x: x[:, 0] ** 2 + x[:, 1],
+}
+
 
 def index_model(
-    rng, n, p, k, *, share=0.0, distance=0.0, where="xy", tight=False, correlated=False, tails=None
+    rng,
+    n,
+    p,
+    k,
+    *,
+    share=0.0,
+    distance=0.0,
+    where="xy",
+    tight=False,
+    correlated=False,
+    tails=None,
+    link=None,
 ):
     """Return x, y, the true directions of unit variance, and the number of leading outliers.
 
     With k = 1, y = index + ε/2; with k = 2, y = x₁/(0.5 + (x₂ + 1.5)²) + ε/2; with k = 0, y is
-    noise. Outliers in x move `distance` · √(p/10) in a random direction at right angles to the
+    noise; `link` names another of `LINKS`.
+    Outliers in x move `distance` · √(p/10) in a random direction at right angles to the
     indices; each in its own if `where` is "scattered", and at 45° to the first index if it is
     "oblique", which leaves y alone. Outliers in y lie near 10.
-    `tails` is "t3" for multivariate t predictors, or "dummies" to make the last four binary.
+    `tails` is "t3" for multivariate t predictors, "lognormal", or "dummies"
+    to make the last four binary.
     """
     root = np.linalg.cholesky(toeplitz((0.5 * correlated) ** np.arange(p)))
     white = rng.normal(size=(n, p))
     if tails == "t3":
         white /= np.sqrt(rng.chisquare(3, (n, 1)) / 3)
     x = white @ root.T
+    if tails == "lognormal":
+        x = np.exp(x) - 1
     truth = np.eye(p, k)
-    signal = [0.0, x[:, 0], x[:, 0] / (0.5 + (x[:, 1] + 1.5) ** 2)][k]
+    signal = LINKS[link or ("linear", "ratio")[k - 1]](x) if k else 0.0
     if tails == "dummies":
         x[:, -4:] = x[:, -4:] > [1.0, 0.8, 0.5, 0.0]
         signal = signal + 0.5 * x[:, -1] * (k == 1)
@@ -36,6 +60,19 @@ def index_model(
     if where not in ("x", "oblique"):
         y[:m] = 10 + spread * rng.normal(size=m)
     return x, y, truth, m
+
+
+def simulated_response(rng, x, link):
+    """Return a response of one random index of `x`, its direction, and the root of x's covariance.
+
+    The index has unit variance and the error half that standard deviation.
+    """
+    root = np.linalg.cholesky(np.cov(x.T)).T
+    truth = rng.normal(size=(x.shape[1], 1)) / x.std(axis=0)[:, None]
+    truth /= np.linalg.norm(root @ truth)
+    index = (x - np.median(x, axis=0)) @ truth
+    signal = np.sinh(index[:, 0].clip(-4, 4)) if link == "sinh" else LINKS[link](index)
+    return signal + rng.normal(size=len(x)) / 2, truth, root
 
 
 def bad_leverage(rng, n, p, q, share, *, tight=False):

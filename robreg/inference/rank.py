@@ -12,6 +12,7 @@ from scipy import special
 
 from robreg.estimators.core import geometry, tau
 from robreg.estimators.core.canonical_correlations import Canonical, canonical_pairs
+from robreg.estimators.core.cutoffs import score_moments
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
 from robreg.inference.resampling import Scheme
@@ -35,12 +36,14 @@ class RankProblem:
         Those of the fit of full rank.
     robust : tau.Problem or None
         What refits the weights under a null. If None they stay as they are.
+    sample_weight : ndarray, (n,), or None
     """
 
     z: Floats
     r: int
     weights: Floats
     robust: tau.Problem | None = None
+    sample_weight: Floats | None = None
 
     @classmethod
     def robustly(cls, z: Floats, r: int, start: Floats, robust: tau.Problem | None) -> RankProblem:
@@ -53,11 +56,16 @@ class RankProblem:
         """The number of responses."""
         return len(self.z) - self.r
 
+    def weighted(self, weights: Floats) -> Floats:
+        """Return robust `weights` times the sampling weights."""
+        return weights if self.sample_weight is None else weights * self.sample_weight
+
     def null(self, k: int) -> _Null:
         """Fit the null of rank `k`."""
         weights = self.weights
         if self.robust is not None:
             weights = self.robust.weights_under_null(weights, k)
+        weights = self.weighted(weights)
         moments = geometry.moments_of(self.z, weights)
         return _Null(self, k, weights / weights.sum(), moments, canonical_pairs(moments, self.r))
 
@@ -168,10 +176,7 @@ def test_rank(
 def clustered_moments(a: Floats, b: Floats, scheme: Scheme) -> tuple[float, float]:
     """Return the trace of the scores' covariance and of its square, from the units' totals."""
     units, count = scheme.units, scheme.n_units
-    totals = np.array([np.bincount(units, row * column, count) for row in a for column in b])
-    own = np.einsum("ji,ji->i", totals, totals)
-    between = ((totals @ totals.T) ** 2).sum() - own @ own
-    return float(own.sum()), float(max(between, own.sum() ** 2 / len(totals) / 2))
+    return score_moments(np.array([np.bincount(units, i * j, count) for i in a for j in b]))
 
 
 def _lengths(variates: Floats) -> Floats:
@@ -210,7 +215,9 @@ def _ladle(
     most = min(problem.p - 1, problem.r)
     if most < 1:
         raise ValueError('The ladle needs two or more variables. Use method="asymptotic".')
-    pairs = canonical_pairs(geometry.moments_of(problem.z, problem.weights), problem.r)
+    pairs = canonical_pairs(
+        geometry.moments_of(problem.z, problem.weighted(problem.weights)), problem.r
+    )
     loadings = pairs.covariance @ pairs.directions[:, :most]
     wobble = np.append(0.0, run(partial(_wobble, problem, scheme, loadings)).mean(axis=0))
     eigenvalues = np.append(pairs.correlations**2, 0.0)[: most + 1]
@@ -225,12 +232,12 @@ def _ladle(
 def _wobble(
     problem: RankProblem, scheme: Scheme, loadings: Floats, rng: np.random.Generator, numbers: range
 ) -> Floats:
-    weights = scheme.weights(rng, len(numbers)) * problem.weights
+    weights = scheme.weights(rng, len(numbers)) * problem.weighted(problem.weights)
     directions = canonical_pairs(geometry.moments_of_each(problem.z, weights), problem.r).directions
     most = loadings.shape[1]
     # Both sets of directions are made orthonormal under the full sample's covariance.
     covariance = geometry.covariance_of(
-        geometry.moments_of(problem.z[problem.r :], problem.weights)
+        geometry.moments_of(problem.z[problem.r :], problem.weighted(problem.weights))
     )
     directions = directions[..., :most]
     gram, cosines = directions.swapaxes(1, 2) @ covariance @ directions, loadings.T @ directions

@@ -49,12 +49,13 @@ def reweigh(
     n, count, inside, total, clipped = len(squares), 0, 0, 0.0, 0.0
     for i in range(n):
         count += census[i] > 0
-        inside += (census[i] > 0) & (2 * squares[i] < cutoff * scale)
         total += census[i] * weights[i]
         clipped += census[i] * weights[i] * min(squares[i], clip * scale)
     starting = scale == 0
     if not starting:
         scale = clipped / (clipped_mean * max(total - df, 0.1 * total) + 1e-300)
+    for i in range(n):
+        inside += (census[i] > 0) & (2 * squares[i] < cutoff * scale)
     # Any `df` rows can be fitted exactly, so the share that must fit is counted among the others.
     needed = min(int(df + (count - df) * (1 - breakdown)) + 1, count)
     if inside < needed:

@@ -62,21 +62,21 @@ def add_moments_each(z: Floats, weights: Floats, moments: Floats) -> None:
 
 @kernel
 def add_grouped_moments(
-    x: Floats, center: Floats, groups: Ints, sums: Floats, moments: Floats
+    x: Floats, center: Floats, groups: Ints, mass: Floats, sums: Floats, moments: Floats
 ) -> None:
-    """Add the rows of `x - center`, (n, p), to their group's `sums` and to `moments`."""
+    """Add the rows of `x - center`, (n, p), by `mass`, to their group's `sums` and `moments`."""
     n, p = x.shape
     size = BLOCK - 16  # a power of two would put all the block's rows in one cache set
     block, weights = np.zeros((p, size)), np.zeros(size)
     for start in range(0, n, size):
         for i in range(size):
-            weights[i] = start + i < n
+            weights[i] = mass[start + i] if start + i < n else 0.0
         for i in range(min(size, n - start)):
             group = groups[start + i]
             for j in range(p):
                 value = x[start + i, j] - center[j]
                 block[j, i] = value
-                sums[group, j] += value
+                sums[group, j] += weights[i] * value
         add_moments(block, weights, moments)
 
 

@@ -3,23 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from robreg import options
 from robreg.data.basis import read_basis
 from robreg.data.sample import Needs
-from robreg.estimators.sir.classical import SIRFit, fit_sir
+from robreg.estimators.sir.classical import SIRFit, classical_moments, solve_inverse
+from robreg.estimators.sir.default import ForwardPath, fit_classes
+from robreg.estimators.sir.published import fit_published
 from robreg.estimators.sir.slicing import Response
-from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.plan import Memo, Plan
-from robreg.inference.refits.sir import choose_sir, choose_tau_sir
+from robreg.inference.refits import sir as inference
 from robreg.inference.resampling import Scheme
+from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
 from robreg.models.normalize import check_anchors, find_anchors
 from robreg.models.sir_results import SIRResults
 from robreg.results.base import naming_columns
+
+Chosen = tuple[SIRFit, DimensionTest | None]
+
+
+def _by_slices(
+    fit_with: Callable[[int], SIRFit], x: Floats, response: Response, k: int | None, scheme: Scheme
+) -> Chosen:
+    """Fit with `k` directions or, if that is None, as many as the χ² test on the slices finds."""
+    test = None
+    if k is None:
+        test = inference.test_dimension(fit_with(0), x, response, scheme=scheme)
+        k = test.n_components
+    return fit_with(k), test
+
+
+def _classical(x: Floats, response: Response, k: int | None, scheme: Scheme) -> Chosen:
+    return _by_slices(
+        partial(solve_inverse, classical_moments(x, response)), x, response, k, scheme
+    )
+
+
+def _robust(
+    x: Floats,
+    response: Response,
+    k: int | None,
+    scheme: Scheme,
+    *,
+    efficiency: float,
+    breakdown: float,
+    screen: bool,
+    refine: bool,
+) -> Chosen:
+    if not screen:
+        if k is None:
+            return inference.choose_published(x, response, efficiency, breakdown, scheme)
+        return fit_published(x, response, k, efficiency, breakdown), None
+    if response.grouped:
+        return _by_slices(lambda k: fit_classes(x, response, k, breakdown), x, response, k, scheme)
+    path, test = ForwardPath(x, response, efficiency, breakdown), None
+    if k is None:
+        test = inference.forward_test(path, inference.ALPHA, scheme)
+        k = test.n_components
+    return path.fit(k, refine=refine), test
 
 
 class _InverseModel(SupervisedModel):
@@ -27,8 +73,7 @@ class _InverseModel(SupervisedModel):
 
     def _fitted(
         self,
-        fit_with: Callable[..., SIRFit],
-        choose: Callable[..., tuple[SIRFit, DimensionTest]],
+        estimate: Callable[..., Chosen],
         own: dict[str, Any],
         plan: Plan,
         n_components: int | None,
@@ -49,14 +94,16 @@ class _InverseModel(SupervisedModel):
                 f"{len(classes)} classes are the slices. Leave it out."
             )
         matrix, function = (None, None) if basis is None else read_basis(basis, rows)
-        response = Response(rows.y[:, 0], classes is not None, n_slices, matrix, n_components or 0)
-        random = {"rng": plan.generator()} if own else {}
+        response = Response(
+            rows.y[:, 0],
+            classes is not None,
+            n_slices,
+            matrix,
+            n_components or 0,
+            rows.sample_weight,
+        )
         with naming_columns(rows):
-            if n_components is None:
-                scheme = Scheme(rows.nobs, plan.groups)
-                fit, choice = choose(rows.x, response, **own, **random, scheme=scheme)
-            else:
-                fit, choice = fit_with(rows.x, response, n_components, **own, **random), None
+            fit, choice = estimate(rows.x, response, n_components, plan.scheme(rows.nobs), **own)
         check_anchors(fit.directions, fit.scale, anchors)
         settings = {"n_slices": n_slices, "basis": function, "normalize": anchors, **own}
         return SIRResults(self, fit, settings, plan, Memo(choice=choice, basis=matrix))
@@ -75,9 +122,11 @@ class SIR(_InverseModel):
         Without a constant. Text and categorical columns of a DataFrame become dummies.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), optional
+        Sampling weights.
     """
 
-    _needs = Needs("SIR", inverse=True)
+    _needs = Needs("SIR", inverse=True, weights=True, drops_collinear=True)
 
     @options.spellchecked
     def fit(
@@ -106,16 +155,16 @@ class SIR(_InverseModel):
             whose coefficients are fixed at the identity matrix.
         rng : int or Generator, optional
             For the bootstrap. By default, a fixed seed.
-        cov_type : {"bootstrap", "cluster"}
+        cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
-            ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+            ``{"groups": labels or a column's name}`` for "cluster"; ``{"maxlags": L}`` for "HAC".
         """
         plan = self._plan(rng, cov_type, cov_kwds)
-        return self._fitted(fit_sir, choose_sir, {}, plan, n_components, n_slices, basis, normalize)
+        return self._fitted(_classical, {}, plan, n_components, n_slices, basis, normalize)
 
 
 class TauSIR(_InverseModel):
-    """Sliced inverse regression by the τ-estimator, which outliers cannot mislead.
+    """The few linear indices of x on which y depends, estimated so that outliers cannot mislead.
 
     Parameters
     ----------
@@ -125,9 +174,11 @@ class TauSIR(_InverseModel):
         Without a constant. Text and categorical columns of a DataFrame become dummies.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), optional
+        Sampling weights.
     """
 
-    _needs = Needs("TauSIR", inverse=True)
+    _needs = Needs("TauSIR", inverse=True, weights=True, drops_collinear=True)
 
     @options.spellchecked
     def fit(
@@ -140,6 +191,7 @@ class TauSIR(_InverseModel):
         efficiency: float = 0.95,
         breakdown: float = 0.5,
         screen: bool = True,
+        refine: bool = True,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -149,25 +201,28 @@ class TauSIR(_InverseModel):
         Parameters
         ----------
         n_components : int, optional
-            The number of directions, K. By default, chosen by a robust χ² test.
+            The number of directions, K. By default, chosen by ``test_dimension()``.
         n_slices, basis, normalize
-            As in `SIR.fit`.
+            As in `SIR.fit`. The forward step needs no slices, so by default they serve only the
+            eigenvalues, the order of the directions and the tests that rest on slicing.
         efficiency : float
-            At normal predictors, relative to SIR; below 1.
+            At the normal, relative to the same fit with no protection; below 1.
         breakdown : float
             The share of outliers that the scale can stand; at most 0.5.
         screen : bool
-            Set aside rows that are far out in x before slicing, so that they cannot fill a
-            slice. False gives the published estimator.
+            Choose the rows by how well their response is fitted. False gives the published
+            τ-estimator, with no forward step.
+        refine : bool
+            End with the forward step, which fits the directions and the link together. False
+            gives SIR on the same rows. Classes have no forward step.
         rng : int or Generator, optional
-            By default, a fixed seed.
-        cov_type : {"bootstrap", "cluster"}
+            For the bootstrap. By default, a fixed seed.
+        cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
-            ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+            ``{"groups": labels or a column's name}`` for "cluster"; ``{"maxlags": L}`` for "HAC".
         """
-        own = options.tuning(efficiency, breakdown) | {"screen": options.flag("screen", screen)}
+        own = options.tuning(efficiency, breakdown)
+        own |= {"screen": options.flag("screen", screen), "refine": options.flag("refine", refine)}
         plan = self._plan(rng, cov_type, cov_kwds)
-        results = self._fitted(
-            fit_tau_sir, choose_tau_sir, own, plan, n_components, n_slices, basis, normalize
-        )
+        results = self._fitted(_robust, own, plan, n_components, n_slices, basis, normalize)
         return results._announced()

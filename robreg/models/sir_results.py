@@ -16,12 +16,15 @@ from robreg.estimators.sir.classical import SIRFit, fit_sir
 from robreg.estimators.sir.link import Link, fit_link
 from robreg.estimators.sir.slicing import Response
 from robreg.exceptions import DataError
+from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.refits import sir as inference
+from robreg.inference.refits.index_influence import Linearised, inverse_derivatives
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
 from robreg.models.base import SupervisedModel
+from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import PredictorTest
@@ -38,7 +41,6 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
     _fit: SIRFit
     _is_subspace = True
-    _classical_methods = ("likelihood",)
 
     plot_ladle = plots.ladle
     plot_link = plots.link
@@ -84,7 +86,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
         Each index has unit (robust) variance and rises with y, unless ``normalize`` was given.
         """
-        return self._by_column(self._estimate.T, self.equation_names)
+        return self._by_predictor(self._estimate.T, self.equation_names)
 
     @property
     def center(self) -> Vector:
@@ -165,14 +167,24 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     def _response(self) -> Response:
         rows, slices = self._rows, self._settings["n_slices"]
         categorical = rows.classes is not None
-        return Response(rows.y[:, 0], categorical, slices, self._memo.basis, self.n_components)
+        basis, k = self._memo.basis, self.n_components
+        return Response(rows.y[:, 0], categorical, slices, basis, k, rows.sample_weight)
+
+    @property
+    def _refined(self) -> bool:
+        return self._fit.forward is not None and self._fit.forward.refined
 
     @property
     def _link(self) -> Link:
+        fit = self._fit
+        if self._memo.link is None and fit.forward is not None and self._refined:
+            self._memo.link = fit.forward.link(fit.center, fit.directions)
         if self._memo.link is None:
             indices = self._indices(self._rows.x)
-            weights = self._screening.weights if self._robust else None
-            self._memo.link = fit_link(indices, self._response, weights)
+            weights = self._screening.weights if self._robust else np.ones(len(indices))
+            link = fit_link(indices, self._response, weights)
+            level = self._robust and fit.robust is None and not link.categorical
+            self._memo.link = link.flat_beyond(indices[weights > 0]) if level else link
         return self._memo.link
 
     def _classes(self, codes: Floats) -> pd.Categorical:
@@ -190,7 +202,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return predicted if self._sample.classes is None else np.asarray(self._classes(predicted))
 
     def predict(self, exog: Any = None) -> Vector:
-        """Predict the response by a robust smoother on the indices, or else its class.
+        """Predict the typical response from the link of the indices, or else the class.
 
         Parameters
         ----------
@@ -209,6 +221,29 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         classes = np.asarray(self._classes(rows.restore(predicted)))
         return classes if rows.index is None else pd.Series(classes, rows.index.copy(), name=name)
 
+    def get_margeff(self) -> MarginalEffects:
+        """Return the link's derivative in each predictor, averaged over the rows with weight.
+
+        Unlike the directions these are in the response's units, as a regression's slopes are.
+        A dummy or a square is treated as a predictor like any other.
+
+        Returns
+        -------
+        MarginalEffects
+        """
+        if self._sample.classes is not None or not self.n_components:
+            raise DataError("Marginal effects need a numeric response and at least one direction.")
+        x, response = self._rows.x, self._response
+        if self._refined:
+            refit = Linearised(self._fit, x, response).average_derivatives()
+        else:
+            directions = inference.refit_sir(self._fit, x, response, linear=True)
+            mass = response.weighted(
+                self._screening.weights > 0 if self._robust else np.ones(len(x))
+            )
+            refit = inverse_derivatives(directions, self._link, self._indices(x), response.y, mass)
+        return MarginalEffects(self, self._resample(refit=refit))
+
     def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
         basis = None
         if y is not None and len(y) and callable(function := unpack(self._settings["basis"])):
@@ -220,10 +255,18 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
     def _classical_refit(self) -> Refit:
         x, response = self._rows.x, self._response
-        return inference.refit_sir(fit_sir(x, response, self.n_components), x, response)
+        return inference.refit_sir(
+            fit_sir(x, response, self.n_components), x, response, linear=True
+        )
 
     def _as_params(self, draws: Draws) -> Draws:
         return normalized_draws(draws, self._anchors) if self._anchors else draws
+
+    @property
+    def _methods(self) -> tuple[str, ...]:
+        if self._fit.forward is not None:
+            return ("forward", *rank.METHODS)
+        return rank.METHODS + (() if self._robust else ("likelihood",))
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
         x, response = self._rows.x, self._response
@@ -266,10 +309,13 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         """The estimator that was run, in words."""
         if not self._robust:
             return "SIR"
-        return "screened τ-SIR" if self._settings["screen"] else "published τ-SIR"
+        if self._fit.robust is not None:
+            return "screened τ-SIR" if self._fit.robust.screen else "published τ-SIR"
+        return "robust forward fit" if self._refined else "SIR on the rows kept"
 
     def _options(self) -> dict[str, object]:
-        return {name: self._settings[name] for name in ("efficiency", "breakdown") if self._robust}
+        names = ("breakdown",) if self._fit.discriminant else ("efficiency", "breakdown")
+        return {name: self._settings[name] for name in names if self._robust}
 
     def _facts(self) -> Facts:
         regressors = self._fit.regressors
@@ -293,8 +339,10 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         if self.n_components == 0:
             note = (
                 "K = 0: the response was not found to depend on the predictors, so there are no "
-                "coefficients. Slicing cannot see a dependence that is symmetric, such as x²."
+                "coefficients."
             )
+            if self._fit.forward is None:
+                note += " Slicing cannot see a dependence that is symmetric, such as x²."
         elif self._anchors:
             names = ", ".join(self._regressors[anchor] for anchor in self._anchors)
             note = f"Coefficients of {names} are fixed by normalize, so have no standard errors."
@@ -304,6 +352,12 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
                 f"Each index has unit {variance} and rises with the response. Only ratios of "
                 "its coefficients are identified."
             )
+        if (
+            self._fit.forward is not None
+            and self._refined
+            and self._fit.forward.spread_index is not None
+        ):
+            note += " One index within their span moves only the spread of the response."
         return [*super()._notes(), note]
 
     def _remember(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import pandas as pd
 
@@ -17,13 +17,12 @@ from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
 
 _TEST_STREAM = 2
-_DEFAULT_TEST = ("asymptotic", 0.05)
+_ALPHA = 0.05
 
 
 class RankedResults(ABC):
     """A mixin for results whose coefficients have a rank that can be tested."""
 
-    _classical_methods: ClassVar[tuple[str, ...]] = ()
     _memo: Memo
 
     @property
@@ -40,8 +39,9 @@ class RankedResults(ABC):
     def _rows(self) -> Sample: ...
 
     @property
-    @abstractmethod
-    def _robust(self) -> bool: ...
+    def _methods(self) -> tuple[str, ...]:
+        """The tests that apply, the default first."""
+        return rank.METHODS
 
     @abstractmethod
     def _scheme(self, plan: Plan | None = None) -> Scheme: ...
@@ -53,13 +53,15 @@ class RankedResults(ABC):
     def _default_test(self) -> DimensionTest:
         if self._memo.dimension is None:
             with naming_columns(self._rows):
-                self._memo.dimension = self._test_rank(*_DEFAULT_TEST, scheme=self._scheme())
+                self._memo.dimension = self._test_rank(
+                    self._methods[0], _ALPHA, scheme=self._scheme()
+                )
         return self._memo.dimension
 
     @options.spellchecked
     def test_dimension(
         self,
-        method: str = "asymptotic",
+        method: str | None = None,
         alpha: float = 0.05,
         *,
         reps: int = 499,
@@ -72,9 +74,11 @@ class RankedResults(ABC):
 
         Parameters
         ----------
-        method : {"asymptotic", "bootstrap", "permutation", "bic", "ladle", "likelihood"}
-            "asymptotic" is Li's χ² test for SIR, and a robust χ² test otherwise. "likelihood",
-            the likelihood-ratio test, is for SIR only. "bic" and "ladle" are criteria.
+        method : {"forward", "asymptotic", "bootstrap", "permutation", "bic", "ladle", "likelihood"}
+            By default, the test that chooses K. That is "forward", a score test of the fitted
+            link, for the default `TauSIR` of a numeric response. Otherwise it is "asymptotic":
+            Li's χ² test for SIR, and a robust χ² test for the others. "likelihood", the
+            likelihood-ratio test, is for SIR only. "bic" and "ladle" are criteria.
         alpha : float
             The level of each test.
         reps : int
@@ -86,9 +90,9 @@ class RankedResults(ABC):
         -------
         DimensionResults
         """
-        methods = rank.METHODS + (() if self._robust else self._classical_methods)
-        request = (options.choice("method", method, methods), options.fraction("alpha", alpha))
-        if request == _DEFAULT_TEST and groups is None and block_length is None:
+        method = options.choice("method", method or self._methods[0], self._methods)
+        request = (method, options.fraction("alpha", alpha))
+        if request == (self._methods[0], _ALPHA) and groups is None and block_length is None:
             return DimensionResults(self._default_test)
         plan = self._replanned(groups, block_length, rng)
         with naming_columns(self._rows):

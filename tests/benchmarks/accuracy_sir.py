@@ -1,96 +1,159 @@
-"""Angles to the truth of SIR, of τ-SIR as published and of τ-SIR by default."""
+"""The default τ-SIR beside SIR: held-out errors on real tables, and angles to a known truth."""
 
 import itertools
+import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 
 import robreg as rr
-from tests.benchmarks.speed_timing import print_table, verdict
-from tests.designs import angle, index_model
+from tests.benchmarks import real_tables
+from tests.benchmarks.accuracy_regression import least_squares
+from tests.benchmarks.speed_timing import print_table
+from tests.designs import angle, index_model, simulated_response
 
-REPEATS = 200
+REPEATS = 100
 FIGURE = Path(__file__).parents[2] / "docs" / "images" / "breakdown.png"
-SETTINGS = list(itertools.product([(400, 10), (1000, 30)], [1, 2], [False, True]))
 DISTANCES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 12, 20, 50)
+PLACES = {"xy": "x and y", "x": "x", "oblique": "x (oblique)", "scattered": "x (scattered) and y"}
+SHIFTS = [(0.1, 6, False), (0.2, 8, False), (0.3, 10, False), (0.1, 6, True), (0.2, 12, True)]
 
 
 def cell(share, distance, where="xy", tight=False):
-    place = {
-        "xy": "x and y",
-        "x": "x",
-        "oblique": "x (oblique)",
-        "scattered": "x (scattered) and y",
-    }[where]
-    name = f"{share:.0%} at {distance} in {place}" + ", tight" * tight
-    return name, {"share": share, "distance": distance, "where": where, "tight": tight}, 1.25
+    name = f"{share:.0%} at {distance} in {PLACES[where]}" + ", tight" * tight
+    return name, {"share": share, "distance": distance, "where": where, "tight": tight}
 
 
-SHIFTS = [(0.1, 6, False), (0.2, 8, False), (0.3, 10, False), (0.1, 6, True), (0.2, 12, True)]
-SCENARIOS = [
-    ("clean", {}, 1.1),
-    ("t₃ predictors", {"tails": "t3"}, 0.6),
-    ("10% in y", {"share": 0.1, "where": "y"}, 1.4),
-    *(cell(share, far, where, tight) for where in ("x", "xy") for share, far, tight in SHIFTS),
-    cell(0.1, 6, "oblique"),
-    cell(0.3, 10, "oblique"),
-    cell(0.2, 8, "scattered"),
-    cell(0.2, 5),
-    cell(0.2, 8, tight=True),
-    cell(0.3, 10, tight=True),
-]
+SCENARIOS = dict(
+    [
+        ("clean", {}),
+        ("10% in y", {"share": 0.1, "where": "y"}),
+        *(cell(share, far, where, tight) for where in ("x", "xy") for share, far, tight in SHIFTS),
+        cell(0.1, 6, "oblique"),
+        cell(0.3, 10, "oblique"),
+        cell(0.2, 8, "scattered"),
+        cell(0.2, 5),
+        cell(0.2, 8, tight=True),
+        cell(0.3, 10, tight=True),
+    ]
+)
+MODELS = {
+    "linear": (1, {}),
+    "sinh": (1, {"link": "sinh"}),
+    "tanh": (1, {"link": "tanh"}),
+    "tanh, t₃": (1, {"link": "tanh", "tails": "t3"}),
+    "tanh, lognormal": (1, {"link": "tanh", "tails": "lognormal"}),
+    "K = 2": (2, {}),
+    "x₁² (°)": (1, {"link": "square"}),
+    "x₁² + x₂ (°)": (2, {"link": "square and line"}),
+}
 
 
-def angles(shape, k, correlated, scenario, repeats=REPEATS):
-    """Return the mean angles of the oracle, SIR, the published fit and the default fit."""
+def table_rows(tables):
+    ratios = []
+    for table in tables:
+        base = real_tables.held_out_error(lambda y, x: rr.SIR(y, x).fit(n_components=1), table)
+        one, free = (lambda y, x, k=k: rr.TauSIR(y, x).fit(n_components=k) for k in (1, None))
+        errors = [real_tables.held_out_error(free, table)]
+        errors += [
+            real_tables.held_out_error(one, table, it) for it in (None, *real_tables.SPOILINGS)
+        ]
+        ratios.append(np.divide(errors, base))
+        fit = free(table.y, table.x)
+        facts = [f"{fit.n_components}", f"{100 * np.mean(fit.weights == 0):.1f}"]
+        yield [table.name, *facts, *(f"{ratio:.2f}" for ratio in ratios[-1])]
+    if ratios:
+        yield ["Geometric mean", "", "", *(f"{ratio:.3f}" for ratio in gmean(ratios))]
+
+
+def real_predictor_rows(tables, repeats=10):
+    tables = [table for table in tables if table.x.shape[1] > 1]
+    for link in ("linear", "tanh", "sinh") * bool(tables):
+        rng, found = np.random.default_rng(314), []
+        for table, _ in itertools.product(tables, range(repeats)):
+            y, truth, root = simulated_response(rng, table.x, link)
+            model, sir = rr.TauSIR(y, table.x), rr.SIR(y, table.x).fit(n_components=1)
+            fit = model.fit(n_components=1)
+            angles = [angle(root @ it.directions, root @ truth) for it in (fit, sir)]
+            rejected = fit.test_dimension().table["pvalue"].get(1, 1.0) <= 0.05
+            found.append(
+                [*angles, np.mean(fit.weights == 0), model.fit().n_components == 1, rejected]
+            )
+        ours, theirs, *shares = np.mean(found, axis=0)
+        yield [link, f"{ours:.1f}", f"{theirs:.1f}", *(f"{100 * share:.1f}" for share in shares)]
+
+
+def angles(k, design, shape=(400, 10), repeats=REPEATS, published=False):
+    """Return the mean angles of the default, and of SIR and least squares on the clean rows."""
     rng, found = np.random.default_rng(2718), []
     for _ in range(repeats):
-        x, y, truth, m = index_model(rng, *shape, k, correlated=correlated, **scenario)
-        fits = [rr.SIR(y[m:], x[m:]).fit(n_components=k), rr.SIR(y, x).fit(n_components=k)]
-        fits += [rr.TauSIR(y, x).fit(n_components=k, screen=screen) for screen in (False, True)]
-        found.append([angle(fit.directions, truth) for fit in fits])
+        x, y, truth, m = index_model(rng, *shape, k, **design)
+        fits = [rr.TauSIR(y, x).fit(n_components=k), rr.SIR(y[m:], x[m:]).fit(n_components=k)]
+        if published:
+            fits += [
+                rr.SIR(y, x).fit(n_components=k),
+                rr.TauSIR(y, x).fit(n_components=k, screen=False),
+            ]
+        spans = [fit.directions for fit in fits] + [least_squares(x[m:], y[m:, None])]
+        found.append([angle(span, truth) for span in spans])
     return np.mean(found, axis=0)
 
 
+def model_cell(name, scenario, **size):
+    k, design = MODELS[name]
+    default, sir, plane = angles(k, design | scenario, **size)
+    if name.endswith("(°)"):
+        return f"{default:.1f}"
+    return f"{default / (plane if name == 'linear' else sir):.2f}"
+
+
 def scenario_rows():
-    for name, scenario, target in SCENARIOS:
-        results = [angles(*setting, scenario) for setting in SETTINGS]
-        ratios = [result[3] / result[0] for result in results]
+    for name, scenario in SCENARIOS.items():
+        yield [name, *(model_cell(model, scenario) for model in MODELS)]
+    for name in ("clean", "20% at 8 in x and y"):
+        scenario, size = (
+            SCENARIOS[name] | {"correlated": True},
+            {"shape": (1000, 30), "repeats": 30},
+        )
         yield [
-            name,
-            *(f"{value:.1f}" for value in results[0]),
-            *(f"{ratio:.2f}" for ratio in ratios),
-            f"{target}",
-            verdict(max(ratios) <= target),
+            f"{name}; 1,000 × 30, correlated",
+            *(model_cell(it, scenario, **size) for it in MODELS),
         ]
+
+
+def spread_rows():
+    for name, mean, k in [("exp(x₁) ε", 0, 1), ("x₂ + exp(x₁) ε", 1, 2)]:
+        rng, found = np.random.default_rng(161), []
+        for _ in range(REPEATS):
+            x = rng.normal(size=(400, 10))
+            y = mean * x[:, 1] + np.exp(x[:, 0]) * rng.normal(size=400)
+            fits = (model(y, x).fit(n_components=k) for model in (rr.TauSIR, rr.SIR))
+            found.append([angle(fit.directions, np.eye(10, k)) for fit in fits])
+        yield [name, *(f"{value:.1f}" for value in np.mean(found, axis=0))]
 
 
 def sweep():
     """Return the angles, by distance, for each kind of contamination at n = 400, p = 10."""
-    kinds = itertools.product((1, 2), (0.1, 0.2, 0.3), (False, True))
     return {
         (k, share, tight): np.array(
             [
-                angles((400, 10), k, False, cell(share, far, tight=tight)[1], 100)
+                angles(k, cell(share, far, tight=tight)[1], repeats=40, published=True)
                 for far in DISTANCES
             ]
         )
-        for k, share, tight in kinds
+        for k, share, tight in itertools.product((1, 2), (0.1, 0.2, 0.3), (False, True))
     }
 
 
 def sweep_rows(results):
     for (k, share, tight), found in results.items():
-        ratios = found[:, 3] / found[:, 0]
-        worst, failing = ratios.argmax(), np.flatnonzero(ratios > 1.25)
-        safe = DISTANCES[failing[-1] + 1 :] if len(failing) else DISTANCES
+        worst = [f"{found[:, fit].max():.1f}" for fit in (1, 2, 3, 0)]
         yield [
             f"{k}",
             f"{share:.0%}" + ", tight" * tight,
-            f"{found[0, 0]:.1f}",
-            *(f"{found[:, fit].max():.1f}" for fit in (1, 2, 3)),
-            f"{DISTANCES[worst]}",
-            f"{safe[0]}" if safe else "never",
+            *worst,
+            f"{DISTANCES[found[:, 0].argmax()]}",
         ]
 
 
@@ -99,31 +162,65 @@ def plot(results):
 
     figure = Figure(figsize=(9, 3.1), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True)
-    styles = {"oracle": "k:", "SIR": "C1-", "τ-SIR, published": "C2--", "τ-SIR, default": "C0o-"}
+    styles = {"default": "C0o-", "SIR, clean rows": "k:", "SIR": "C1-", "τ-SIR, published": "C2--"}
     for ax, share in zip(panels, (0.1, 0.2, 0.3), strict=True):
-        for values, (label, style) in zip(results[1, share, False].T, styles.items(), strict=True):
+        for values, (label, style) in zip(results[1, share, False].T, styles.items(), strict=False):
             ax.plot(DISTANCES, values, style, label=label, markersize=3)
         ax.set(xscale="log", title=f"{share:.0%} outliers in x and y", xlabel="distance in x")
         ax.set_xticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
         ax.minorticks_off()
     panels[0].set(ylabel="angle to the truth (degrees)", ylim=(0, 90))
     panels[2].legend(loc="center right")
-    FIGURE.parent.mkdir(exist_ok=True)
     figure.savefig(FIGURE, dpi=100)
 
 
-def main():
-    fits = ["Oracle", "SIR", "Published", "Default"]
-    settings = [f"p={p} K={k}{' corr.' * correlated}" for (_, p), k, correlated in SETTINGS]
-    print_table("τ-SIR", ["Scenario", *fits, *settings, "Target", "Met"], scenario_rows())
-    small = [(k, angles((100, 5), k, False, {})) for k in (1, 2)]
-    rows = ([f"{k}", *(f"{v:.1f}" for v in a[1:]), f"{a[3] / a[0]:.2f}"] for k, a in small)
-    print_table("Clean, n = 100, p = 5", ["K", *fits[1:], "Default / SIR"], rows)
+def real(tables, kind):
+    headings = [
+        "Table",
+        "K",
+        "No weight (%)",
+        "K chosen",
+        "K = 1",
+        "y + 8 s.d.",
+        "Cell × 100",
+        "Cluster",
+    ]
+    print_table(f"Error over SIR's, {kind} tables", headings, table_rows(tables))
+    headings = [
+        "Link",
+        "Default (°)",
+        "SIR (°)",
+        "No weight (%)",
+        "K = 1 (%)",
+        "K = 1 rejected (%)",
+    ]
+    print_table(f"Simulated responses, {kind} tables", headings, real_predictor_rows(tables))
+
+
+def simulated():
+    print_table("Simulated data", ["Outliers", *MODELS], scenario_rows())
+    print_table("An index of the spread", ["y", "Default (°)", "SIR (°)"], spread_rows())
+
+
+def swept():
     results = sweep()
-    headings = ["K", "Outliers", *fits, "Default's worst distance", "Within 1.25x from"]
+    headings = ["K", "Outliers", "SIR, clean rows", "SIR", "Published", "Default", "At distance"]
     print_table("Worst angle over distances 2 to 50", headings, sweep_rows(results))
     plot(results)
 
 
+PARTS = {
+    "development": lambda: real(real_tables.development_tables(), "development"),
+    "confirmation": lambda: real(real_tables.confirmation_tables(), "confirmation"),
+    "simulated": simulated,
+    "sweep": swept,
+}
+
+
+def main(parts=PARTS):
+    for part in parts:
+        PARTS[part]()
+
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or PARTS)

@@ -10,8 +10,8 @@ from statsmodels.regression.dimred import SlicedInverseReg
 from robreg.estimators.core.tau import tune
 from robreg.estimators.sir.classical import fit_sir
 from robreg.estimators.sir.link import fit_link
+from robreg.estimators.sir.published import fit_published
 from robreg.estimators.sir.slicing import Response
-from robreg.estimators.sir.tau_sir import fit_tau_sir
 from robreg.inference.refits import sir as inference
 from tests.designs import angle, index_model
 from tests.estimators import literal
@@ -31,7 +31,7 @@ def index_angle(x, first, second):
 
 
 def published(x, response, k):
-    return fit_tau_sir(x, response, k, 0.95, 0.5, False, np.random.default_rng(0))
+    return fit_published(x, response, k, 0.95, 0.5)
 
 
 def test_sir_matches_r(ais, reference):

@@ -203,4 +203,4 @@ def test_a_fit_to_arrays_imports_no_heavy_library():
 def test_the_default_slices_are_enough_for_the_directions_asked_for(name):
     results = fit(name, *arrays(n=30, planted=3), n_components=3)
     assert results.directions.shape == (4, 3) and len(results.slice_means) == 4
-    assert len(results.test_dimension().table) == 3 and np.isfinite(results.bse).all()
+    assert len(results.test_dimension("asymptotic").table) == 3 and np.isfinite(results.bse).all()

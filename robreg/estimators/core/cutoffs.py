@@ -48,6 +48,17 @@ def predictive_quantile(level: float, p: int, df: float) -> float:
     return float(p * (spare + p - 1) / spare * special.fdtri(p, spare, level))
 
 
+def score_moments(totals: Floats) -> tuple[float, float]:
+    """Return the trace of the scores' covariance, and of its square, from independent `totals`.
+
+    These are (scores, units). The scores' squared length is then about the first over the second
+    times a χ² variable, whose degrees of freedom are the first squared over the second.
+    """
+    own = np.einsum("ji,ji->i", totals, totals)
+    between = ((totals @ totals.T) ** 2).sum() - own @ own
+    return float(own.sum()), float(max(between, own.sum() ** 2 / len(totals) / 2))
+
+
 def reweighting_limit(n: int, p: int, h: int, small_sample: bool = True) -> float:
     """Return the `LEVEL` quantile of clean rows' squared distances from the MCD's h-subset."""
     if small_sample:

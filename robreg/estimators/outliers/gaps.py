@@ -68,8 +68,9 @@ def find_fences(z: Floats) -> Fences:
     summary = np.empty((order.SUMMARIES, len(z)))
     order.summarise_sorted(np.sort(z), summary)
     center, step, _, ties, skew = summary
+    step[step == 0] = 1.0  # constant among these rows only, as a dummy may be
     ratio = np.clip([1 / skew, skew], 1 + 1e-9, RULE.most_skew)
-    reach = np.maximum(step, 1e-30) * (ratio ** (RULE.wild / _QUARTILE) - 1) / (ratio - 1)
+    reach = step * (ratio ** (RULE.wild / _QUARTILE) - 1) / (ratio - 1)
     blur = (RULE.blur * step * (ties - 1) / z.shape[1]) ** 2
     return Fences(center=center, below=reach[0], above=reach[1], blur=blur)
 
@@ -117,9 +118,8 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
     others, clusters, fewest = tame, [], (len(rows) + len(joint) + 1) // 2
     for _ in range(RULE.most_clusters):
         sample = joint.take(rows, axis=1)
-        boundary = find_cluster(
-            sample, blur, np.array([sample[len(z)], np.abs(sample).sum(axis=0)])
-        )
+        hints = np.vstack([sample[len(z) :][:1], np.abs(sample).sum(axis=0)])
+        boundary = find_cluster(sample, blur, hints)
         if boundary is None:
             break
         cluster = others & (geometry.apply(boundary, joint) > 0)

@@ -50,6 +50,11 @@ class Loss:
         """The constants as the kernels take them."""
         return self.cutoff, self.clip, self.clipped_mean, self.quantile, self.breakdown
 
+    @property
+    def unit(self) -> float:
+        """What a squared residual of one scale adds to the loss, near zero."""
+        return 3 / self.cutoff
+
     def beside_mass_point(self, y: Floats) -> Loss:
         """Return the loss whose scale leaves out the commonest value of `y`, (n,), if it is common.
 
@@ -77,7 +82,7 @@ class Loss:
             scale, change = bisquare.reweigh(
                 squares, mass, census, self.shape, df, scale, weights, working
             )
-            if change < 1e-5:
+            if change < 1e-3:
                 break
         return scale, weights
 

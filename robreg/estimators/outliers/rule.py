@@ -86,6 +86,12 @@ class Candidate(Generic[AnyFitted]):
         """What multiplies `weights` in the fit's least squares: a noisy row counts for less."""
         return self.population if self.spread is None else self.population / self.spread
 
+    def under(self, spread: Floats | None, loss: Loss) -> Candidate[AnyFitted]:
+        """Return the same fit with the rows weighed under another `spread`."""
+        squares = _over(self.fitted.squares, spread)
+        scale, weights = loss.weigh(squares, self.population, self.fitted.df)
+        return replace(self, spread=spread, scale=scale, weights=weights)
+
 
 def start_from(
     fitted: AnyFitted, allowed: Flags, trust: Floats, loss: Loss
@@ -124,18 +130,26 @@ def settle(
     return Candidate(fitted, candidate.allowed, weights, scale, spread, candidate.sample_weight)
 
 
-def best_of(candidates: Iterable[Candidate[AnyFitted]], loss: Loss) -> Candidate[AnyFitted]:
-    """Return the candidate of least loss at the least of their scales; of equals, the first."""
+def best_of(
+    candidates: Iterable[Candidate[AnyFitted]], loss: Loss, price: float = 0.0
+) -> Candidate[AnyFitted]:
+    """Return the candidate of least loss at the least of their scales; of equals, the first.
+
+    A degree of freedom adds as much as `price` squared residuals of the usual size.
+    """
     rivals = list(candidates)
     scale = min(rival.scale for rival in rivals)
-    return min(rivals, key=lambda it: round(loss.total(it.squares, scale, it.allowed), 6))
+
+    def total(it: Candidate[AnyFitted]) -> float:
+        return loss.total(it.squares, scale, it.allowed) + price * it.fitted.df * loss.unit
+
+    return min(rivals, key=lambda it: round(total(it), 6))
 
 
 def costs_little(before: Floats, after: Floats, kept: Flags, scale: float, loss: Loss) -> bool:
     """Tell whether a change in the squared residuals costs the `kept` rows next to nothing."""
     base = loss.total(before, scale, kept)
-    # Near zero the loss is 3 / cutoff times the square, so the second term is chance's share.
-    allowance = max(RULE.return_cost * base, 3 * loss.chance / loss.cutoff)
+    allowance = max(RULE.return_cost * base, loss.chance * loss.unit)
     return loss.total(after, scale, kept) <= base + allowance
 
 
@@ -182,7 +196,8 @@ def _try_rows(
     if not rows.any():
         return best
     trust, kept = np.where(rows, 1.0, best.weights), best.weights > 0
-    trial = settle(start_from(begin(trust), best.allowed | rows, trust, loss), loss)
+    trial = start_from(begin(trust), best.allowed | rows, trust, loss)
+    trial = settle(trial if best.spread is None else trial.under(best.spread, loss), loss)
     if credit == np.inf or costs_little(best.squares, trial.squares, kept, best.scale, loss):
         return trial
     before, after = (

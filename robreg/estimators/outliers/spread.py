@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -55,17 +55,24 @@ def with_spread(
         kept, sizes = candidate.weights > 0, np.sqrt(candidate.fitted.squares)
         if model is not None:
             sizes /= model.at(features, RULE.least_spread**4)
-        step, statistic, df = size_trend(features, sizes, candidate.population * kept)
+        step, statistic, df = size_trend(features, sizes, loss.census(candidate.population * kept))
         if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
             break
         effects = step if model is None else model.effects + step
         logs = geometry.apply(effects, features)[kept]
         effects[0] -= (typical := np.median(logs))
         model = Spread(effects=effects, largest=float(logs.max() - typical))
-        candidate = replace(candidate, spread=model.at(features))
-        scale, weights = loss.weigh(candidate.squares, candidate.population, candidate.fitted.df)
-        candidate = settle(replace(candidate, scale=scale, weights=weights), loss)
+        candidate = settle(candidate.under(model.at(features), loss), loss)
+    if model is None and candidate.spread is not None:
+        candidate = candidate.under(None, loss)
     return candidate, model
+
+
+def size_scores(sizes: Floats, mass: Floats) -> Floats:
+    """Return by what share each of `sizes`, (n,), exceeds their mean; bounded, and centred."""
+    total = mass.sum()
+    scores = np.minimum(sizes / (mass @ sizes / total + 1e-100), _LARGEST_SCORE)
+    return scores - mass @ scores / total
 
 
 def size_trend(features: Floats, sizes: Floats, mass: Floats) -> tuple[Floats, float, int]:
@@ -74,8 +81,7 @@ def size_trend(features: Floats, sizes: Floats, mass: Floats) -> tuple[Floats, f
     Returns the effects, (1 + r,), their χ² statistic and its degrees of freedom.
     """
     shares = mass / mass.sum()
-    scores = np.minimum(sizes / (shares @ sizes + 1e-100), _LARGEST_SCORE)
-    scores = (scores - shares @ scores) * shares
+    scores = size_scores(sizes, shares) * shares
     transform = geometry.factorise(geometry.moments_of(features, shares))[1]
     white = transform[:, 1:] @ (features @ scores)
     statistic = white @ white / (scores @ scores + 1e-300)

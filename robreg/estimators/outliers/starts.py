@@ -5,6 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import chi2_quantile
+from robreg.estimators.outliers import gaps
+from robreg.estimators.outliers.constants import RULE
 from robreg.kernels.jit import Flags, Floats
 
 _CONCENTRATIONS = 2
@@ -31,3 +34,21 @@ def remoteness(z: Floats, rows: Flags, blur: Floats | float, breakdown: float = 
 def safe_trust(remote: Floats) -> Floats:
     """Return 1 for central rows, and for others just enough to fit the levels that they lack."""
     return np.where(remote <= 1 + 1e-9, 1.0, _OUTER_TRUST / np.clip(remote, 1.0, 100.0) ** 2)
+
+
+def within_classes(z: Floats, classes: Floats) -> Floats:
+    """Return `z`, (p, n), less the medians of each row's class. Classes may lie far apart."""
+    z = z.copy()
+    for label in np.unique(classes):
+        members = classes == label
+        z[:, members] -= np.median(z[:, members], axis=1, keepdims=True)
+    return z
+
+
+def ordinary_rows(z: Floats, classes: Floats | None = None) -> Flags:
+    """Return the rows of standardised `z`, (p, n), that are neither set apart nor remote."""
+    z = z if classes is None else within_classes(z, classes)
+    fences = gaps.find_fences(z)
+    apart = gaps.set_apart(z, z[:0], fences, gaps.tame_rows(z, fences))
+    limit = chi2_quantile(RULE.level, len(z)) / chi2_quantile(0.5, len(z))
+    return apart.others & (remoteness(z, apart.others, apart.fences.blur) <= limit)

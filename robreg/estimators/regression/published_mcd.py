@@ -12,7 +12,7 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import WILD, Columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.covariance import mcd
-from robreg.estimators.outliers.screen import DegenerateError, fit_around_degeneracy
+from robreg.estimators.covariance.degenerate import DegenerateError, fit_around_degeneracy
 from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, ordinary_rows
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
 from robreg.estimators.regression.weighted import Data

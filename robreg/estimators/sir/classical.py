@@ -10,8 +10,9 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
 from robreg.estimators.core.checks import require_full_rank, require_rows
 from robreg.estimators.core.records import ExactFit, Screening, per_row
+from robreg.estimators.sir.judges import ClassJudge, ForwardJudge
 from robreg.estimators.sir.slicing import Regressors, Response, make_regressors
-from robreg.estimators.sir.tau_model import TauModel
+from robreg.estimators.sir.tau_distances import TauModel
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels import linalg, order
 from robreg.kernels.jit import Floats, Ints
@@ -40,8 +41,11 @@ class SIRFit:
     n_parameters : int
         The free parameters of that likelihood.
     regressors : Regressors
-    screening, exact_fit, robust
+    screening, exact_fit
         None for the classical fit.
+    robust, forward, discriminant
+        What judges rows: in the published estimator, in the default, and in the default for
+        classes. A robust fit has one of them.
     """
 
     n_components: int
@@ -58,6 +62,8 @@ class SIRFit:
     screening: Screening | None = None
     exact_fit: ExactFit | None = None
     robust: TauModel | None = None
+    forward: ForwardJudge | None = None
+    discriminant: ClassJudge | None = None
 
     def transform(self, x: Floats) -> Floats:
         """Return the indices of rows `x`, (m, K)."""
@@ -67,9 +73,11 @@ class SIRFit:
         self, x: Floats, y: Floats | None = None, basis: Floats | None = None
     ) -> dict[str, Floats]:
         """Return the diagnostics of new rows. A fit on a basis needs their `basis` beside `y`."""
-        if self.robust is None:
-            raise TypeError("Only a robust fit has diagnostics.")
-        return self.robust.diagnose(x, None if y is None else y.ravel(), basis, self.regressors)
+        y, judge = None if y is None else y.ravel(), self.forward or self.discriminant
+        if judge is not None:
+            return judge.diagnose(x, y)
+        assert self.robust is not None
+        return self.robust.diagnose(x, y, basis, self.regressors)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,18 +106,25 @@ def fit_sir(x: Floats, response: Response, n_components: int) -> SIRFit:
     return solve_inverse(classical_moments(x, response), n_components)
 
 
-def classical_moments(x: Floats, response: Response) -> InverseMoments:
-    """Reduce `x`, (n, p), to its moments with the slices or the basis, in one pass."""
+def classical_moments(
+    x: Floats, response: Response, weights: Floats | None = None
+) -> InverseMoments:
+    """Reduce `x`, (n, p), to its moments with the slices or the basis, in one pass.
+
+    Rows with no robust `weights`, (n,), do not count in the slicing either.
+    """
     n, p = x.shape
     require_rows(n, p, "SIR")
-    regressors = make_regressors(response, p)
+    regressors = make_regressors(response, p, None if weights is None else weights > 0)
     r, slices = regressors.count, regressors.slices(response.y)
+    mass = response.weighted(np.ones(n) if weights is None else weights)
+    total = mass.sum()
     few = np.sort(x[:: n // 64 + 1], axis=0)
     center = few[len(few) // 2]
     sums, of_x = np.zeros((r + 1, p)), np.zeros((p + 1, p + 1))
     groups = np.zeros(n, dtype=np.int64) if slices is None else slices
-    linalg.add_grouped_moments(x, center, groups, sums, of_x)
-    scale = np.sqrt(of_x.diagonal()[1:] / n)
+    linalg.add_grouped_moments(x, center, groups, mass, sums, of_x)
+    scale = np.sqrt(of_x.diagonal()[1:] / total)
     if not np.isfinite(scale).all():
         raise ColumnError(
             "Values in {columns} are so large that their squares overflow. Mend them, or use "
@@ -118,17 +133,17 @@ def classical_moments(x: Floats, response: Response) -> InverseMoments:
         )
     scale[scale == 0] = 1.0
     units = np.append(1.0, scale)
-    of_x /= n * np.outer(units, units)
+    of_x /= total * np.outer(units, units)
     require_full_rank(of_x)
     if slices is None:
         z = stack_design(x, response, regressors, center, scale)
-        moments = geometry.moments_of(z, np.ones(n))
-        trend = rank_trend(z[r:], response.y, np.ones(n))
+        moments = geometry.moments_of(z, mass)
+        trend = rank_trend(z[r:], response.y, mass)
     else:
-        shares = np.bincount(slices, minlength=r + 1) / n
+        shares = np.bincount(slices, mass, r + 1) / total
         moments = np.zeros((1 + r + p, 1 + r + p))
         moments[1 : r + 1, 1 : r + 1] = np.diag(shares[1:])
-        moments[1 : r + 1, r + 1 :] = sums[1:] / (n * scale)
+        moments[1 : r + 1, r + 1 :] = sums[1:] / (total * scale)
         moments[0, : r + 1] = 1.0, *shares[1:]
         moments[0, r + 1 :], moments[r + 1 :, r + 1 :] = of_x[0, 1:], of_x[1:, 1:]
         moments += np.triu(moments, 1).T - np.tril(moments, -1)
@@ -175,8 +190,8 @@ def require_directions(k: int, p: int, regressors: Regressors) -> None:
         )
 
 
-def solve_inverse(data: InverseMoments, k: int) -> SIRFit:
-    """Return the maximum likelihood fit with `k` directions.
+def solve_inverse(data: InverseMoments, k: int, span: Floats | None = None) -> SIRFit:
+    """Return the maximum likelihood fit with `k` directions, or with a given `span`, (K, p).
 
     With T the predictors' covariance, V'TV = I and Λ Li's eigenvalues, Σ = T - TVΛV'T. This
     needs no root of the between-slice covariance, which is usually singular.
@@ -198,6 +213,8 @@ def solve_inverse(data: InverseMoments, k: int) -> SIRFit:
     unexplained = np.prod(1 - eigenvalues[:k])
     log_det = np.linalg.slogdet(pairs.covariance)[1] + 2 * np.log(data.scale).sum()
     log_det += np.log(unexplained) if unexplained > 0 else -np.inf
+    if span is not None and k:
+        directions = _leading_within(data, span * data.scale)
     signs = np.where(data.trend @ directions < 0, -1.0, 1.0)
     return SIRFit(
         n_components=k,
@@ -212,3 +229,11 @@ def solve_inverse(data: InverseMoments, k: int) -> SIRFit:
         n_parameters=p * (p + 3) // 2 + k * (p + r - k),
         regressors=data.regressors,
     )
+
+
+def _leading_within(data: InverseMoments, span: Floats) -> Floats:
+    """Return SIR's directions, (p, K), for the predictors reduced to `span`, (K, p)."""
+    r = data.regressors.count
+    reduction = np.eye(1 + r + len(span), len(data.moments))
+    reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)
+    return span.T @ canonical_pairs(reduction @ data.moments @ reduction.T, r).directions

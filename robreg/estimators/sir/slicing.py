@@ -31,6 +31,7 @@ class Response:
         Functions of y, in place of slices.
     n_components : int
         The directions wanted. The default number of slices is enough for them.
+    sample_weight : ndarray, (n,), optional
     """
 
     y: Floats
@@ -38,6 +39,13 @@ class Response:
     n_slices: int | None = None
     basis: Floats | None = None
     n_components: int = 0
+    sample_weight: Floats | None = None
+
+    def weighted(self, weights: Floats | Flags) -> Floats:
+        """Return robust `weights`, (..., n), times the sampling weights."""
+        if self.sample_weight is None:
+            return weights.astype(np.float64, copy=False)
+        return weights * self.sample_weight
 
     @cached_property
     def grouped(self) -> bool:

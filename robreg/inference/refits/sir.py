@@ -10,10 +10,12 @@ from scipy import special
 
 from robreg.estimators.core import geometry, tau
 from robreg.estimators.core.canonical_correlations import canonical_pairs
-from robreg.estimators.sir import classical, tau_sir
+from robreg.estimators.sir import classical, published
+from robreg.estimators.sir.default import ForwardPath
 from robreg.estimators.sir.slicing import Response
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.refits.index_influence import Linearised, inverse_directions
 from robreg.inference.resampling import Leverage, Refit, Scheme
 from robreg.kernels.jit import Floats, Ints
 
@@ -21,6 +23,8 @@ ALPHA = 0.05
 
 # Later steps add little in a large sample, and in a small one overstate the errors.
 _REWEIGHTINGS = 3
+# From this much data on, SIR's refit is as good as linear in the weights.
+_CELLS_FOR_LINEAR = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,7 @@ class _Directions:
     problem: tau.Problem | None
     weights: Floats
     tilt: Floats | float
+    response: Response
     loadings: Floats
     scale: Floats
 
@@ -39,6 +44,7 @@ class _Directions:
         k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
         if self.problem is not None:
             weights, failed = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
+        prior = self.response.weighted(prior)
         moments = geometry.moments_of_each(self.design, prior * weights * self.tilt)
         directions = canonical_pairs(moments, self.r).directions[..., :k].swapaxes(1, 2)
         left, _, right = np.linalg.svd(directions @ self.loadings)
@@ -46,30 +52,41 @@ class _Directions:
         if self.problem is not None:
             indices = directions.reshape(-1, len(self.scale)) @ self.design[self.r :]
             indices = indices.reshape(len(prior), k, -1)
-            directions /= tau_sir.index_spread(indices, prior * (self.weights > 0))[..., None]
+            directions /= published.index_spread(indices, prior * (self.weights > 0))[..., None]
         directions[failed] = np.nan
         return directions / self.scale
 
 
-def refit_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Refit:
-    """Return the refit of the directions, one equation each. The slices stay as they are."""
-    r, problem = fit.regressors.count, None
+def refit_sir(
+    fit: classical.SIRFit, x: Floats, response: Response, *, linear: bool = False
+) -> Refit:
+    """Return the refit of the directions, one equation each. The slices stay as they are.
+
+    With `linear` it has an `influence`, for which robust weights stay as they are too.
+    """
+    if fit.forward is not None and fit.forward.refined:
+        return Linearised(fit, x, response).directions()
+    r, problem, weights = fit.regressors.count, None, _inverse_weights(fit, len(x))
     tilt: Floats | float = 1.0
-    if fit.robust is None or fit.screening is None:
-        design, weights = _classical_design(fit, x, response), np.ones(len(x))
+    if fit.robust is None:
+        design = _classical_design(fit, x, response)
     else:
-        setup = tau_sir.make_setup(x, response, fit.robust, fit.regressors, fit.robust.active)
-        design, weights = setup.design, fit.screening.weights
+        setup = published.make_setup(x, response, fit.robust, fit.regressors, fit.robust.active)
+        design = setup.design
         if setup.problem is not None and fit.robust.metric is not None:
             problem = replace(setup.problem, least=fit.robust.least)
             tilt = setup.tilt(fit.robust.metric.transform)
-    covariance = geometry.covariance_of(geometry.moments_of(design[r:], weights))
+    mass = response.weighted(weights * tilt)
+    if linear or (problem is None and x.size >= _CELLS_FOR_LINEAR):
+        return inverse_directions(fit, design, weights, mass)
+    covariance = geometry.covariance_of(geometry.moments_of(design[r:], response.weighted(weights)))
     solve = _Directions(
         design=design,
         r=r,
         problem=problem,
         weights=weights,
         tilt=tilt,
+        response=response,
         loadings=covariance @ (fit.directions * fit.scale[:, None]),
         scale=fit.scale,
     )
@@ -82,34 +99,36 @@ def refit_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Refit:
     )
 
 
-def choose_sir(
-    x: Floats, response: Response, scheme: Scheme | None = None
+def choose_published(
+    x: Floats, response: Response, efficiency: float, breakdown: float, scheme: Scheme | None = None
 ) -> tuple[classical.SIRFit, DimensionTest]:
-    """Fit SIR with K chosen by Li's test, or its form for clusters."""
-    data = classical.classical_moments(x, response)
-    test = test_dimension(classical.solve_inverse(data, 0), x, response, scheme=scheme)
-    return classical.solve_inverse(data, test.n_components), test
-
-
-def choose_tau_sir(
-    x: Floats,
-    response: Response,
-    efficiency: float,
-    breakdown: float,
-    screen: bool,
-    rng: np.random.Generator,
-    scheme: Scheme | None = None,
-) -> tuple[classical.SIRFit, DimensionTest]:
-    """Fit τ-SIR with K chosen by the robust χ² test."""
+    """Fit the published τ-SIR with K chosen by the robust χ² test."""
     tests = []
 
-    def choose(setup: tau_sir.Setup) -> int:
+    def choose(setup: published.Setup) -> int:
         tests.append(
             rank.test_rank(_rank_problem(setup), alpha=ALPHA, scheme=scheme, stop_early=True)
         )
         return tests[-1].n_components
 
-    return tau_sir.fit_tau_sir(x, response, choose, efficiency, breakdown, screen, rng), tests[-1]
+    return published.fit_published(x, response, choose, efficiency, breakdown), tests[-1]
+
+
+def forward_test(path: ForwardPath, alpha: float, scheme: Scheme | None) -> DimensionTest:
+    """Test the forward fits with K = 0, 1, ... in turn, each against one more index."""
+    chosen, found = path.choose(alpha, scheme.units if scheme and scheme.dependent else None)
+    names = {"statistic": "statistic", "df": "df", "P>mean": "of_mean", "P>spread": "of_spread"}
+    columns = {name: np.array([getattr(it, key) for it in found]) for name, key in names.items()}
+    return DimensionTest(
+        method="the forward fit's score test",
+        hypothesis=(
+            "H0: no further index moves the response's mean (the statistic) or its spread. The "
+            "first K not rejected is chosen, or one that a further index does not improve."
+        ),
+        columns=columns | {"pvalue": np.array([it.pvalue for it in found])},
+        n_components=chosen,
+        alpha=alpha,
+    )
 
 
 def classical_test(fit: classical.SIRFit, nobs: int, method: str, alpha: float) -> DimensionTest:
@@ -133,11 +152,18 @@ def test_dimension(
     alpha: float = ALPHA,
     **options: Any,
 ) -> DimensionTest:
-    """Test for K by one of `rank.METHODS` or, for SIR, "likelihood"; see `rank.test_rank`."""
-    dependent = options.get("scheme") is not None and options["scheme"].dependent
+    """Test for K by one of `rank.METHODS`, or by "likelihood" or "forward" where they apply."""
+    scheme = options.get("scheme")
+    if method == "forward":
+        assert fit.forward is not None
+        path = ForwardPath(x, response, fit.forward.efficiency, fit.forward.breakdown)
+        return forward_test(path, alpha, scheme)
+    dependent = response.sample_weight is not None or (scheme is not None and scheme.dependent)
     if method == "likelihood" and dependent:
-        raise ValueError('The likelihood needs independent rows. Use method="asymptotic".')
-    if fit.robust is None and not dependent and method in ("asymptotic", "likelihood", "bic"):
+        raise ValueError(
+            'The likelihood needs independent rows of equal weight. Use method="asymptotic".'
+        )
+    if fit.screening is None and not dependent and method in ("asymptotic", "likelihood", "bic"):
         return classical_test(fit, len(x), method, alpha)
     return rank.test_rank(_problem_of(fit, x, response), method, alpha, **options)
 
@@ -177,7 +203,7 @@ def test_predictors(
     if scheme is not None and scheme.dependent:
         mean, variance = rank.clustered_moments(tested * size**0.5, contrasts, scheme)
     else:
-        if fit.robust is None:
+        if fit.screening is None and response.sample_weight is None:
             spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
         else:
             spread = size * np.einsum("ji,ji->i", tested, tested) / m
@@ -191,14 +217,26 @@ def _classical_design(fit: classical.SIRFit, x: Floats, response: Response) -> F
     return classical.stack_design(x, response, fit.regressors, fit.center, fit.scale)
 
 
-def _rank_problem(setup: tau_sir.Setup) -> rank.RankProblem:
-    return rank.RankProblem.robustly(
+def _inverse_weights(fit: classical.SIRFit, nobs: int) -> Floats:
+    """Return the robust weights of the inverse regression: beside a forward fit, its kept rows."""
+    if fit.screening is None:
+        return np.ones(nobs)
+    return fit.screening.weights if fit.forward is None else np.sign(fit.screening.weights)
+
+
+def _rank_problem(setup: published.Setup) -> rank.RankProblem:
+    problem = rank.RankProblem.robustly(
         setup.design, setup.regressors.count, setup.start.astype(float), setup.problem
     )
+    return replace(problem, sample_weight=setup.response.sample_weight)
 
 
 def _problem_of(fit: classical.SIRFit, x: Floats, response: Response) -> rank.RankProblem:
     if fit.robust is not None:
-        return _rank_problem(tau_sir.screened_setup(x, response, fit.robust))
-    design = _classical_design(fit, x, response)
-    return rank.RankProblem(z=design, r=fit.regressors.count, weights=np.ones(len(x)))
+        return _rank_problem(published.starting_setup(x, response, fit.robust))
+    return rank.RankProblem(
+        z=_classical_design(fit, x, response),
+        r=fit.regressors.count,
+        weights=_inverse_weights(fit, len(x)),
+        sample_weight=response.sample_weight,
+    )

@@ -1,15 +1,13 @@
 """What is stored of a fit of MCDRegression or TauRegression."""
 
 from robreg.estimators.outliers.gaps import Fences
-from robreg.estimators.outliers.spread import Spread
 from robreg.estimators.regression.absorbed import Absorbed
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.saving.archive import State
 from robreg.saving.records import Record, Steps
-from robreg.saving.schema.core import COLUMNS, EQUATIONS, EXACT_FIT, SCREENING
+from robreg.saving.schema.core import COLUMNS, EQUATIONS, EXACT_FIT, SCREENING, SPREAD
 
 FENCES = Record(Fences, "center below above blur")
-SPREAD = Record(Spread, "effects largest")
 ABSORBED = Record(Absorbed, "edges offsets variances", {"overall": COLUMNS})
 FIT = Record(
     RegressionFit,

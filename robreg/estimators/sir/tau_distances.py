@@ -1,4 +1,4 @@
-"""What a τ-SIR fit keeps in order to judge rows, old and new."""
+"""What the published τ-SIR keeps in order to judge rows, old and new."""
 
 from __future__ import annotations
 
@@ -64,14 +64,15 @@ class Metric:
         K.
     tails : ndarray, (2, continuous), or None
         The whitened offsets of the first and the last slice. A slice's mean stands for all its
-        rows, but the ends reach outward, and a row that does so is not outlying.
+        rows, but the ends reach outward, and a row that does so is not outlying. Only the
+        screened fits of format 1 have them.
     """
 
     transform: Floats
     first: int
     count: int
     rank: int
-    tails: Floats | None
+    tails: Floats | None = None
 
     def orthogonal(self) -> Floats:
         """Return what gives the residuals' part at right angles to the fitted means, free of y."""
@@ -80,14 +81,14 @@ class Metric:
         across[:, regressors] = 0.0
         return across
 
-    def squares(self, z: Floats, ends: Flags, reach: float = TAIL_REACH) -> Floats:
+    def squares(self, z: Floats, ends: Flags) -> Floats:
         """Return squared distances from the fitted means. `ends` marks the two end slices."""
         squares = geometry.squared_distances(z, self.transform)
         if self.tails is not None:
             lengths = np.sqrt((self.tails * self.tails).sum(axis=1)) + 1e-300
             end, rows = ends.nonzero()
             along = geometry.apply(self.tails @ self.transform, z)[end, rows] / lengths[end]
-            outward = np.minimum(np.maximum(along, 0.0), reach * lengths[end])
+            outward = np.minimum(np.maximum(along, 0.0), TAIL_REACH * lengths[end])
             squares[rows] -= outward * (2 * along - outward)
         return np.maximum(squares, 0.0, out=squares)
 
@@ -103,14 +104,13 @@ class TauModel:
         None if every predictor is tied.
     response_range : ResponseRange or None
         None for classes.
-    efficiency, breakdown, screen
-        The options of the fit.
-    screened : ndarray of bool, (n,)
-        The rows that passed the screen, which does not depend on K.
-    active : ndarray of bool, (n,)
-        The rows that took part in the last τ iteration.
+    efficiency, breakdown : float
+    screen : bool
+        True only in a fit of format 1 that set rows aside before slicing.
+    screened, active : ndarray of bool, (n,)
+        The rows of the safe start, and those that took part in the τ iteration.
     least : ndarray, (n,), or None
-        The weights that rows in the tails kept whatever their distance.
+        The weights that a screened fit's rows in the tails kept whatever their distance.
     """
 
     columns: Columns

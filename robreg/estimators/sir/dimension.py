@@ -1,0 +1,112 @@
+"""Score tests for an index beyond those of a forward fit: in the mean, and in the spread."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import score_moments
+from robreg.estimators.core.row_order import canonical_sample
+from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.rule import Candidate
+from robreg.estimators.outliers.spread import size_scores, size_trend, squashed
+from robreg.estimators.sir.forward import Forward
+from robreg.kernels.jit import Floats, Ints
+
+# The share of a test's level that goes to the spread.
+SPREAD_SHARE = 0.2
+
+_MOST_ROWS = 10_000
+_MOST_PRODUCTS = 150
+_ROWS_PER_PRODUCT = 5
+_SCORING_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The χ² test of the mean, and the p-value of that of the spread."""
+
+    statistic: float
+    df: float
+    of_mean: float
+    of_spread: float
+
+    @property
+    def pvalue(self) -> float:
+        """The p-value of both together."""
+        return min(self.of_mean / (1 - SPREAD_SHARE), self.of_spread / SPREAD_SHARE, 1.0)
+
+    @property
+    def only_spread(self) -> bool:
+        """Whether it is the spread, and not the mean, that calls for another index."""
+        return self.of_mean > max(1 - RULE.level, self.of_spread)
+
+
+def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
+    """Test a finished fit against one more index. `units`, (n,), are clusters of rows."""
+    fitted, kept = fit.fitted, fit.weights > 0
+    rows = np.flatnonzero(kept)
+    if len(rows) > 1.5 * _MOST_ROWS:
+        rows = canonical_sample(fitted.z, kept, _MOST_ROWS)
+    some = Forward.of(fitted.z.take(rows, axis=1), fitted.model)
+    x, u, residuals = squashed(some.z[:-1]), squashed(some.indices), some.residuals
+    units = None if units is None else units[rows]
+
+    first, second = np.triu_indices(len(x))
+    if len(first) > min(_MOST_PRODUCTS, len(rows) / _ROWS_PER_PRODUCT):
+        products = np.vstack([x * x, *(index * x for index in u)])
+    else:
+        products = x[first] * x[second]
+    weights = (fit.weights * fit.mass)[rows]
+    design = fitted.model.reduction()[1:-1, 1:] @ some.design()
+    # A tenth of the penalty leaves little of the link's own bias in the residuals.
+    ridge = fitted.model.penalties()[1:] / 10
+    of_mean = _score_test(residuals, weights, design, ridge, np.vstack([x, products]), units)
+
+    population, level = fit.population[rows], squashed(some.z[-1:] - residuals)
+    known = np.vstack([u, u * u, level])
+    scores = size_scores(np.abs(residuals), population)
+    return Evidence(*of_mean, _score_test(scores, population, known, 0.0, x, units)[2])
+
+
+def spread_index(fit: Candidate[Forward]) -> Floats:
+    """Return the standardised predictors' effects, (1 + p,), on the log of the errors' size."""
+    x, mass = fit.fitted.z[:-1], fit.population * (fit.weights > 0)
+    effects = np.zeros(len(x) + 1)
+    for _ in range(_SCORING_STEPS):
+        effects += size_trend(x, relative_sizes(fit.fitted, effects), mass)[0]
+    return effects
+
+
+def relative_sizes(fitted: Forward, effects: Floats) -> Floats:
+    """Return the residuals' sizes, (n,), over what a `spread_index` expects."""
+    return np.sqrt(fitted.squares) * np.exp(-geometry.apply(effects, fitted.z[:-1]).clip(-20, 20))
+
+
+def _score_test(
+    scores: Floats,
+    weights: Floats,
+    known: Floats,
+    ridge: Floats | float,
+    others: Floats,
+    units: Ints | None,
+) -> tuple[float, float, float]:
+    """Return the χ², df and p-value for `scores`, (n,), against `others` given `known`."""
+    stacked = np.vstack([known, others])
+    ridges = np.append(ridge + np.zeros(len(known)), np.zeros(len(others)))
+    transform = geometry.whitening(stacked, weights, ridges)
+    spare = len(scores) - 1 - np.count_nonzero(transform.diagonal(1)[: len(known)])
+    transform = transform[len(known) :][transform.diagonal(1)[len(known) :] > 0]
+    totals = geometry.apply(transform, stacked) * (weights * scores)
+    if spare <= len(totals) or not totals.any():
+        return 0.0, 0.0, 1.0
+    if units is not None:
+        totals = np.array([np.bincount(units, row) for row in totals])
+    mean, variance = score_moments(totals)
+    # The residuals are too small by the share of the degrees of freedom that the fit has used.
+    statistic = (totals.sum(axis=1) ** 2).sum() * mean / variance * spare / len(scores)
+    df = mean**2 / variance
+    return float(statistic), df, float(special.chdtrc(df, statistic))

@@ -1,0 +1,156 @@
+"""The default τ-SIR's search for its indices, one after another, under the rule for outliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import chi2_quantile
+from robreg.estimators.outliers import gaps, rule
+from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.linear import Linear, linear_misses
+from robreg.estimators.outliers.loss import Loss
+from robreg.estimators.outliers.rule import Candidate
+from robreg.estimators.outliers.spread import Spread, with_spread
+from robreg.estimators.outliers.starts import remoteness, safe_trust
+from robreg.estimators.sir.forward import Forward
+from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.linalg import add_moments
+
+_FINISHING = (1e-4, 50)
+
+
+@dataclass(frozen=True)
+class Search:
+    """A fit of K indices, and what it takes to go on from it.
+
+    Attributes
+    ----------
+    best : Candidate
+        With no sampling weights.
+    gentle : ndarray, (n,)
+        Weights that keep remote rows from ruling a second moment.
+    """
+
+    best: Candidate[Forward]
+    apart: gaps.Apart
+    gentle: Floats
+    loss: Loss
+
+    def with_directions(self, k: int) -> Search:
+        """Return the search carried on to `k` indices, or taken back to none."""
+        search = self
+        if k == 0:
+            z, none = self.best.fitted.z, self.best.fitted.model.directions[:0]
+            search = replace(
+                self, best=_fit_along(z, none, self.best.allowed, self.best.weights, self.loss)
+            )
+        while len(search.best.fitted.indices) < k:
+            search = search._grown()
+        return search
+
+    def _grown(self) -> Search:
+        best, fitted = self.best, self.best.fitted
+        z, known = fitted.z, fitted.model.directions
+        scores = fitted.residuals.clip(-2 * best.scale**0.5, 2 * best.scale**0.5)
+        new = _telling_directions(z[:-1], scores, self.gentle * (best.weights > 0), known)[1:]
+        grown = _fit_along(z, np.vstack([known, new]), best.allowed, best.weights, self.loss)
+        return replace(self, best=grown)
+
+    def finish(self, sample_weight: Floats | None) -> tuple[Candidate[Forward], Spread | None]:
+        """Return the final fit, in which the errors' size may vary."""
+        best = replace(self.best, sample_weight=sample_weight)
+        best, spread = with_spread(best, best.fitted.features(), self.loss)
+        # A penalty that is still being chosen can swing between two values for ever.
+        best = replace(best, fitted=replace(best.fitted, penalty_fixed=True))
+        return rule.settle(best, self.loss, _FINISHING), spread
+
+
+def first_index(z: Floats, loss: Loss) -> Search:
+    """Choose the rows and fit one index. `z`, (p + 1, n), has the predictors above the response."""
+    x, y = z[:-1], z[-1]
+    fences = gaps.find_fences(x)
+    apart = gaps.set_apart(x, z[-1:], fences, gaps.tame_rows(x, fences))
+    others = apart.others
+    remote = remoteness(x, others, apart.fences.blur, loss.breakdown)
+    gentle, safe = 1 / np.maximum(remote / 2, 1.0), safe_trust(remote) * others
+    ordered, none = np.sort(y), x[:0, :0]
+    ranks = ordered.searchsorted(y) + ordered.searchsorted(y, "right")
+    starts = [
+        (_telling_directions(x, ranks, safe, none)[:1], safe),
+        (_telling_directions(x, ranks, gentle * others, none)[1:], others.astype(float)),
+    ]
+    rivals = (_fit_along(z, direction, others, trust, loss) for direction, trust in starts)
+    best = rule.best_of(rivals, loss, np.log(len(y)))
+    if not others.all():
+        # The far end of a skewed table is often its noisiest, and must be judged as such.
+        best = _readmit(with_spread(best, best.fitted.features(), loss)[0], apart, loss)
+    return Search(best, apart, gentle, loss)
+
+
+def _fit_along(
+    z: Floats, directions: Floats, allowed: Flags, trust: Floats, loss: Loss
+) -> Candidate[Forward]:
+    first = Forward.along(z, directions, trust / np.maximum(np.abs(z[-1]), 1.0))
+    return rule.settle(rule.start_from(first, allowed, trust, loss), loss)
+
+
+def _telling_directions(x: Floats, scores: Floats, weights: Floats, known: Floats) -> Floats:
+    """Return two directions, (2, p), along which `scores`, (n,), vary, beside the `known`, (K, p).
+
+    The first is that of their slope. The second allows for curvature too (Li's principal Hessian
+    directions), and so finds a link that is symmetric.
+    """
+    factor, transform = geometry.factorise(geometry.moments_of(x, weights))
+    centred = weights * (scores - weights @ scores / weights.sum())
+    sums = np.zeros(factor.shape)
+    add_moments(x, centred, sums)
+    trends = (transform @ sums @ transform.T)[1:]
+    trends[:, 1:] *= 0.5**0.5
+    if len(known):
+        axes = np.linalg.qr(factor[1:, 1:].T @ known.T)[0]
+        trends -= axes @ (axes.T @ trends)
+    return np.array([trends[:, 0], np.linalg.eigh(trends @ trends.T)[1][:, -1]]) @ transform[1:, 1:]
+
+
+def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candidate[Forward]:
+    """Let rows return. A link can bend to fit any far row, so a plane must vouch for those."""
+    z = best.fitted.z
+    x, y = z[:-1], z[-1]
+
+    def misses(it: Candidate[Any]) -> Floats:
+        return linear_misses(x, it.squares, it.scale, it.weights)
+
+    barred = apart.wild | apart.leveraged & (best.squares > loss.chance * best.scale)
+    if barred.any():
+        plane = Linear.under(z, len(x), best.weights * best.mass)
+        flat = Candidate(plane, best.allowed, best.weights, 0.0).under(best.spread, loss)
+        barred &= (
+            rule.readmit(rule.settle(flat, loss), apart, plane.refit, misses, loss).weights == 0
+        )
+
+    def begin(trust: Floats) -> Forward:
+        # The other rows' direction may be far off where only the new rows tell.
+        slope = _telling_directions(x, y, trust, x[:0, :0])[:1]
+        fits = (Forward.along(z, it, trust) for it in (best.fitted.model.directions, slope))
+        return min((fit.refit(trust) for fit in fits), key=lambda fit: trust @ fit.squares)
+
+    waiting = replace(
+        apart, clusters=[it & ~barred for it in apart.clusters if barred[it].mean() < 0.5]
+    )
+    known = np.where(barred, np.inf, np.nan)
+    if waiting.clusters and not _shows_an_index(best, loss):
+        known[~apart.leveraged] = 0.0  # then a group of responses is itself the signal
+    return rule.readmit(
+        best, waiting, begin, lambda it: np.where(np.isnan(known), misses(it), known), loss
+    )
+
+
+def _shows_an_index(best: Candidate[Forward], loss: Loss) -> bool:
+    y, kept = best.fitted.z[-1], best.weights > 0
+    level = loss.total((y - np.median(y[kept])) ** 2, best.scale, kept)
+    gain = (level - loss.total(best.fitted.squares, best.scale, kept)) / loss.unit
+    return gain > chi2_quantile(RULE.level, best.fitted.df)
