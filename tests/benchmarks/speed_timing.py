@@ -25,10 +25,6 @@ def size(shape):
     return f"{shape[0]:,} × {shape[1]:,}"
 
 
-def verdict(met):
-    return "yes" if met else "**no**"
-
-
 def print_table(title, headings, rows):
     """Print a Markdown table row by row, or nothing if there are no rows."""
     for position, row in enumerate(rows):

@@ -36,9 +36,9 @@ def test_the_influence_of_sir_is_the_derivative_of_its_refit(k):
 @pytest.mark.parametrize(("model", "options"), [(rr.TauSIR, {}), (rr.SIR, {})])
 def test_marginal_effects_cover_the_average_derivative(model, options):
     rng, hits = np.random.default_rng(2), []
-    truth = np.array([1.5 * np.exp(1.5**2 / 2), 0, 0, 0]) / [2, 1, 1, 1]
+    truth = [np.mean(3 / np.cosh(1.5 * rng.normal(size=10**6)) ** 2) / 2, 0, 0, 0]
     for _ in range(60):
-        x, y, _, _ = index_model(rng, 500, 4, 1, link="sinh")
+        x, y, _, _ = index_model(rng, 500, 4, 1, link="tanh")
         fit = model(y, x * [2, 1, 1, 1]).fit(n_components=1, **options).bootstrap(49, rng=rng)
         limits = fit.get_margeff().conf_int()
         hits.append((limits[:, 0] < truth) & (truth < limits[:, 1]))

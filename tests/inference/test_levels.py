@@ -7,11 +7,6 @@ from robreg.inference.refits.mcd import refit_mcd
 from robreg.inference.resampling import Scheme, bootstrap
 
 
-def coverage(refit, n, truth, rng):
-    low, high = bootstrap(refit, Scheme(n), reps=49, rng=rng).conf_int().T
-    return np.mean((low <= truth) & (truth <= high))
-
-
 def test_mcd_errors_match_its_sampling_spread():
     rng = np.random.default_rng(2)
     refits = [refit_mcd(fit_mcd(x, 0.5, rng), x) for x in rng.normal(size=(300, 200, 4))]

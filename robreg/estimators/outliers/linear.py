@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robreg.estimators.core import geometry
-from robreg.estimators.outliers.loss import Loss
-from robreg.estimators.outliers.rule import Candidate, start_from
 from robreg.kernels import linalg
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Floats
 
 # Beyond this leverage a row would leave the others no digits.
 _MOST_LEVERAGE = 1e24
@@ -39,15 +37,6 @@ class Linear:
     def refit(self, weights: Floats) -> Linear:
         """Return the fit under other weights."""
         return self.under(self.z, self.p, weights)
-
-
-def median_fit(
-    z: Floats, p: int, allowed: Flags, trust: Floats | Flags, loss: Loss
-) -> Candidate[Linear]:
-    """Return nearly the least absolute deviations fit, with rows counting as `trust`, (n,)."""
-    trust = trust * allowed.astype(float)
-    first = Linear.under(z, p, trust / np.maximum(np.abs(z[p:]).max(axis=0), 1.0))
-    return start_from(first, allowed, trust, loss)
 
 
 def linear_misses(x: Floats, squares: Floats, scale: float, weights: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,11 +48,15 @@ def squashed(z: Floats) -> Floats:
 
 
 def with_spread(
-    candidate: Candidate[AnyFitted], features: Floats, loss: Loss
+    candidate: Candidate[AnyFitted], variables: Floats | Callable[[AnyFitted], Floats], loss: Loss
 ) -> tuple[Candidate[AnyFitted], Spread | None]:
-    """Refit with errors whose size varies with `features`, (r, n), if it clearly does."""
+    """Refit with errors whose size varies with `variables`, (r, n), if it clearly does.
+
+    They may be a function of the fit.
+    """
     model = None
     for _ in range(_ROUNDS):
+        features = variables(candidate.fitted) if callable(variables) else variables
         kept, sizes = candidate.weights > 0, np.sqrt(candidate.fitted.squares)
         if model is not None:
             sizes /= model.at(features, RULE.least_spread**4)

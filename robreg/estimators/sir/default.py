@@ -76,7 +76,7 @@ class ForwardPath:
         """
         found = []
         for k in range(min(self.most, len(LATTICES))):
-            found.append(examine(self.finished(k)[0], units))
+            found.append(self._examine(k, units))
             if found[-1].pvalue > alpha:
                 return k, found
             if self._ends_with_spread(k + 1):
@@ -84,6 +84,12 @@ class ForwardPath:
             if k and not self._improves(k + 1):
                 return k, found
         return len(found), found
+
+    def _examine(self, k: int, units: Ints | None = None) -> Evidence:
+        fit = self.finished(k)[0]
+        if k == 0:  # a constant would reject as outliers the very rows that one index explains
+            fit = replace(fit, weights=np.sign(self.finished(1)[0].weights), spread=None)
+        return examine(fit, units)
 
     def _improves(self, k: int) -> bool:
         """Tell whether `k` indices have a lower AIC than one fewer, at the scale of the fewer."""
@@ -96,7 +102,7 @@ class ForwardPath:
 
     def _ends_with_spread(self, k: int) -> bool:
         varies = k > 0 and self.finished(k)[1] is not None
-        return varies and examine(self.finished(k - 1)[0]).only_spread
+        return varies and self._examine(k - 1).only_spread
 
     def fit(self, k: int, *, refine: bool = True) -> classical.SIRFit:
         """Return the fit with `k` directions: the forward fit's, or else SIR's on its rows."""

@@ -63,7 +63,7 @@ class Search:
     def finish(self, sample_weight: Floats | None) -> tuple[Candidate[Forward], Spread | None]:
         """Return the final fit, in which the errors' size may vary."""
         best = replace(self.best, sample_weight=sample_weight)
-        best, spread = with_spread(best, best.fitted.features(), self.loss)
+        best, spread = with_spread(best, Forward.features, self.loss)
         # A penalty that is still being chosen can swing between two values for ever.
         best = replace(best, fitted=replace(best.fitted, penalty_fixed=True))
         return rule.settle(best, self.loss, _FINISHING), spread
@@ -87,7 +87,7 @@ def first_index(z: Floats, loss: Loss) -> Search:
     best = rule.best_of(rivals, loss, np.log(len(y)))
     if not others.all():
         # The far end of a skewed table is often its noisiest, and must be judged as such.
-        best = _readmit(with_spread(best, best.fitted.features(), loss)[0], apart, loss)
+        best = _readmit(with_spread(best, Forward.features, loss)[0], apart, loss)
     return Search(best, apart, gentle, loss)
 
 
