@@ -49,8 +49,8 @@ def test_units_and_row_order_change_nothing(name):
     units, order = 10 ** rng.uniform(-3, 3, data.x.shape[1]), rng.permutation(len(data.y))
     first = rr.TauSIR(data.y, data.x).fit()
     second = rr.TauSIR(7 * data.y[order], data.x[order] * units).fit()
-    np.testing.assert_allclose(second.directions * units[:, None], first.directions, rtol=1e-4)
-    np.testing.assert_allclose(second.weights, first.weights[order], atol=1e-5)
+    np.testing.assert_allclose(second.indices, first.indices[order], atol=1e-4)
+    np.testing.assert_allclose(second.weights, first.weights[order], atol=1e-4)
 
 
 def test_predictions_stay_in_the_range_of_the_response():

@@ -28,6 +28,9 @@ class Rule:
         levels are not clusters.
     return_cost : float
         By what share a cluster may raise the other rows' loss, and return.
+    large_share : float
+        Against that cost, the gain of a cluster that is not far off counts by the square of its
+        share of the rows over this.
     clip_level : float
         The quantile at which squared residuals are clipped for the scale.
     squash : float
@@ -44,6 +47,7 @@ class Rule:
     most_clusters: int = 3
     blur: float = 0.7
     return_cost: float = 0.06
+    large_share: float = 0.4
     clip_level: float = 0.9
     squash: float = 4.0
     least_spread: float = 0.5

@@ -179,9 +179,8 @@ def readmit(
         typical, at = min((middle(missed[rows]), at) for at, rows in enumerate(waiting))
         rows = waiting.pop(at)
         # A large cluster that is not far off is likelier a second population than an error.
-        credit = (
-            rows.mean() / (1 - rows.mean()) ** 2 * (typical <= RULE.wild**2 * limit / loss.chance)
-        )
+        near = typical <= RULE.wild**2 * limit / loss.chance
+        credit = near * (rows.mean() / RULE.large_share) ** 2
         best = _try_rows(best, rows, np.inf if typical <= limit else credit, begin, loss)
     # Rows that are apart only in their response cannot draw a settled fit to them.
     return replace(best, allowed=best.allowed | ~apart.leveraged)
