@@ -1,13 +1,15 @@
-"""Coverage of the 95% intervals of the inverse regressions and the regressions."""
+"""Coverage of the 95% intervals of the index models."""
 
 import itertools
+import sys
 
 import numpy as np
 from scipy.signal import lfilter
 
 import robreg as rr
+from tests.benchmarks import real_tables
 from tests.benchmarks.speed_timing import print_table
-from tests.designs import bad_leverage, index_model
+from tests.designs import index_model
 
 REPEATS = 500
 REPLICATES = 199
@@ -42,21 +44,23 @@ def index_rows():
         yield [*cells, *percent(mean)]
 
 
-def regression_rows():
-    models = (rr.MCDRegression, rr.TauRegression)
-    for model, n, q, share in itertools.product(models, (100, 500), (1, 3), (0.0, 0.1)):
-        rng, hits = np.random.default_rng(42), []
+def wage_rows():
+    """Samples from a real table, whose own fit is the truth."""
+    terms = "education + experience + I(experience**2) + ethnicity + smsa + parttime"
+    table = real_tables.read("CPS1988", "AER", "CPS1988", f"np.log(wage) ~ {terms}")
+    whole = rr.TauSIR(table.y, table.x).fit(n_components=1)
+    truths = whole.params, whole.get_margeff().margeff
+    for n in (500, 2000):
+        rng, hits = np.random.default_rng(44), []
         for _ in range(REPEATS):
-            x, y, slopes, _ = bad_leverage(rng, n, 5, q, share)
-            fit = model(y, x).fit().bootstrap(reps=REPLICATES, rng=rng)
-            truth = np.column_stack([np.zeros(q), slopes.T]).ravel()
-            new_x, new_y, _, _ = bad_leverage(rng, 50, 5, q, 0.0)
-            frame = fit.get_prediction(new_x).summary_frame()
-            low, high = (frame.filter(like=f"obs_ci_{side}") for side in ("lower", "upper"))
-            inside = (low.to_numpy() <= new_y) & (new_y <= high.to_numpy())
-            hits.append([*(covered(fit, truth, kind) for kind in INTERVALS), inside.mean()])
-        mean = np.mean(hits, axis=0)
-        yield [model.__name__, f"{n}", f"{q}", f"{share:.0%}", *percent(mean)]
+            rows = rng.integers(len(table.y), size=n)
+            fit = rr.TauSIR(table.y[rows], table.x[rows]).fit(n_components=1, rng=rng)
+            limits = fit.conf_int(), fit.get_margeff().conf_int()
+            hits.append(
+                [(it[:, 0] <= t) & (t <= it[:, 1]) for it, t in zip(limits, truths, strict=True)]
+            )
+        for name, mean in zip(("Direction", "Marginal effect"), np.mean(hits, axis=0), strict=True):
+            yield [name, f"{n}", *percent(mean)]
 
 
 def dependent(rng, scheme):
@@ -70,8 +74,7 @@ def dependent(rng, scheme):
 
 def dependence_rows():
     schemes = {"clusters": {"groups": np.arange(500) // 10}, "AR(1)": {"block_length": 10}}
-    fits = [(rr.SIR, 0.0)]
-    fits += itertools.product((rr.TauSIR, rr.MCDRegression, rr.TauRegression), (0.0, 0.1))
+    fits = [(rr.SIR, 0.0), (rr.TauSIR, 0.0), (rr.TauSIR, 0.1)]
     for (scheme, options), (model, share) in itertools.product(schemes.items(), fits):
         rng, hits = np.random.default_rng(43), []
         for _ in range(REPEATS):
@@ -79,24 +82,29 @@ def dependence_rows():
             x, y = data[:, :5].copy(), data[:, 0] + data[:, 5] / 2
             bad = rng.random(500) < share
             x[bad, 1], y[bad] = x[bad, 1] + 10, y[bad] + 15
-            if model in (rr.SIR, rr.TauSIR):
-                fit, truth = model(y, x).fit(n_components=1), np.eye(5)[0]
-            else:
-                fit, truth = model(y, x).fit(), np.eye(6)[1]
+            fit, truth = model(y, x).fit(n_components=1), np.eye(5)[0]
             draws = (fit.bootstrap(reps=REPLICATES, rng=rng, **given) for given in (options, {}))
             hits.append([covered(results, truth) for results in draws])
         mean = np.mean(hits, axis=0)
         yield [scheme, model.__name__, f"{share:.0%}", *percent(mean)]
 
 
-def main():
-    kinds = ["Normal", "Percentile", "BCa"]
-    print_table("Directions", ["Model", "n", "K", "Outliers", *kinds], index_rows())
-    headings = ["Model", "n", "Responses", "Outliers", *kinds, "Prediction"]
-    print_table("Regression coefficients", headings, regression_rows())
-    headings = ["Data", "Model", "Outliers", "Cluster or block", "Independent"]
-    print_table("Dependent rows", headings, dependence_rows())
+WAGE_TERMS = ["Education", "Experience", "Its square", "Ethnicity", "City", "Part time"]
+TABLES = {
+    "directions": (["Model", "n", "K", "Outliers", "Normal", "Percentile", "BCa"], index_rows),
+    "wages": (["Estimate", "n", *WAGE_TERMS], wage_rows),
+    "dependence": (
+        ["Data", "Model", "Outliers", "Cluster or block", "Independent"],
+        dependence_rows,
+    ),
+}
+
+
+def main(names=TABLES):
+    for name in names:
+        headings, rows = TABLES[name]
+        print_table(f"Coverage: {name}", headings, rows())
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or TABLES)

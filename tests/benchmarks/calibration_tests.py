@@ -7,9 +7,9 @@ import numpy as np
 import robreg as rr
 from tests.benchmarks.calibration_coverage import percent
 from tests.benchmarks.speed_timing import print_table
-from tests.designs import bad_leverage, index_model
+from tests.designs import index_model
 
-REPEATS = 1000
+REPEATS = 600
 REPLICATES = 99
 TESTS = ("asymptotic", "bootstrap", "permutation")
 DESIGNS = {
@@ -38,17 +38,11 @@ def level_rows():
             x, y, _, _ = index_model(rng, 400, 10, k, **DESIGNS[design])
             fit = model(y, x).fit(n_components=1)
             left_out = (fit.test_predictors(terms).pvalue for terms in (["x5"], ["x7", "x8", "x9"]))
-            rejected.append(rejections(fit, k, rng) + [pvalue <= 0.05 for pvalue in left_out])
+            forward = fit.test_dimension().table["pvalue"].get(k, 1.0) <= 0.05
+            rejected.append(
+                [forward, *rejections(fit, k, rng)] + [pvalue <= 0.05 for pvalue in left_out]
+            )
         yield level_row([model.__name__, design, f"{k}"], rejected)
-
-
-def rank_rows():
-    for share in (0.0, 0.1):
-        rng, rejected = np.random.default_rng(52), []
-        for _ in range(REPEATS):
-            x, y, _, _ = bad_leverage(rng, 200, 5, 3, share)
-            rejected.append(rejections(rr.TauRegression(y, x).fit(), 1, rng))
-        yield level_row([f"{share:.0%}"], rejected)
 
 
 def choice_rows():
@@ -64,9 +58,8 @@ def choice_rows():
 
 def main():
     tests = [name.capitalize() for name in TESTS]
-    headings = ["Model", "Predictors", "K", *tests, "One predictor", "Three"]
+    headings = ["Model", "Predictors", "K", "Default", *tests, "One predictor", "Three"]
     print_table("Rejections of a true null at 5%", headings, level_rows())
-    print_table("The rank of a τ regression", ["Outliers", *tests], rank_rows())
     headings = ["n", "K", "Predictors", "τ-SIR default", "τ-SIR BIC", "τ-SIR ladle", "SIR default"]
     print_table("How often K is found", headings, choice_rows())
 

@@ -147,9 +147,15 @@ def test_a_step_in_the_link_is_signal_and_no_outlier():
 
 
 def test_a_mass_point_does_not_take_over_the_scale():
-    x, y, truth, _ = index_model(np.random.default_rng(13), 600, 5, 1)
-    found = fit(x, np.maximum(y - 0.5, 0))
-    assert np.mean(found.weights == 0) < 0.05 and angle(found.directions, truth) < 8
+    rng, angles = np.random.default_rng(13), []
+    for _ in range(15):
+        x, y, truth, _ = index_model(rng, 600, 5, 1)
+        y = np.maximum(y - 0.5, 0)
+        found = fit(x, y)
+        assert np.mean(found.weights == 0) < 0.03
+        angles.append([angle(it, truth) for it in (found.directions, sir(x, y, 1))])
+    robust, classical = np.mean(angles, axis=0)
+    assert robust < 1.15 * classical
 
 
 def test_two_populations_along_the_index_both_count():

@@ -12,7 +12,7 @@ from robreg.estimators.core.cutoffs import chi2_quantile
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.outliers.rule import AnyFitted, Candidate, settle
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats
 
 _ROUNDS = 6
 _LARGEST_SCORE = 4.0
@@ -48,19 +48,30 @@ def squashed(z: Floats) -> Floats:
 
 
 def with_spread(
-    candidate: Candidate[AnyFitted], variables: Floats | Callable[[AnyFitted], Floats], loss: Loss
+    candidate: Candidate[AnyFitted],
+    variables: Floats | Callable[[AnyFitted], Floats],
+    loss: Loss,
+    noisy: Flags | None = None,
 ) -> tuple[Candidate[AnyFitted], Spread | None]:
     """Refit with errors whose size varies with `variables`, (r, n), if it clearly does.
 
-    They may be a function of the fit.
+    They may be a function of the fit. The evidence is the rows with weight, and any that are
+    `noisy`, (n,); see `noisy_rows`.
     """
     model = None
     for _ in range(_ROUNDS):
         features = variables(candidate.fitted) if callable(variables) else variables
-        kept, sizes = candidate.weights > 0, np.sqrt(candidate.fitted.squares)
+        kept = candidate.weights > 0
+        counted = kept if noisy is None else kept | noisy
+        # A rejected row counts as lying at the cutoff.
+        sizes = np.sqrt(np.minimum(candidate.squares, loss.cutoff * candidate.scale))
+        if candidate.spread is not None:
+            sizes *= candidate.spread
         if model is not None:
             sizes /= model.at(features, RULE.least_spread**4)
-        step, statistic, df = size_trend(features, sizes, loss.census(candidate.population * kept))
+        step, statistic, df = size_trend(
+            features, sizes, loss.census(candidate.population * counted)
+        )
         if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
             break
         effects = step if model is None else model.effects + step
@@ -71,6 +82,15 @@ def with_spread(
     if model is None and candidate.spread is not None:
         candidate = candidate.under(None, loss)
     return candidate, model
+
+
+def noisy_rows(residuals: Floats, rejected: Flags) -> Flags | None:
+    """Return the `rejected` rows, (n,), if their `residuals` lie on both sides, as noise does.
+
+    A noisy group may have lost most of its rows, and with them the evidence of its spread.
+    """
+    above, count = np.count_nonzero(residuals[rejected] > 0), np.count_nonzero(rejected)
+    return rejected if 8 * min(above, count - above) >= count else None
 
 
 def size_scores(sizes: Floats, mass: Floats) -> Floats:

@@ -11,7 +11,7 @@ from robreg.estimators.core.canonical_correlations import canonical_pairs
 from robreg.estimators.core.checks import require_full_rank, require_rows
 from robreg.estimators.core.records import ExactFit, Screening, per_row
 from robreg.estimators.sir.judges import ClassJudge, ForwardJudge
-from robreg.estimators.sir.slicing import Regressors, Response, make_regressors
+from robreg.estimators.sir.slicing import Regressors, Response, centred_ranks, make_regressors
 from robreg.estimators.sir.tau_distances import TauModel
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels import linalg, order
@@ -176,7 +176,7 @@ def slice_trend(moments: Floats, r: int) -> Floats:
 
 def rank_trend(z: Floats, y: Floats, weights: Floats) -> Floats:
     """Return the weighted covariance of the predictors `z`, (p, n), with the rank of `y`."""
-    ranks = np.searchsorted(np.sort(y), y)
+    ranks = centred_ranks(y)
     return z @ (weights * (ranks - np.average(ranks, weights=weights)))
 
 

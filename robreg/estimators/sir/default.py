@@ -15,19 +15,16 @@ from robreg.estimators.core.records import Screening
 from robreg.estimators.outliers import gaps
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import make_loss
-from robreg.estimators.outliers.rule import Candidate, reasons_of
-from robreg.estimators.outliers.spread import Spread
+from robreg.estimators.outliers.rule import reasons_of
 from robreg.estimators.outliers.starts import remoteness, within_classes
 from robreg.estimators.sir import classical
 from robreg.estimators.sir.dimension import Evidence, examine, spread_index
-from robreg.estimators.sir.forward import LATTICES, Forward
+from robreg.estimators.sir.forward import LATTICES
 from robreg.estimators.sir.judges import FLAG_LEVEL, ClassJudge, ForwardJudge, deviances
 from robreg.estimators.sir.link import discriminant
-from robreg.estimators.sir.search import Search, first_index
+from robreg.estimators.sir.search import Finished, Search, first_index
 from robreg.estimators.sir.slicing import Response, make_regressors
 from robreg.kernels.jit import Floats, Ints
-
-Finished = tuple[Candidate[Forward], Spread | None]
 
 
 @dataclass(frozen=True)

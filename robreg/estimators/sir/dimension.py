@@ -14,6 +14,7 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.rule import Candidate
 from robreg.estimators.outliers.spread import size_scores, size_trend, squashed
 from robreg.estimators.sir.forward import Forward
+from robreg.estimators.sir.slicing import centred_ranks
 from robreg.kernels.jit import Floats, Ints
 
 # The share of a test's level that goes to the spread.
@@ -54,6 +55,8 @@ def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
     some = Forward.of(fitted.z.take(rows, axis=1), fitted.model)
     x, u, residuals = squashed(some.z[:-1]), squashed(some.indices), some.residuals
     units = None if units is None else units[rows]
+    if not len(u):  # with no index yet the residuals are the response, however skewed
+        residuals = centred_ranks(residuals)
 
     first, second = np.triu_indices(len(x))
     if len(first) > min(_MOST_PRODUCTS, len(rows) / _ROWS_PER_PRODUCT):
@@ -66,7 +69,7 @@ def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
     ridge = fitted.model.penalties()[1:] / 10
     of_mean = _score_test(residuals, weights, design, ridge, np.vstack([x, products]), units)
 
-    population, level = fit.population[rows], squashed(some.z[-1:] - residuals)
+    population, level = fit.population[rows], squashed(some.z[-1:] - some.residuals)
     known = np.vstack([u, u * u, level])
     scores = size_scores(np.abs(residuals), population)
     return Evidence(*of_mean, _score_test(scores, population, known, 0.0, x, units)[2])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.estimators.core import geometry
 from robreg.estimators.outliers.spread import squashed
@@ -16,6 +17,9 @@ from robreg.kernels.jit import Floats
 
 # For K = 1, 2, ...: the knots along each index, and how many standard deviations they reach.
 LATTICES = ((17, 4.5), (7, 3.0), (4, 2.2), (3, 2.0))
+# The indices are pulled toward the best plane, by this times the ratio of noise to signal. Else a
+# dummy's coefficient grows until its group has a stretch of link to itself, for a trifling gain.
+PULL = 0.5
 # A step counts a turn of half a radian as one standard error, which holds a weak index steady.
 DAMPING = 4.0
 # Further out than this the cubed distances would swamp the other rows' digits.
@@ -75,6 +79,16 @@ class IndexModel:
         """The directions among the standardised predictors, (K, p)."""
         return self.axes @ self.whitening[:, 1:]
 
+    @property
+    def across(self) -> Floats:
+        """What gives the whitened predictors' part outside the indices, (p, p)."""
+        return self.whitening[:, 1:] - self.axes.T @ self.directions
+
+    @property
+    def turns(self) -> slice:
+        """Where the turns of the directions are among the parameters of a step."""
+        return slice(1 + len(self.axes), 1 + len(self.axes) + self.axes.size)
+
     def indices(self, z: Floats) -> Floats:
         """Return the indices, (K, n), of standardised predictors `z`, (p, n)."""
         indices = geometry.apply(self.axes @ self.whitening, z)
@@ -94,14 +108,14 @@ class IndexModel:
 
     def penalties(self) -> Floats:
         """Return the ridge on each parameter of a step; see `reduction`."""
-        free = 1 + len(self.axes) + self.axes.size
-        return np.append(np.zeros(free), np.full(self.grid.curves.shape[1], self.penalty))
+        curved = np.full(self.grid.curves.shape[1], self.penalty)
+        return np.append(np.zeros(self.turns.stop), curved)
 
     def moved(self, step: Floats) -> IndexModel:
         """Return the model after a change in the parameters of a step."""
-        k, free = len(self.axes), 1 + len(self.axes) + self.axes.size
-        change = np.concatenate([step[: k + 1], self.grid.curves @ step[free:]])
-        axes = _orthonormal(self.axes + step[1 + k : free].reshape(self.axes.shape))
+        turns = self.turns
+        change = np.concatenate([step[: turns.start], self.grid.curves @ step[turns.stop :]])
+        axes = _orthonormal(self.axes + step[turns].reshape(self.axes.shape))
         return replace(self, axes=axes, coefficients=self.coefficients + change)
 
     def reduction(self) -> Floats:
@@ -110,14 +124,45 @@ class IndexModel:
         A step has a constant, K slopes, K turns of p entries each, the curves, and the response.
         """
         (k, p), curves = self.axes.shape, self.grid.curves
-        free = 1 + k + k * p
+        free = self.turns.stop
         reduction = np.eye(free + curves.shape[1] + 1, free + len(curves) + 1)
-        across = self.whitening[:, 1:] - self.axes.T @ self.directions
+        across = self.across
         for first in range(1 + k, free, p):
             reduction[first : first + p, first : first + p] = across
         reduction[free:, free:] = 0.0
         reduction[free:-1, free:-1], reduction[-1, -1] = curves.T, 1.0
         return reduction
+
+
+@dataclass(frozen=True, slots=True)
+class Restraint:
+    """The pull of the best plane on a fit's directions, and the damping of their steps.
+
+    Attributes
+    ----------
+    error, count : float
+        The fit's mean square error, and the effective number of rows.
+    slopes : ndarray, (p,)
+        The plane's, among the whitened predictors.
+    pull : float
+    """
+
+    error: float
+    count: float
+    slopes: Floats
+    pull: float
+
+    def charge(self, axes: Floats) -> float:
+        """Return what is added to the mean square error for the slopes' part outside `axes`."""
+        along = axes @ self.slopes
+        return float(self.pull * (self.slopes @ self.slopes - along @ along))
+
+    def stiffness(self, axes: Floats) -> Floats:
+        """Return what the charge and the damping add to the moments of the turns, (K p, K p)."""
+        along = axes @ self.slopes
+        among = self.pull * along[:, None] * along
+        among.flat[:: len(axes) + 1] += DAMPING * min(self.error, 1.0) / self.count + 1e-11
+        return (among[:, None, :, None] * np.eye(axes.shape[1])[:, None]).reshape((axes.size,) * 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,36 +211,51 @@ class Forward:
         )
         return design
 
+    def restraint(self, weights: Floats) -> Restraint:
+        """Return what holds the directions back, under row weights, (n,)."""
+        total, whitening = weights.sum(), self.model.whitening[:, 1:]
+        error, p = float(weights @ self.squares / total), len(whitening)
+        count = float(total**2 / (weights @ weights))
+        slopes, pull = np.zeros(p), 0.0
+        if self.model.coefficients.any():
+            moments = geometry.moments_of(self.z, weights)
+            regular = whitening + np.diag(whitening.diagonal() == 0)
+            slopes = lapack.dtrtrs(regular, geometry.least_squares(moments, p)[0, 1:], 1, 1)[0]
+            signal = moments[-1, -1] - moments[0, -1] ** 2 - error
+            pull = PULL * error / max(signal, slopes @ slopes, 1e-12)
+        return Restraint(error, count, slopes, pull)
+
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
-        old = self.model
-        (k, p), grid, reduction = old.axes.shape, old.grid, old.reduction()
-        sums, free = np.zeros((reduction.shape[1],) * 2), 1 + k + k * p
+        old, held = self.model, self.restraint(weights)
+        (k, p), grid, reduction, turns = old.axes.shape, old.grid, old.reduction(), old.turns
+        sums = np.zeros((reduction.shape[1],) * 2)
         kernels.add_design_moments(
             self.z, old.center, self.indices, grid.knots, old.coefficients, weights, sums
         )
-        total = sums[0, 0]
-        moments, count = reduction @ sums @ reduction.T / total, total**2 / (weights @ weights)
-        error, stride = weights @ self.squares / total, len(moments) + 1
-        moments.reshape(-1)[(1 + k) * stride : free * stride : stride] += (
-            DAMPING * min(error, 1.0) / count + 1e-11
-        )
+        moments, along = reduction @ sums @ reduction.T / sums[0, 0], old.axes @ held.slopes
+        moments[turns, turns] += held.stiffness(old.axes)
+        tug = (held.pull * along[:, None] * (held.slopes - along @ old.axes)).ravel()
+        moments[turns, -1] += tug
+        moments[-1, turns] += tug
+        moments[-1, -1] += (charge := held.charge(old.axes))
         straight = 1 + k + k * (p - k)
         solution, df, penalty = splines.penalised_fit(
             moments,
-            free,
-            count - splines.DF_PRICE * straight,
+            turns.stop,
+            held.count - splines.DF_PRICE * straight,
             old.penalty if self.penalty_fixed else None,
         )
-        turn = solution[1 + k : free].reshape(k, p)
-        change = np.concatenate([solution[: k + 1], grid.curves @ solution[free:]])
+        before = held.error + charge + penalty * old.roughness()
+        turn = solution[turns].reshape(k, p)
+        change = np.concatenate([solution[: k + 1], grid.curves @ solution[turns.stop :]])
         change -= old.coefficients
-        error += penalty * old.roughness()
         for length in _STEP_LENGTHS:
             axes, coefficients = old.axes + length * turn, old.coefficients + length * change
             new = IndexModel(old.center, old.whitening, _orthonormal(axes), coefficients, penalty)
             moved = self.of(self.z, new, straight + df, self.penalty_fixed)
-            if weights @ moved.squares / total + penalty * new.roughness() <= error * (1 + 1e-9):
+            charges = held.charge(new.axes) + penalty * new.roughness()
+            if weights @ moved.squares / sums[0, 0] + charges <= before * (1 + 1e-9):
                 break
         return moved
 

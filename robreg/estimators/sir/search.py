@@ -14,11 +14,14 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.linear import Linear, linear_misses
 from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.outliers.rule import Candidate
-from robreg.estimators.outliers.spread import Spread, with_spread
+from robreg.estimators.outliers.spread import Spread, noisy_rows, with_spread
 from robreg.estimators.outliers.starts import remoteness, safe_trust
 from robreg.estimators.sir.forward import Forward
+from robreg.estimators.sir.slicing import centred_ranks
 from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.linalg import add_moments
+
+Finished = tuple[Candidate[Forward], Spread | None]
 
 _FINISHING = (1e-4, 50)
 
@@ -60,10 +63,10 @@ class Search:
         grown = _fit_along(z, np.vstack([known, new]), best.allowed, best.weights, self.loss)
         return replace(self, best=grown)
 
-    def finish(self, sample_weight: Floats | None) -> tuple[Candidate[Forward], Spread | None]:
+    def finish(self, sample_weight: Floats | None) -> Finished:
         """Return the final fit, in which the errors' size may vary."""
         best = replace(self.best, sample_weight=sample_weight)
-        best, spread = with_spread(best, Forward.features, self.loss)
+        best, spread = _with_spread(best, self.apart, self.loss)
         # A penalty that is still being chosen can swing between two values for ever.
         best = replace(best, fitted=replace(best.fitted, penalty_fixed=True))
         return rule.settle(best, self.loss, _FINISHING), spread
@@ -77,8 +80,7 @@ def first_index(z: Floats, loss: Loss) -> Search:
     others = apart.others
     remote = remoteness(x, others, apart.fences.blur, loss.breakdown)
     gentle, safe = 1 / np.maximum(remote / 2, 1.0), safe_trust(remote) * others
-    ordered, none = np.sort(y), x[:0, :0]
-    ranks = ordered.searchsorted(y) + ordered.searchsorted(y, "right")
+    ranks, none = centred_ranks(y), x[:0, :0]
     starts = [
         (_telling_directions(x, ranks, safe, none)[:1], safe),
         (_telling_directions(x, ranks, gentle * others, none)[1:], others.astype(float)),
@@ -87,8 +89,13 @@ def first_index(z: Floats, loss: Loss) -> Search:
     best = rule.best_of(rivals, loss, np.log(len(y)))
     if not others.all():
         # The far end of a skewed table is often its noisiest, and must be judged as such.
-        best = _readmit(with_spread(best, Forward.features, loss)[0], apart, loss)
+        best = _readmit(_with_spread(best, apart, loss)[0], apart, loss)
     return Search(best, apart, gentle, loss)
+
+
+def _with_spread(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Finished:
+    noisy = noisy_rows(best.fitted.residuals, apart.others & (best.weights == 0))
+    return with_spread(best, Forward.features, loss, noisy)
 
 
 def _fit_along(
@@ -144,9 +151,19 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     known = np.where(barred, np.inf, np.nan)
     if waiting.clusters and not _shows_an_index(best, loss):
         known[~apart.leveraged] = 0.0  # then a group of responses is itself the signal
-    return rule.readmit(
-        best, waiting, begin, lambda it: np.where(np.isnan(known), misses(it), known), loss
-    )
+
+    def judged(it: Candidate[Forward]) -> Floats:
+        return np.where(np.isnan(known), misses(it), known)
+
+    best = rule.readmit(best, waiting, begin, judged, loss)
+    unsettled = best.allowed & ~apart.others & (best.weights == 0)
+    if not (best.squares[unsettled] < loss.chance * best.scale).any():
+        return best
+    # Part of a cluster agrees after all. With that part in, the rest may cost less than it did.
+    best = rule.settle(best, loss)
+    rest = unsettled & (best.weights == 0)
+    waiting = replace(apart, clusters=[rest] * int(rest.any()))
+    return rule.readmit(replace(best, allowed=best.allowed & ~rest), waiting, begin, judged, loss)
 
 
 def _shows_an_index(best: Candidate[Forward], loss: Loss) -> bool:

@@ -97,6 +97,12 @@ class Regressors:
         return out
 
 
+def centred_ranks(y: Floats) -> Floats:
+    """Return the ranks of `y`, (n,), from -1 to 1. Equal values share their mean rank."""
+    _, places, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return ((2 * counts.cumsum() - counts) / len(y) - 1)[places]
+
+
 def make_regressors(response: Response, p: int, rows: Flags | None = None) -> Regressors:
     """Slice the response, or prepare its basis, on all or some rows, for `p` predictors."""
     ordered = np.sort(response.y if rows is None else response.y[rows])

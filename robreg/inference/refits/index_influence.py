@@ -13,7 +13,7 @@ from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.sir import classical
 from robreg.estimators.sir.dimension import relative_sizes
-from robreg.estimators.sir.forward import DAMPING, Forward, IndexModel
+from robreg.estimators.sir.forward import Forward, IndexModel
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Response
 from robreg.inference.leverage import Leverage
@@ -45,6 +45,8 @@ class Linearised:
         total = mass @ (1 - ratio) ** 2
         self.scores = mass * (1 - ratio) ** 2 * fitted.residuals / total
         self.slopes = mass * (1 - ratio) * (1 - 5 * ratio) / total
+        self.working = mass * (1 - ratio) ** 2 / total
+        self.held = fitted.restraint(self.working)
         self.df_resid = max(np.count_nonzero(self.weights) - judge.df, 1.0)
 
     def _blocks(self) -> Iterator[tuple[slice, Forward, Floats]]:
@@ -55,35 +57,42 @@ class Linearised:
             rows = slice(start, start + size)
             yield rows, Forward.of(z[:, rows].copy(), model), reduction
 
-    def influence(self, gradient: Floats) -> Floats:
-        """Return the influence, (n, m), on functions with `gradient`, (parameters, m)."""
+    def _hessian(self) -> Floats:
         model, (k, p) = self.fitted.model, self.fitted.model.axes.shape
-        turns = slice(1 + k, 1 + k + k * p)
-        hessian, curvature = np.diag(model.penalties()), np.zeros((len(gradient), k, p))
+        hessian, turns = np.diag(model.penalties()), model.turns
+        bend = np.zeros_like(hessian)
         for rows, some, reduction in self._blocks():
             raw = some.design()
             design = geometry.apply(reduction, raw)
             hessian += (design * self.slopes[rows]) @ design.T
-            pull = (some.z[:-1] - model.center[:, None]) * self.scores[rows]
+            # A turn changes the link's slope and basis too, which counts where the link misfits.
+            lever = model.across @ (some.z[:-1] - model.center[:, None]) * self.scores[rows]
             for a in range(k):
                 nudged = replace(some, indices=some.indices + _NUDGE * np.eye(k)[:, a, None])
-                change = reduction[:, 1:] @ ((nudged.design() - raw) @ pull.T) / _NUDGE
-                curvature[:, a] += change @ reduction[turns, turns][:p, :p].T
-        # A turn changes the link's slope and basis too, which counts where the link misfits.
-        bend = np.zeros_like(hessian)
-        bend[:, turns] = curvature.reshape(len(bend), -1)
+                change = reduction[:, 1:] @ ((nudged.design() - raw) @ lever.T) / _NUDGE
+                bend[:, turns.start + a * p :][:, :p] += change
         bend += bend.T
-        bend[turns, turns] /= 2
-        hessian -= bend
-        error = min(float(self.shares @ self.fitted.squares), 1.0)
-        hessian[turns, turns] += np.eye(k * p) * (DAMPING * error / len(self.shares) + 1e-11)
-        reach = np.linalg.lstsq(hessian, gradient, rcond=1e-14)[0].T
-        reach *= (max(np.count_nonzero(self.weights) - p - 1, 1) / self.df_resid) ** 0.5
+        bend[turns, turns] = bend[turns, turns] / 2 - self.held.stiffness(model.axes)
+        return hessian - bend
+
+    def influence(self, gradient: Floats) -> Floats:
+        """Return the influence, (n, m), on functions with `gradient`, (parameters, m)."""
+        model, z, p = self.fitted.model, self.fitted.z, len(self.fitted.z) - 1
+        reach = np.linalg.lstsq(self._hessian(), gradient, rcond=1e-14)[0].T
+        reach *= (max(int(np.count_nonzero(self.weights)) - p - 1, 1) / self.df_resid) ** 0.5
+        # The plane that pulls on the directions moves with each row's weight as well.
+        moments = geometry.moments_of(z, self.working)
+        plane, inverse = geometry.least_squares(moments, p), np.linalg.pinv(moments[:-1, :-1])
+        outside = np.eye(p) - model.axes.T @ model.axes
+        tugs = (
+            np.kron(model.axes @ self.held.slopes, outside).T * self.held.pull / self.slopes.sum()
+        )
+        tugs = reach[:, model.turns] @ tugs @ np.linalg.pinv(model.whitening[:, 1:].T) @ inverse[1:]
         influence = np.empty((len(self.scores), len(reach)))
         for rows, some, reduction in self._blocks():
-            influence[rows] = (
-                geometry.apply(reach @ reduction, some.design()) * self.scores[rows]
-            ).T
+            misses = (some.z[-1] - geometry.apply(plane, some.z[:-1])) * self.working[rows]
+            own = geometry.apply(reach @ reduction, some.design()) * self.scores[rows]
+            influence[rows] = (own + geometry.apply(tugs, some.z[:-1]) * misses).T
         return influence
 
     def directions(self) -> Refit:
@@ -94,11 +103,8 @@ class Linearised:
         mixture = np.linalg.lstsq((judge.span * units).T, reported.T, rcond=None)[0].T
         covariance = geometry.covariance_of(geometry.moments_of(z, self.shares))
         across = (np.eye(p) - covariance @ reported.T @ reported) / units
-        reduction = model.reduction()
-        gradient = np.zeros((len(reduction) - 1, reported.size))
-        turn = reduction[1 + k : 1 + k + p, 1 + k : 1 + k + p]
-        if k:
-            gradient[1 + k : 1 + k + k * p] = np.kron(mixture[:, :k].T, turn @ across)
+        gradient = np.zeros((len(model.penalties()), reported.size))
+        gradient[model.turns] = np.kron(mixture[:, :k].T, model.across @ across)
         influence = self.influence(gradient)
         if judge.spread_index is not None:
             scores = size_scores(relative_sizes(self.fitted, judge.spread_index), self.shares)
@@ -119,7 +125,7 @@ class Linearised:
             slopes = _slopes(it.link, it.indices(z))
             return slopes.T @ it.directions * (units[-1] / units[:-1])
 
-        steps = 1e-3 * np.eye(len(model.reduction()) - 1)
+        steps = 1e-3 * np.eye(len(model.penalties()))
         gradient = [
             shares @ (derivatives(model.moved(step), some) - derivatives(model.moved(-step), some))
             for step in steps
