@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.signal import savgol_filter
 
 from robreg.estimators.pls.published import fit_published
 from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from tests.real_data import load
 
-# The data set, its responses, the columns that are not predictors, and K.
-CALIBRATIONS = {
-    "gasoline": ("gasoline", ["octane"], [], 4),
-    "meats": ("meats", ["fat"], ["water", "protein"], 12),
-    "mash": ("mash", ["Glucose", "Ethanol"], [], 10),
-    "pac": ("pac", ["y"], [], 8),
-    "glucose": ("mash", ["Glucose"], ["Ethanol"], 10),
-    "ethanol": ("mash", ["Ethanol"], ["Glucose"], 10),
+ANALYTES = {
+    "corn": ["oil"],
+    "cookie": ["fat", "sucrose", "dry_flour", "water"],
+    "meats": ["fat", "water", "protein"],
+    "mash": ["Glucose", "Ethanol"],
+    "soil": ["Ciso", "Nt", "CEC"],
+    "gasoline": ["octane"],
+    "octane": ["y"],
+    "tablet": ["assay", "weight", "hardness"],
+    "pac": ["y"],
 }
 
 
@@ -33,27 +36,48 @@ def arrays(frame, responses, unused=()):
     return [np.array(table, dtype=float, order="C") for table in tables]
 
 
-def calibration(name, loader=load):
-    """Return x, y and K of one of the `CALIBRATIONS`."""
-    source, responses, unused, k = CALIBRATIONS[name]
-    return *arrays(loader(source), responses, unused), k
+def calibration(name, responses, derivative=False, loader=load):
+    """Return x and y of the rows that have these `ANALYTES`; raw, or as derivatives after SNV."""
+    frame = loader(name).dropna(subset=responses).drop(columns="set", errors="ignore")
+    x, y = arrays(frame, responses, set(ANALYTES[name]) - set(responses))
+    if derivative:
+        x = savgol_filter((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 11, 2, deriv=1)
+    return x, y
 
 
 def spoil(x, y, m, fault, rng):
     """Return copies of x and y with a fault in the first `m` rows."""
-    x, y, p, spread = x.copy(), y.copy(), x.shape[1], x.std(axis=0).mean()
-    if fault in ("y", "peak"):
-        y[:m] += 3 * y.std(axis=0)
-    if fault == "peak":
-        bump = np.exp(-(((np.linspace(0, 1, p) - 0.6) / 0.05) ** 2))
-        x[:m] += rng.uniform(0.5, 1.5, (m, 1)) * 3 * spread * bump
-    if fault == "spike":
-        x[np.arange(m), rng.integers(p, size=m)] += rng.uniform(10, 30, m) * spread
-    if fault == "baseline":
-        x[:m] += rng.uniform(2, 5, (m, 1)) * spread
-    if fault == "large":
+    center, mean, deviation = x.mean(axis=0), y.mean(axis=0), y.std(axis=0)
+    x, y = x.copy(), y.copy()
+    if fault in ("3 s.d.", "10 s.d."):
+        y[:m] += int(fault.split()[0]) * deviation
+    elif fault == "swapped":
+        y[:m] = np.roll(y[:m], 1, axis=0)
+    elif fault == "spectra":
+        x[:m] += x.std(axis=0).mean() * np.array([artefact(x.shape[1], rng) for _ in range(m)])
+    elif fault == "leverage":
+        x[:m] = center + rng.uniform(3, 6, (m, 1)) * (x[:m] - center)
+        y[:m] = mean - 2 * (y[:m] - mean)
+    elif fault == "clusters":
+        for rows, sign in ((slice(m // 2), 1), (slice(m // 2, m), -1)):
+            x[rows] = center + 4 * (x[rng.integers(m, len(x))] - center) + (x[rows] - center) / 5
+            y[rows] = mean + sign * 3 * deviation + (y[rows] - mean) / 5
+    elif fault == "gain":
         x[:m] *= 1000
+    elif m:
+        raise ValueError(fault)
     return x, y
+
+
+def artefact(p, rng):
+    """Return a spike, a sloping baseline, a false peak or noise, in mean column deviations."""
+    position = np.linspace(0, 1, p)
+    return [
+        rng.uniform(10, 30) * (np.arange(p) == rng.integers(p)),
+        rng.uniform(2, 5) * (1 + rng.normal() * position),
+        rng.uniform(1.5, 4.5) * np.exp(-(((position - rng.uniform(0.1, 0.9)) / 0.05) ** 2)),
+        rng.normal(size=p) / 2,
+    ][rng.integers(4)]
 
 
 def split(x, y, share, fault, rng):

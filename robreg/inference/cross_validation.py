@@ -126,6 +126,7 @@ def cross_validate(
     folds: int = FOLDS,
     rule: str = "near-minimum",
     clip: bool = False,
+    expected: int = 0,
     weights: Floats | None = None,
     groups: Ints | None = None,
     rng: np.random.Generator,
@@ -135,14 +136,14 @@ def cross_validate(
 
     Several responses count equally: each one's error is taken over its own least. Rows that
     share one of the `groups`, (n,), share a fold. With `clip`, `max_components` may be more than
-    the data allow.
+    the data allow. The first search is wide enough for an `expected` K.
     """
     data = training_of(fit, x, y, weights, groups)
     splits = split(data, folds, rng)
     fewest = len(data.y) - max(int(np.bincount(labels).max()) for labels in splits)
     limit = max(min(fewest - 1, x.shape[1]), 1)
     asked = min(max_components, limit) if max_components and clip else max_components
-    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components))
+    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components, 3 * expected // 2))
     while True:
         loss, error, each = _losses(data, splits, most, rng, n_jobs)
         best = int(loss.argmin())

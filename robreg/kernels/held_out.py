@@ -6,9 +6,6 @@ import numpy as np
 
 from robreg.kernels.jit import Floats, Ints, inner, kernel
 
-# Inner products have lost their digits at this share of the first component's covariance.
-_EXHAUSTED = 1e-15
-
 
 @kernel
 def add_component(
@@ -19,6 +16,7 @@ def add_component(
     scores: Floats,
     residuals: Floats,
     weighted: Floats,
+    exhausted: float,
     first_size: Floats,
     paths: Floats,
 ) -> None:
@@ -35,14 +33,17 @@ def add_component(
         Of unit variance. Those of component `a` are filled.
     residuals, weighted : (b, n)
         Updated. The second is the first times `shares`.
+    exhausted : float
+        Components end when this share of `first_size` is left.
     first_size : (b,)
         The first component's squared covariance; filled if `a` is 0.
     paths : (3, s, k + 1, n)
         Each row's residual, squared score distance and squared distance from the span of the
-        weight vectors, in the fit that left out its fold. Place ``a + 1`` is filled.
+        weight vectors, in the fit that left out its fold. Place ``a + 1`` is filled. With s = 0
+        nothing is recorded.
     """
     b, n = products.shape
-    count = b // paths.shape[1]
+    count = b // max(paths.shape[1], 1)
     means, inverse_sizes = np.empty(b), np.empty(b)
     for f in range(b):
         share, score, mean = shares[f], scores[f, a], 0.0
@@ -61,7 +62,7 @@ def add_component(
             for i in range(n):
                 score[i] -= multiple * other[i]
         variance = _covariance(share, score, score)
-        alive = size > _EXHAUSTED * first_size[f] and size > 0 and variance > 0
+        alive = size > exhausted * first_size[f] and size > 0 and variance > 0
         unit = 1.0 / np.sqrt(variance) if alive else 0.0
         means[f], inverse_sizes[f] = mean, 1.0 / size if alive else 0.0
         slope = _covariance(share, score, residuals[f]) * unit
@@ -95,9 +96,12 @@ def nearest_rows(gram: Floats, lengths: Floats, rows: Ints, squares: Floats) -> 
     n, m = rows.shape
     for i in range(n):
         furthest = np.inf
-        for j in range(n):
+        for step in range(1, n):
+            # Rows are ordered by length, so going outward from each finds its nearest early.
+            j = i + (step + 1) // 2 if step % 2 else i - step // 2
+            j += n if j < 0 else -n if j >= n else 0
             square = lengths[i] + lengths[j] - 2 * gram[i, j]
-            if square < furthest and j != i:
+            if square < furthest:
                 at = m - 1
                 while at > 0 and squares[i, at - 1] > square:
                     rows[i, at], squares[i, at] = rows[i, at - 1], squares[i, at - 1]

@@ -72,7 +72,7 @@ class _PLSModel(SupervisedModel):
             chosen = select_rows(x, y, most, scale, settings["support"], declared, plan.generator())
             fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
             weights = chosen.weights(weights)
-            y_scale = chosen.y_scale(y, weights)
+            y_scale, validate = chosen.y_scale(y, weights), partial(validate, expected=chosen.k)
         elif "refine" in settings:
 
             def fit_with(k: int) -> PLSFit:

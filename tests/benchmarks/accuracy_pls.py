@@ -1,7 +1,6 @@
 """Prediction error of SIMPLS, of RSIMPLS as published and of RSIMPLS by default; false alarms."""
 
 import itertools
-from functools import partial
 
 import numpy as np
 
@@ -9,62 +8,156 @@ import robreg as rr
 from tests import pls_designs as designs
 from tests.benchmarks.speed_timing import print_table
 
-SPLITS = 50
-MAIN_SETS = ["gasoline", "meats", "mash", "pac"]
-# The share of training rows spoilt, the fault, and the unit of y.
+# The constants were set on other splits of these calibrations, and never on the rest.
+DEVELOPMENT = [
+    ("corn", "oil"),
+    ("cookie", "fat"),
+    ("cookie", "sucrose"),
+    ("meats", "fat"),
+    ("mash", "Glucose"),
+    ("mash", "Ethanol"),
+    ("soil", "Ciso"),
+]
+# The share of training rows spoilt, and the fault.
 SCENARIOS = {
-    "clean": (0.0, None, 1.0),
-    "10% of y + 3 s.d.": (0.1, "y", 1.0),
-    "20% of y + 3 s.d.": (0.2, "y", 1.0),
-    "10%, also a false peak": (0.1, "peak", 1.0),
-    "20%, also a false peak": (0.2, "peak", 1.0),
-    "10% with a spike": (0.1, "spike", 1.0),
-    "10% with a baseline shift": (0.1, "baseline", 1.0),
-    "10% 1,000 times too large": (0.1, "large", 1.0),
-    "20% of y + 3 s.d., y × 1e-6": (0.2, "y", 1e-6),
-    "20% of y + 3 s.d., y × 1e6": (0.2, "y", 1e6),
+    "clean": (0.0, None),
+    "5% of y + 3 s.d.": (0.05, "3 s.d."),
+    "20% of y + 3 s.d.": (0.2, "3 s.d."),
+    "5% of y + 10 s.d.": (0.05, "10 s.d."),
+    "20% of y + 10 s.d.": (0.2, "10 s.d."),
+    "5% bad spectra": (0.05, "spectra"),
+    "20% bad spectra": (0.2, "spectra"),
+    "5% scattered leverage": (0.05, "leverage"),
+    "20% scattered leverage": (0.2, "leverage"),
+    "5% in two clusters": (0.05, "clusters"),
+    "20% in two clusters": (0.2, "clusters"),
+    "20% of y swapped": (0.2, "swapped"),
 }
+SPLITS, LARGE_SPLITS, PEER_SPLITS = 12, 4, 2
+SIMULATIONS = 30
 
 
-def rsimpls(x, y, k, **options):
-    return rr.RSIMPLS(y, x).fit(n_components=k, **options)
+def geometric_mean(values, axis=None):
+    return np.exp(np.log(values).mean(axis=axis))
 
 
-METHODS = {
-    "SIMPLS": lambda x, y, k: rr.SIMPLS(y, x).fit(n_components=k),
-    'Published, "robpca"': partial(rsimpls, refine=False, regression="robpca"),
-    'Published, "mcd"': partial(rsimpls, refine=False),
-    "Default": rsimpls,
-}
+def calibrations():
+    """Yield each one's label, whether it set the constants, x and y."""
+    for name, analytes in designs.ANALYTES.items():
+        for analyte, derivative in itertools.product(
+            analytes, (False, True)[: 1 + (name != "pac")]
+        ):
+            label = f"{name} {analyte}{', derivative' * derivative}"
+            x, y = designs.calibration(name, [analyte], derivative)
+            yield label, (name, analyte) in DEVELOPMENT, x, y
 
 
-def ratios(x, y, k, m, x_test, y_test, methods):
-    """Return each method's test RMSE over that of SIMPLS on all but the first `m` rows."""
-    fits = [METHODS["SIMPLS"](x[m:], y[m:], k), *(METHODS[name](x, y, k) for name in methods)]
-    errors = np.array([designs.rmse(fit.predict(x_test), y_test) for fit in fits])
-    return errors[1:] / errors[0]
+def splits(x, y, share=0.0, fault=None):
+    """Yield the same splits of the rows under every fault."""
+    for seed in range(SPLITS if len(x) < 400 else LARGE_SPLITS):
+        yield designs.split(x, y, share, fault, np.random.default_rng([1993, seed]))
 
 
-def real_cell(name, scenario, methods):
-    x, y, k = designs.calibration(name)
-    (share, fault, unit), rng, found = SCENARIOS[scenario], np.random.default_rng(1993), []
-    for _ in range(SPLITS):
-        x_train, y_train, m, x_test, y_test = designs.split(x, y * unit, share, fault, rng)
-        found.append(ratios(x_train, y_train, k, m, x_test, y_test, methods))
-    return np.mean(found, axis=0)
+def real_errors(x, y):
+    """Return the test RMSE of the default and of SIMPLS over the yardstick's, (scenarios, 2)."""
+    yardsticks, found = {}, []
+    for share, fault in SCENARIOS.values():
+        cell = []
+        for seed, (x_train, y_train, m, x_test, y_test) in enumerate(splits(x, y, share, fault)):
+            if (seed, m) not in yardsticks:
+                sound = rr.SIMPLS(y_train[m:], x_train[m:]).fit(rule="minimum")
+                yardsticks[seed, m] = designs.rmse(sound.predict(x_test), y_test)
+            models = (rr.RSIMPLS, rr.SIMPLS)[: 1 + (fault == "swapped" or seed < PEER_SPLITS)]
+            errors = [
+                designs.rmse(it(y_train, x_train).fit().predict(x_test), y_test) for it in models
+            ]
+            cell.append(np.append(errors, np.nan)[:2] / yardsticks[seed, m])
+        found.append(np.exp(np.nanmean(np.log(cell), axis=0)))
+    return found
 
 
-def real_tables():
-    overall, by_set = [], []
-    for scenario in SCENARIOS:
-        cells = np.array([real_cell(name, scenario, METHODS) for name in MAIN_SETS])
-        alone = [real_cell(name, scenario, ["Default"])[0] for name in ("glucose", "ethanol")]
-        overall.append([scenario, *(f"{value:.2f}" for value in np.exp(np.log(cells).mean(0)))])
-        by_set.append([scenario, *(f"{value:.2f}" for value in [*cells[:, -1], *alone])])
-    return overall, by_set
+def real_rows():
+    labels, developed, errors = zip(
+        *((label, developed, real_errors(x, y)) for label, developed, x, y in calibrations()),
+        strict=True,
+    )
+    developed, errors = np.array(developed), np.array(errors)
+    for at, scenario in enumerate(SCENARIOS):
+        default, plain = errors[:, at].T
+        means = plain, default, default[developed], default[~developed]
+        worst = f"{default.max():.2f} ({labels[default.argmax()]})"
+        above = f"{(default > 1.2).sum()} of {len(default)}"
+        yield [scenario, *(f"{geometric_mean(it):.2f}" for it in means), worst, above]
+    default, plain = errors[:, -1].T
+    print(f"\nWith swapped values, the default over SIMPLS is at most {max(default / plain):.2f}.")
 
 
-def leverage_rows(residuals, repeats=20):
+def clean_rows():
+    """Yield what the other rules and the published estimator cost, and the intervals' coverage."""
+    options = {
+        'SIMPLS, "near-minimum"': (rr.SIMPLS, {}),
+        'SIMPLS, "one-se"': (rr.SIMPLS, {"rule": "one-se"}),
+        "Default RSIMPLS": (rr.RSIMPLS, {}),
+        "Published RSIMPLS": (rr.RSIMPLS, {"refine": False}),
+    }
+    found = {name: [] for name in options}
+    for *_, x, y in calibrations():
+        for x_train, y_train, _, x_test, y_test in itertools.islice(splits(x, y), LARGE_SPLITS):
+            best = rr.SIMPLS(y_train, x_train).fit(rule="minimum").predict(x_test)
+            for name, (model, chosen) in options.items():
+                fit = model(y_train, x_train).fit(**chosen)
+                ratio = designs.rmse(fit.predict(x_test), y_test) / designs.rmse(best, y_test)
+                covered = np.nan
+                if not chosen:
+                    band = fit.bootstrap(50).get_prediction(x_test).summary_frame()
+                    covered = np.mean(
+                        band.obs_ci_lower.le(y_test[:, 0]) & band.obs_ci_upper.ge(y_test[:, 0])
+                    )
+                found[name].append([np.log(ratio), covered])
+    for name, values in found.items():
+        ratio, covered = np.mean(values, axis=0)
+        yield [name, f"{np.exp(ratio):.2f}", "" if np.isnan(covered) else f"{100 * covered:.1f}"]
+
+
+def joint_rows():
+    for name, analytes in designs.ANALYTES.items():
+        for derivative in (False, True)[: 2 * (len(analytes) > 1)]:
+            ratios = []
+            for x, y, _, x_test, y_test in splits(*designs.calibration(name, analytes, derivative)):
+                alone = np.transpose([rr.RSIMPLS(it, x).fit().predict(x_test) for it in y.T])
+                together = rr.RSIMPLS(y, x).fit().predict(x_test)
+                ratios.append(
+                    np.divide(*(np.linalg.norm(it - y_test, axis=0) for it in (together, alone)))
+                )
+            each = geometric_mean(ratios, axis=0)
+            listed = ", ".join(f"{a} {it:.2f}" for a, it in zip(analytes, each, strict=True))
+            yield [f"{name}{', derivative' * derivative}", f"{geometric_mean(each):.2f}", listed]
+
+
+def soil_rows():
+    for derivative in (False, True):
+        (x, y), found = designs.calibration("soil", ["Ciso"], derivative), []
+        for seed in range(SPLITS):
+            x_train, y_train, _, *test = designs.split(x, y, 0, None, np.random.default_rng(seed))
+            fit = rr.RSIMPLS(y_train, x_train).fit()
+            best = rr.SIMPLS(y_train, x_train).fit(rule="minimum")
+            ratio = np.divide(*(designs.rmse(it.predict(test[0]), test[1]) for it in (fit, best)))
+            found.append([np.log(ratio), (fit.weights[np.argsort(y_train[:, 0])[-10:]] == 0).sum()])
+        ratio, dropped = np.mean(found, axis=0)
+        yield ["derivative" if derivative else "raw", f"{np.exp(ratio):.2f}", f"{dropped:.1f}"]
+
+
+def rsimpls(x, y, k):
+    return rr.RSIMPLS(y, x).fit(n_components=k)
+
+
+def ratio(x, y, m, x_test, y_test):
+    """Return the default's test RMSE over that of SIMPLS on all but the first `m` rows."""
+    fits = rr.RSIMPLS(y, x).fit(), rr.SIMPLS(y[m:], x[m:]).fit(rule="minimum")
+    return np.divide(*(designs.rmse(fit.predict(x_test), y_test) for fit in fits))
+
+
+def leverage_rows(residuals, repeats=8):
     models = [designs.independent(5), designs.noisy_factors(10), designs.spectra(300)]
     for leverage in (0, 3, 6, 10, 30):
         row = [f"{leverage}"]
@@ -74,7 +167,7 @@ def leverage_rows(residuals, repeats=20):
                 found = []
                 for _ in range(repeats):
                     x, y = model.draw(rng, 100, m, leverage, residual)
-                    found.append(ratios(x, y, model.k, m, *model.draw(rng, 300), ["Default"]))
+                    found.append(ratio(x, y, m, *model.draw(rng, 300)))
                 worst = max(worst, np.mean(found))
             row.append(f"{worst:.2f}")
         yield row
@@ -92,10 +185,10 @@ def shape_rows():
         row, rng = [name], np.random.default_rng(1996)
         for n in (100, 1000):
             found = []
-            for _ in range(SPLITS):
+            for _ in range(SIMULATIONS):
                 x, y = designs.spectra(20).draw(rng, n + 2000)
                 y = link(y, rng)
-                found.append(ratios(x[:n], y[:n], 3, 0, x[n:], y[n:], ["Default"]))
+                found.append(ratio(x[:n], y[:n], 0, x[n:], y[n:]))
             row.append(f"{np.mean(found):.2f}")
         yield row
 
@@ -116,12 +209,12 @@ def flag_rows():
 
 
 def main():
-    overall, by_set = real_tables()
-    title = "Test RMSE over the oracle's, geometric mean of four data sets"
-    print_table(title, ["Training data", *METHODS], overall)
-    headings = ["Training data", *MAIN_SETS, "mash, glucose alone", "mash, ethanol alone"]
-    print_table("The default on each data set", headings, by_set)
-    residuals = (4, 6, 10, 20, 50)
+    headings = ["Training data", "SIMPLS", "Default", "Development", "Others", "Worst", "Above 1.2"]
+    print_table("Test RMSE over the yardstick's", headings, real_rows())
+    print_table("Clean data", ["Fit", "Test RMSE", "Coverage (%)"], clean_rows())
+    print_table("Responses together, over each alone", ["Data", "Mean", "Each"], joint_rows())
+    print_table("Soil carbon", ["Spectra", "Test RMSE", "Of the 10 richest, dropped"], soil_rows())
+    residuals = (4, 6, 10, 50)
     headings = ["Leverage", *(f"Residual {residual}" for residual in residuals)]
     print_table("The default's worst ratio with shifted rows", headings, leverage_rows(residuals))
     headings = ["Response", "n = 100", "n = 1,000"]

@@ -37,13 +37,18 @@ class Axes:
 
 
 class Decomposer:
-    """Finds the axes of one subset of `z`, (n, r), after another, reusing its products."""
+    """Finds the axes of one subset of `z`, (n, r), after another, reusing its products.
 
-    def __init__(self, z: Floats) -> None:
+    `gram` is ``z @ z.T``, if the caller has it.
+    """
+
+    def __init__(self, z: Floats, gram: Floats | None = None) -> None:
         self.z = z
         n, r = z.shape
-        self._by_rows = 3 * n < 4 * r
-        self._products = z @ z.T if self._by_rows else np.zeros((r, r))
+        self._by_rows = 3 * n < 4 * r or gram is not None
+        if gram is None:
+            gram = z @ z.T if self._by_rows else np.zeros((r, r))
+        self._products = gram
         self._rows = np.zeros(n, dtype=bool)
 
     def axes(self, rows: Flags, k: int, mass: Floats | None = None) -> Axes:

@@ -13,8 +13,8 @@ class PLSRule:
     ----------
     most_components : int
         The largest K with which rows are judged, unless the caller sets one.
-    concentrations, growths : int
-        How often each start is refitted to its best rows, and the winner to those that agree.
+    growths : int
+        How often the best start is refitted to the rows that agree with it.
     cut, crowded_cut : float
         A residual agrees up to this many standard deviations, or their t quantile.
     end_share : float
@@ -32,7 +32,6 @@ class PLSRule:
     """
 
     most_components: int = 25
-    concentrations: int = 2
     growths: int = 3
     cut: float = 4.0
     crowded_cut: float = 3.0

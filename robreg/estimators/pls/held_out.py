@@ -1,6 +1,8 @@
-"""Quick cross-validation of PLS for one response: many sets of rows, and every K, at once."""
+"""PLS of one response from the rows' inner products: many folds or replicates at once."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from robreg.kernels import held_out as kernels
 from robreg.kernels.jit import Floats, Ints
 
 _LARGEST_GRAM = 2500
+_FEWEST_COLUMNS = 100
+_BLAS_WIDTH = 16
 
 
 class RowProducts:
@@ -17,18 +21,26 @@ class RowProducts:
     ----------
     gram : ndarray, (n, n), or None
         None if the rows are so many that two products with `z` are quicker.
+    exhausted : float
+        The share of the first component's squared covariance that is rounding error.
     """
 
     def __init__(self, z: Floats) -> None:
-        self.z = z
-        self.gram = z @ z.T if len(z) <= min(2 * z.shape[1], _LARGEST_GRAM) else None
+        self.z, (n, r) = z, z.shape
+        # A Gram matrix loses half the digits, which only many columns make worth while.
+        worthwhile = n <= min(2 * r if r >= _FEWEST_COLUMNS else r + 1, _LARGEST_GRAM)
+        self.gram = z @ z.T if worthwhile else None
+        self.exhausted = 1e-15 if worthwhile else 1e-26
         self.squared_lengths = np.einsum("ij,ij->i", z, z)
 
     def times(self, weights: Floats) -> Floats:
         """Return `weights`, (b, n), times the matrix of inner products."""
         if self.gram is None:
             return np.asarray(weights @ self.z @ self.z.T)
-        return np.ascontiguousarray((self.gram @ weights.T).T)  # BLAS is quicker this way round
+        # BLAS is quicker this way round, and on a full panel than on one that lacks a column.
+        b = len(weights)
+        padded = np.vstack([weights, weights[:1]]) if (b + 1) % _BLAS_WIDTH == 0 else weights
+        return np.ascontiguousarray((self.gram @ padded.T).T[:b])
 
 
 def held_out_paths(
@@ -58,9 +70,40 @@ def held_out_paths(
     paths[0, :, 0] = residuals.take(own)
     of_mean = np.einsum("ij,ij->i", with_mean, shares)[:, None]
     paths[2, :, 0] = products.squared_lengths + (of_mean - 2 * with_mean).take(own)
-    weighted, scores, sizes = shares * residuals, np.empty((s * count, k, n)), np.empty(s * count)
+    _add_components(products.times, products.exhausted, shares, residuals, k, folds, paths)
+    return paths
+
+
+def weighted_fits(products: RowProducts, y: Floats, weights: Floats, k: int) -> Floats:
+    """Return the intercept and slopes, (b, 1 + r), of `k` components under `weights`, (b, n)."""
+    b, n = weights.shape
+    # The slopes are a mixture of the rows. It shows as the predictions for n more rows, whose
+    # inner products are the identity, less that for a last row at the origin.
+    shares, extended = np.zeros((2, b, 2 * n + 1))
+    shares[:, :n] = weights / weights.sum(axis=1, keepdims=True)
+    residuals = np.pad(y, (0, n + 1)) - (shares[:, :n] @ y)[:, None]
+
+    def times(weighted: Floats) -> Floats:
+        extended[:, :n], extended[:, n:-1] = products.times(weighted[:, :n]), weighted[:, :n]
+        return extended
+
+    unrecorded = np.arange(0), np.empty((3, 0, 0, 0))
+    _add_components(times, products.exhausted, shares, residuals, k, *unrecorded)
+    return np.hstack([-residuals[:, -1:], (residuals[:, -1:] - residuals[:, n:-1]) @ products.z])
+
+
+def _add_components(
+    times: Callable[[Floats], Floats],
+    exhausted: float,
+    shares: Floats,
+    residuals: Floats,
+    k: int,
+    folds: Ints,
+    paths: Floats,
+) -> None:
+    b, n = shares.shape
+    weighted, scores, sizes = shares * residuals, np.empty((b, k, n)), np.empty(b)
     for a in range(k):
         kernels.add_component(
-            a, products.times(weighted), shares, folds, scores, residuals, weighted, sizes, paths
+            a, times(weighted), shares, folds, scores, residuals, weighted, exhausted, sizes, paths
         )
-    return paths

@@ -152,8 +152,7 @@ def best_start(judge: Judge, regular: Flags, central: Flags) -> tuple[Flags, Fla
     # A crowd of wrong responses lies to one side, which one of these two starts leaves out.
     sets = [regular, central & (y <= ordered[count - 1]), central & (y >= ordered[-count])]
     trials = judge.trials(*[rows if rows.sum() > 2 else central for rows in sets])
-    for _ in range(PLS_RULE.concentrations):
-        trials += judge.trials(*[_nearest(trial, judge.floor) for trial in trials[-len(sets) :]])
+    trials += judge.trials(*[_nearest(trial, judge.floor) for trial in trials])
     # Only central rows vote, or a start would gain by fitting a cluster that it had swallowed.
     rivals = [
         Candidate(it, central, it.kept.astype(float), max(_variance(it.squares), judge.floor))

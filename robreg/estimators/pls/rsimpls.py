@@ -54,12 +54,15 @@ class Selection:
     ordinary : ndarray of bool, (m,)
         Which of those are kept, and not far out in x.
     responses : Columns
+    k : int
+        The most components with which a response's rows were judged.
     """
 
     reasons: Ints
     sample: SearchedRows
     ordinary: Flags
     responses: Columns
+    k: int
 
     def weights(self, sample_weight: Floats | None) -> Floats:
         """Return the rows' weights in the fit, (n,)."""
@@ -94,7 +97,7 @@ def select_rows(
     table = OrderedRows.of(x, y, responses, robust_scales(x) if scale else None)
     sample = SearchedRows(table, table.searched(), groups)
     regular, central = _robpca_rows(sample, most, support, rng)
-    reasons, ordinary = np.full(len(x), KEPT), np.ones(len(central), dtype=bool)
+    reasons, ordinary, k = np.full(len(x), KEPT), np.ones(len(central), dtype=bool), 1
     for response in range(len(sample.y)):
         judge = sample.judge(response, most)
         start, near = best_start(judge, regular, central)
@@ -102,7 +105,7 @@ def select_rows(
         kept, apart = judge.agreeing(trial), trial.apart
         kept |= _returning(sample, response, most, groups, trial, ~kept)
         reasons[~kept] = np.where(apart, DISTANCE, RESIDUAL)[~kept]
-        ordinary &= near
+        ordinary, k = ordinary & near, max(k, trial.k)
     if 2 * np.count_nonzero(reasons == KEPT) < len(central):  # many responses, each with faults
         reasons[sample.places[central]] = KEPT
     reasons = reasons[np.flatnonzero(np.diff(table.ranks, prepend=-1))][table.ranks]
@@ -112,6 +115,7 @@ def select_rows(
         sample=sample,
         ordinary=kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept,
         responses=responses,
+        k=k,
     )
 
 
@@ -124,7 +128,9 @@ def _robpca_rows(
     k = min(min(most, MOST_COMPONENTS) + q, max(m // 5, 1), joint.shape[1])
     h = -(-subset_size(support, n, k) * m // n)
     outlying = outlyingness(joint, h, rng)
-    found = find_subspace(Decomposer(joint), outlying, k, h, rng)
+    gram = sample.products.gram
+    gram = None if gram is None else gram + np.dot(sample.y.T / q, sample.y)
+    found = find_subspace(Decomposer(joint, gram), outlying, k, h, rng)
     return found.regular(joint, h / m), least(outlying, h)
 
 

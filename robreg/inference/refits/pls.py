@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -13,6 +13,7 @@ from robreg.estimators.core.cutoffs import chi2_quantile, reweighting_limit
 from robreg.estimators.core.principal_axes import Axes
 from robreg.estimators.core.row_space import Cloud
 from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import RowProducts, weighted_fits
 from robreg.estimators.pls.published import LEVELS, components_of, join
 from robreg.estimators.pls.simpls import PLSFit, Stages, extract
 from robreg.inference.cross_validation import (
@@ -30,6 +31,8 @@ from robreg.kernels.jit import Flags, Floats, Ints
 # Past this many coefficients, replicates keep the full sample's column scales, to save memory.
 _MOST_RESCALED = 20_000
 _CONCENTRATION_STEPS = 4
+# Replicates share the rows' inner products, unless that changes the fit by more than this.
+_LOST_DIGITS = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +46,12 @@ class _Simpls:
     mass: Floats
     k: int
     standardise: bool
+    products: RowProducts | None = None
 
     def __call__(self, prior: Floats) -> Floats:
         weights = prior.take(self.rows, axis=1) * self.mass
+        if self.products is not None:
+            return weighted_fits(self.products, self.y[:, 0], weights, self.k)[:, None]
         parts = extract(self.z, self.y, weights, self.k, standardise=self.standardise)
         slopes = parts.slopes
         return self.y_scale[:, None] * np.concatenate(
@@ -118,6 +124,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = 
     solve, cloud, basis = (
         _simpls(fit, x, y, mass) if fit.stages is None else _published(fit, fit.stages, x, y, mass)
     )
+    shares_products = isinstance(solve, _Simpls) and solve.products is not None
     estimate, design = np.column_stack([fit.intercept, fit.coef.T]), None
     in_units: _Simpls | _Published | _InDataUnits = solve
     if basis is None:
@@ -134,7 +141,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = 
         solve=in_units,
         estimate=estimate,
         origin=in_units(np.ones((1, n)))[0],
-        cells=n * (estimate.shape[1] - 1),
+        cells=n * (fit.n_components if shares_products else estimate.shape[1] - 1),
         df_resid=float(weights.sum()) - fit.n_components - 1,
         basis=basis,
         design=design,
@@ -185,6 +192,11 @@ def _simpls(
         k=fit.n_components,
         standardise=standardise,
     )
+    if y.shape[1] == 1 and not standardise and (products := RowProducts(z)).gram is not None:
+        quick, equal = replace(solve, products=products), np.ones((1, len(x)))
+        slopes, found = solve(equal)[..., 1:], quick(equal)[..., 1:]
+        if np.abs(found - slopes).max() <= _LOST_DIGITS * np.abs(slopes).max():
+            return quick, cloud, basis
     return solve, cloud, basis
 
 
