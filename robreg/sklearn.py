@@ -44,15 +44,25 @@ class _Estimator(BaseEstimator):
     _model: ClassVar[Any]
     _supervised: ClassVar[bool] = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
-        """Fit the model to `X`, (n, p), and, if it has a response, to `y`, (n,) or (n, q)."""
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Any:
+        """Fit the model to `X`, (n, p), and, if it has a response, to `y`, (n,) or (n, q).
+
+        `sample_weight`, (n,), holds sampling weights: their scale does not matter.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
         checks = {"dtype": np.float64, "ensure_min_samples": 2}
+        weights = None if sample_weight is None else np.asarray(sample_weight)
         if self._supervised:
             x, endog = self._checked_with_response(X, y, checks)
-            model = self._model(endog, self._named(x))
+            model = self._model(endog, self._named(x), sample_weight=weights)
         else:
-            model = self._model(self._named(validate_data(self, X, **checks)))
-        self.results_ = model.fit(**self._options())
+            x = validate_data(self, X, **checks)
+            model = self._model(self._named(x), sample_weight=weights)
+        self.results_ = model.fit(**self._options(), **options)
         self._copy_attributes(self.results_)
         return self
 
@@ -164,6 +174,7 @@ class TauSIR(_InverseRegression):
         efficiency: float = 0.95,
         breakdown: float = 0.5,
         screen: bool = True,
+        refine: bool = True,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
@@ -172,6 +183,7 @@ class TauSIR(_InverseRegression):
         self.efficiency = efficiency
         self.breakdown = breakdown
         self.screen = screen
+        self.refine = refine
         self.random_state = random_state
 
 
@@ -210,7 +222,23 @@ class ROBPCA(_Transformer):
         self.explained_variance_ = np.array(results.eigenvalues)
 
 
-class SIMPLS(_Transformer, _Regressor):
+class _PLS(_Transformer, _Regressor):
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Any:
+        """Fit the model to `X`, (n, p), and `y`, (n,) or (n, q).
+
+        `sample_weight`, (n,), holds sampling weights. Rows that share one of the `groups`, (n,),
+        share a fold.
+        """
+        return self._fit(X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
+
+
+class SIMPLS(_PLS):
     """SIMPLS as a regressor and transformer. The options are those of `robreg.SIMPLS.fit`.
 
     Attributes
@@ -223,14 +251,22 @@ class SIMPLS(_Transformer, _Regressor):
     _model = pls.SIMPLS
 
     def __init__(
-        self, n_components: int | None = None, *, scale: bool = False, random_state: Seed = None
+        self,
+        n_components: int | None = None,
+        *,
+        max_components: int | None = None,
+        rule: str = "near-minimum",
+        scale: bool = False,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
+        self.max_components = max_components
+        self.rule = rule
         self.scale = scale
         self.random_state = random_state
 
 
-class RSIMPLS(_Transformer, _Regressor):
+class RSIMPLS(_PLS):
     """RSIMPLS as a regressor and transformer. The options are those of `robreg.RSIMPLS.fit`.
 
     Attributes
@@ -246,6 +282,8 @@ class RSIMPLS(_Transformer, _Regressor):
         self,
         n_components: int | None = None,
         *,
+        max_components: int | None = None,
+        rule: str = "near-minimum",
         scale: bool = False,
         support: float = 0.75,
         regression: str = "mcd",
@@ -253,6 +291,8 @@ class RSIMPLS(_Transformer, _Regressor):
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
+        self.max_components = max_components
+        self.rule = rule
         self.scale = scale
         self.support = support
         self.regression = regression

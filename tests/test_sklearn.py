@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,9 +38,40 @@ class TauRegression(NeverBinary, estimators.TauRegression):
 @pytest.mark.filterwarnings("ignore::robreg.ExactFitWarning")
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_checks(name):
-    outcomes = check_estimator(globals().get(name, getattr(estimators, name))(), on_skip=None)
+    # A sampling weight is no count of copies: a heavy row gets no more say in what is an outlier.
+    copies = {"check_sample_weight_equivalence_on_dense_data": "weights are not frequencies"}
+    estimator = globals().get(name, getattr(estimators, name))()
+    outcomes = check_estimator(estimator, expected_failed_checks=copies, on_skip=None)
     unmet = {outcome["check_name"] for outcome in outcomes if outcome["status"] != "passed"}
-    assert unmet <= {"check_array_api_input"} and len(outcomes) > 40
+    assert unmet <= {"check_array_api_input", *copies} and len(outcomes) > 40
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_the_parameters_are_the_options_of_the_model(name):
+    options = set(inspect.signature(getattr(rr, name).fit).parameters)
+    others = {"self", "rng", "cov_type", "cov_kwds", "groups", "normalize"}
+    assert set(getattr(estimators, name)().get_params()) - {"random_state"} == options - others
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_sampling_weights_reach_the_model(name):
+    simulation = make_regression(100, 4, contamination=0.1)
+    x, y, weights = simulation.exog, simulation.endog, 1.0 + np.arange(100) % 5
+    data = (x,) if name in ("MCD", "ROBPCA") else (y, x)
+    found = getattr(estimators, name)().fit(x, y, sample_weight=weights).results_.params
+    np.testing.assert_allclose(found, getattr(rr, name)(*data, sample_weight=weights).fit().params)
+    assert not np.array_equal(found, getattr(rr, name)(*data).fit().params)
+
+
+@pytest.mark.parametrize("name", ["SIMPLS", "RSIMPLS"])
+def test_groups_and_the_search_for_k_reach_pls_through_a_pipeline(name):
+    simulation = make_spectra(120, 50, 3)
+    pipeline = make_pipeline(StandardScaler(), getattr(estimators, name)(max_components=2))
+    pipeline.fit(
+        simulation.exog, simulation.endog, **{f"{name.lower()}__groups": np.arange(120) % 6}
+    )
+    assert pipeline[-1].n_components_ == 2
+    assert pipeline[-1].results_.cross_validate().method == "6-fold cross-validation"
 
 
 @pytest.mark.parametrize("name", ["SIMPLS", "RSIMPLS", "MCDRegression", "TauRegression"])

@@ -39,12 +39,24 @@ def test_known_outliers_are_flagged(options, real_data):
         assert outliers[:10].all() and outliers[14:].sum() <= 3
 
 
-@pytest.mark.parametrize("name", ["gasoline", "meats", "mash", "pac"])
 @pytest.mark.parametrize(
-    ("share", "fault"), [(0, None), (0.2, "y"), (0.2, "peak"), (0.1, "spike"), (0.1, "large")]
+    ("name", "responses", "k"),
+    [
+        ("gasoline", ["octane"], 4),
+        ("meats", ["fat"], 12),
+        ("mash", ["Glucose", "Ethanol"], 10),
+        ("pac", ["y"], 8),
+    ],
 )
-def test_the_default_predicts_nearly_as_well_as_the_oracle(name, share, fault, real_data):
-    (x, y, k), rng, ratios = designs.calibration(name, real_data), np.random.default_rng(1), []
+@pytest.mark.parametrize(
+    ("share", "fault"),
+    [(0, None), (0.2, "3 s.d."), (0.2, "spectra"), (0.2, "leverage"), (0.1, "gain")],
+)
+def test_the_default_predicts_nearly_as_well_as_the_oracle(
+    name, responses, k, share, fault, real_data
+):
+    x, y = designs.calibration(name, responses, loader=real_data)
+    rng, ratios = np.random.default_rng(1), []
     for _ in range(6):
         x_train, y_train, m, x_test, y_test = designs.split(x, y, share, fault, rng)
         fits = fit(x_train, y_train, k), fit_simpls(x_train[m:], y_train[m:], k, False)

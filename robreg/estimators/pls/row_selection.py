@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators.core.cutoffs import chi2_quantile
-from robreg.estimators.core.row_space import middle
+from robreg.estimators.core.row_space import lengths_of, middle
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.rule import Candidate, best_of, costs_little
@@ -128,18 +128,19 @@ class Judge:
     def agreeing(self, trial: Trial) -> Flags:
         """Return the rows whose response agrees with `trial`, and that are not set apart."""
         squares, kept, allowed = trial.squares, trial.kept, ~trial.apart
-        limit, tighter = self.limit(squares[kept]), (PLS_RULE.crowded_cut / PLS_RULE.cut) ** 2
-        if squares[allowed].max() <= limit * tighter:
+        limit, per_cut = self.limit(squares[kept]), 1 / PLS_RULE.cut**2
+        if squares[allowed].max() <= limit * per_cut * PLS_RULE.crowd_cut**2:
             return allowed
         # Only a row that the fit brings nearer than the median does may be in the response's tail.
         spread = _spread(trial)
         nearer = np.abs(trial.residuals) < np.abs(trial.y - middle(trial.y[kept]))
         excess = np.where(nearer, squares / spread, squares)
-        strict = self.limit((squares / spread)[kept]) * tighter
-        beyond = excess[allowed & (excess > strict)]
+        unit = self.limit((squares / spread)[kept]) * per_cut
+        agree = allowed & (excess <= limit)
+        beyond = squares[allowed & (excess > unit * PLS_RULE.crowd_cut**2)]
         if len(beyond) > PLS_RULE.crowd * len(excess):  # cut halfway to it, or it would creep in
-            limit = min(limit, max(strict, middle(beyond) / 4))
-        return np.asarray(allowed & (excess <= limit))
+            agree &= squares <= max(unit * PLS_RULE.least_cut**2, middle(beyond) / 4)
+        return np.asarray(agree)
 
 
 def best_start(judge: Judge, regular: Flags, central: Flags) -> tuple[Flags, Flags]:
@@ -161,7 +162,7 @@ def best_start(judge: Judge, regular: Flags, central: Flags) -> tuple[Flags, Fla
     best = best_of(rivals, loss).fitted
     ordinary = best.remoteness <= PLS_RULE.far
     scale = max(loss.weigh(best.squares, ordinary)[0], judge.floor)
-    return ordinary & (best.squares <= loss.chance * scale), ordinary
+    return ordinary & (best.squares <= PLS_RULE.least_cut**2 * scale), ordinary
 
 
 def grow(judge: Judge, kept: Flags) -> Trial:
@@ -178,24 +179,40 @@ def grow(judge: Judge, kept: Flags) -> Trial:
 def returning(trial: Trial, strangers: Flags) -> Flags:
     """Return those of the `strangers` that agree once their group is in, if that costs little.
 
-    A group is rows whose residuals no gap parts, as those of a rare level or a second setting.
     A lone row has no other to vouch for it.
     """
     judge, kept, loss, found = trial.judge, trial.kept, make_loss(1), np.zeros_like(strangers)
     limit, rows = judge.limit(trial.squares[kept]), np.flatnonzero(strangers)
-    rows = rows[np.argsort(trial.residuals[rows])]
-    groups = np.split(rows, np.flatnonzero(np.diff(trial.residuals[rows]) ** 2 > limit) + 1)
-    groups = sorted((it for it in groups if len(it) > 1), key=len)[-RULE.most_clusters :]
+    groups = _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) > 1 else []
     if not groups:
         return found
+    groups = [rows[list(group)] for group in groups]
     scale = max(trial.squares[kept].mean(), judge.floor)
     sets = [kept | np.isin(np.arange(len(kept)), group) for group in groups]
     for group, after in zip(groups, judge.trials(*sets), strict=True):
         if costs_little(trial.squares, after.squares, kept, scale, loss):
-            # One like row in the fit brings a row's leverage down to 1.
-            vouched = after.distances[0] <= 2 * kept.sum()
-            found[group] = (vouched & (after.squares <= limit))[group]
+            # One like row in the fit makes a row far less remote, or its leverage about 1.
+            vouched = 2 * after.remoteness <= trial.remoteness
+            vouched |= after.distances[0] <= 2 * kept.sum()
+            found[group] |= (vouched & (after.squares <= limit))[group]
     return found
+
+
+def _groups(z: Floats, residuals: Floats, limit: float) -> list[tuple[int, ...]]:
+    """Return the largest sets of rows that may be of one kind.
+
+    They lie in one direction, as spectra with an added compound do. Or no gap parts their
+    residuals, as with a rare level or a second setting.
+    """
+    order = np.argsort(residuals)
+    runs = np.split(order, np.flatnonzero(np.diff(residuals[order]) ** 2 > limit) + 1)
+    directions = z / (lengths_of(z)[:, None] + ROUNDING)
+    alike = directions @ directions.T > PLS_RULE.alike
+    for _ in range(RULE.most_clusters):
+        runs.append(np.flatnonzero(alike[alike.sum(axis=1).argmax()]))
+        alike[:, runs[-1]] = False
+    distinct = dict.fromkeys(tuple(np.sort(run)) for run in runs if len(run) > 1)
+    return sorted(distinct, key=len)[-RULE.most_clusters - 1 :]
 
 
 def _variance(squares: Floats) -> float:
