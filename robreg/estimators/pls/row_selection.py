@@ -22,6 +22,7 @@ ROUNDING = 1e-6
 
 _QUARTILE = float(special.ndtri(0.75))
 _SCORING_STEPS = 3
+X = [0]
 
 
 @dataclass(frozen=True)
@@ -125,14 +126,25 @@ class Judge:
         cut = special.stdtrit(len(squares), self.chance)
         return float(cut**2 * max(squares.mean(), self.floor))
 
-    def agreeing(self, trial: Trial) -> Flags:
-        """Return the rows whose response agrees with `trial`, and that are not set apart."""
-        squares, kept, allowed = trial.squares, trial.kept, ~trial.apart
+    def agreeing(self, trial: Trial, steps: int = 1) -> Flags:
+        """Return the rows whose response agrees with `trial`, and that are not set apart.
+
+        Each further step takes the scale and the spread from the rows of the step before.
+        """
+        kept, allowed = trial.kept, ~trial.apart
+        for _ in range(steps):
+            before, kept = kept, self._within_cut(trial, kept, allowed)
+            if (kept == before).all():
+                break
+        return kept
+
+    def _within_cut(self, trial: Trial, kept: Flags, allowed: Flags) -> Flags:
+        squares = trial.squares
         limit, per_cut = self.limit(squares[kept]), 1 / PLS_RULE.cut**2
         if squares[allowed].max() <= limit * per_cut * PLS_RULE.crowd_cut**2:
             return allowed
         # Only a row that the fit brings nearer than the median does may be in the response's tail.
-        spread = _spread(trial)
+        spread = _spread(trial, kept)
         nearer = np.abs(trial.residuals) < np.abs(trial.y - middle(trial.y[kept]))
         excess = np.where(nearer, squares / spread, squares)
         unit = self.limit((squares / spread)[kept]) * per_cut
@@ -169,7 +181,7 @@ def grow(judge: Judge, kept: Flags) -> Trial:
     """Refit to the rows that agree, a few times; return the last trial."""
     (trial,) = judge.trials(kept)
     for _ in range(PLS_RULE.growths - 1):
-        kept = judge.agreeing(trial)
+        kept = judge.agreeing(trial, PLS_RULE.growths + X[0])
         if (kept == trial.kept).all():
             break
         trial = trial.refit(kept)
@@ -183,10 +195,12 @@ def returning(trial: Trial, strangers: Flags) -> Flags:
     """
     judge, kept, loss, found = trial.judge, trial.kept, make_loss(1), np.zeros_like(strangers)
     limit, rows = judge.limit(trial.squares[kept]), np.flatnonzero(strangers)
-    groups = _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) > 1 else []
+    # Among about as many columns as rows, any two can be fitted together.
+    fewest = 2 if len(kept) > 2 * judge.products.z.shape[1] else 3
+    found_groups = _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) else []
+    groups = [rows[list(group)] for group in found_groups if len(group) >= fewest]
     if not groups:
         return found
-    groups = [rows[list(group)] for group in groups]
     scale = max(trial.squares[kept].mean(), judge.floor)
     sets = [kept | np.isin(np.arange(len(kept)), group) for group in groups]
     for group, after in zip(groups, judge.trials(*sets), strict=True):
@@ -208,11 +222,8 @@ def _groups(z: Floats, residuals: Floats, limit: float) -> list[tuple[int, ...]]
     runs = np.split(order, np.flatnonzero(np.diff(residuals[order]) ** 2 > limit) + 1)
     directions = z / (lengths_of(z)[:, None] + ROUNDING)
     alike = directions @ directions.T > PLS_RULE.alike
-    for _ in range(RULE.most_clusters):
-        runs.append(np.flatnonzero(alike[alike.sum(axis=1).argmax()]))
-        alike[:, runs[-1]] = False
-    distinct = dict.fromkeys(tuple(np.sort(run)) for run in runs if len(run) > 1)
-    return sorted(distinct, key=len)[-RULE.most_clusters - 1 :]
+    largest = [*sorted(runs, key=len)[-RULE.most_clusters :], np.flatnonzero(max(alike, key=np.sum))]
+    return list(dict.fromkeys(tuple(np.sort(rows)) for rows in largest))
 
 
 def _variance(squares: Floats) -> float:
@@ -226,9 +237,9 @@ def _nearest(trial: Trial, floor: float) -> Flags:
     return distance <= max(PLS_RULE.near, middle(distance))
 
 
-def _spread(trial: Trial) -> Floats:
+def _spread(trial: Trial, kept: Flags) -> Floats:
     """Return the relative variance of each row's errors, (n,), from its fitted value and x."""
-    kept, sizes = trial.kept, np.sqrt(trial.squares)
+    sizes = np.sqrt(trial.squares)
     level = (trial.y - trial.residuals - middle(trial.y[kept])) / (trial.y[kept].std() + ROUNDING)
     features = np.array([squashed(level), squashed(np.abs(level)), trial.logs.max(axis=0)])
     logs = np.zeros(len(kept))
