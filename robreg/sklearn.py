@@ -56,6 +56,8 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
         checks = {"dtype": np.float64, "ensure_min_samples": 2}
         weights = None if sample_weight is None else np.asarray(sample_weight)
+        if weights is not None and not weights.any():  # in the words that scikit-learn expects
+            raise ValueError("sample_weight is zero in every row.")
         if self._supervised:
             x, endog = self._checked_with_response(X, y, checks)
             model = self._model(endog, self._named(x), sample_weight=weights)

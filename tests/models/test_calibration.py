@@ -19,7 +19,7 @@ def spectra(real_data):
     )
 
 
-def mean_ratio(x, y, share, fault, splits=6):
+def mean_ratio(x, y, share, fault, splits=12):
     """Return the default's test error over that of SIMPLS on the sound rows."""
     ratios = []
     for seed in range(splits):

@@ -14,7 +14,8 @@ class PLSRule:
     most_components : int
         The largest K with which rows are judged, unless the caller sets one.
     growths : int
-        How often the best start is refitted to the rows that agree with it.
+        How often the best start is refitted to the rows that agree with it, and how often the
+        errors' scale is taken anew for each fit.
     cut : float
         A residual agrees up to this many standard deviations, or their t quantile.
     end_share : float
@@ -43,7 +44,7 @@ class PLSRule:
     near: float = 2.0
     far: float = 3.0
     farthest: float = 30.0
-    crowd: float = 0.1
+    crowd: float = 0.14
     alike: float = 0.9
     near_identical: float = 0.1
     replicate_gap: float = 3.0

@@ -22,7 +22,6 @@ ROUNDING = 1e-6
 
 _QUARTILE = float(special.ndtri(0.75))
 _SCORING_STEPS = 3
-X = [0]
 
 
 @dataclass(frozen=True)
@@ -181,7 +180,7 @@ def grow(judge: Judge, kept: Flags) -> Trial:
     """Refit to the rows that agree, a few times; return the last trial."""
     (trial,) = judge.trials(kept)
     for _ in range(PLS_RULE.growths - 1):
-        kept = judge.agreeing(trial, PLS_RULE.growths + X[0])
+        kept = judge.agreeing(trial, PLS_RULE.growths)
         if (kept == trial.kept).all():
             break
         trial = trial.refit(kept)
@@ -197,7 +196,9 @@ def returning(trial: Trial, strangers: Flags) -> Flags:
     limit, rows = judge.limit(trial.squares[kept]), np.flatnonzero(strangers)
     # Among about as many columns as rows, any two can be fitted together.
     fewest = 2 if len(kept) > 2 * judge.products.z.shape[1] else 3
-    found_groups = _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) else []
+    found_groups = (
+        _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) else []
+    )
     groups = [rows[list(group)] for group in found_groups if len(group) >= fewest]
     if not groups:
         return found
@@ -222,7 +223,10 @@ def _groups(z: Floats, residuals: Floats, limit: float) -> list[tuple[int, ...]]
     runs = np.split(order, np.flatnonzero(np.diff(residuals[order]) ** 2 > limit) + 1)
     directions = z / (lengths_of(z)[:, None] + ROUNDING)
     alike = directions @ directions.T > PLS_RULE.alike
-    largest = [*sorted(runs, key=len)[-RULE.most_clusters :], np.flatnonzero(max(alike, key=np.sum))]
+    largest = [
+        *sorted(runs, key=len)[-RULE.most_clusters :],
+        np.flatnonzero(max(alike, key=np.sum)),
+    ]
     return list(dict.fromkeys(tuple(np.sort(rows)) for rows in largest))
 
 

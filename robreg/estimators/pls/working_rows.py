@@ -35,6 +35,7 @@ _SEARCHED_ROWS = (1000, 2500)
 _ROWS_IN_FOLDS = 2000
 _FOLDS = (5, 20)
 _ROWS_PER_COLUMN = 5
+_MOST_COPIES = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ class OrderedRows:
         return cls(x, cloud, standard.take(order, axis=1), order, ranks)
 
     def searched(self) -> Ints:
-        """Return the places of the rows to search. Copies of one row may not be a crowd."""
+        """Return the places of the rows to search. Copies of one row may not shrink the scale."""
         (n, p), ranks = self.x.shape, self.ranks
-        most = min(max(int(PLS_RULE.crowd * n), 4), n)
+        most = min(max(int(_MOST_COPIES * n), 4), n)
         places = np.flatnonzero(np.append(np.ones(most, bool), ranks[most:] != ranks[:-most]))
         return places[evenly(len(places), int(np.clip(_SEARCHED_CELLS // p, *_SEARCHED_ROWS)))]
 
