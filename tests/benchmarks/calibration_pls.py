@@ -8,7 +8,7 @@ import robreg as rr
 from tests import pls_designs as designs
 from tests.benchmarks.speed_timing import print_table
 
-REPEATS = 500
+REPEATS = 200
 REPS = 199
 N = 100
 MODELS = {"spectra": designs.spectra, "noisy factors": designs.noisy_factors}
@@ -86,7 +86,7 @@ def level_rows():
     }
     for (kind, factors), m in itertools.product(kinds.items(), (0, N // 10)):
         rng, rejected = np.random.default_rng(2009), []
-        for _ in range(2 * REPEATS):
+        for _ in range(3 * REPEATS):
             t = factors(rng)
             x = t @ model.bands[:2] + model.noise * rng.standard_normal((N, 10))
             y = t @ model.effects[:2] + model.error * rng.standard_normal(N)

@@ -196,10 +196,10 @@ def returning(trial: Trial, strangers: Flags) -> Flags:
     limit, rows = judge.limit(trial.squares[kept]), np.flatnonzero(strangers)
     # Among about as many columns as rows, any two can be fitted together.
     fewest = 2 if len(kept) > 2 * judge.products.z.shape[1] else 3
-    found_groups = (
-        _groups(judge.products.z[rows], trial.residuals[rows], limit) if len(rows) else []
-    )
-    groups = [rows[list(group)] for group in found_groups if len(group) >= fewest]
+    if len(rows) < fewest:
+        return found
+    kinds = _groups(judge.products.z[rows], trial.residuals[rows], limit)
+    groups = [rows[list(kind)] for kind in kinds if len(kind) >= fewest]
     if not groups:
         return found
     scale = max(trial.squares[kept].mean(), judge.floor)

@@ -1,0 +1,54 @@
+"""The default RSIMPLS, with K chosen, against ikpls's plain cross-validation; and its summary.
+
+python -m tests.benchmarks.speed.pls_search
+"""
+
+from argparse import Namespace
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import robreg as rr
+from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
+from tests.pls_designs import calibration
+
+FOLDS, COMPONENTS = 10, 20
+
+
+def plain_validation(x, y):
+    from ikpls.numpy import PLS
+
+    for fold in range(FOLDS):
+        out = np.arange(len(x)) % FOLDS == fold
+        model = PLS(algorithm=1, scale_X=False, scale_Y=False)
+        model.fit(x[~out], y[~out], COMPONENTS)
+        model.predict(x[out])
+
+
+def fit(x, y):
+    return rr.RSIMPLS(y, x).fit()
+
+
+def summarise(x, y):
+    return str(fit(x, y).summary())
+
+
+def rows(options):
+    for name, response in [("corn", "oil"), ("tablet", "assay"), ("soil", "Ciso")]:
+        if options.selects(f"search RSIMPLS {name}"):
+            x, y = calibration(name, [response])
+            calls = fit, plain_validation, summarise
+            own, peer, both = (fastest(partial(call, x, y), options.seconds) for call in calls)
+            ratios = f"{own / peer:.1f}×", f"{both / own - 1:.1f}"
+            yield [name, size(x.shape), milliseconds(own), milliseconds(peer), *ratios]
+
+
+def report(options):
+    headings = ["Data", "n × p", "RSIMPLS, ms", "ikpls, ms", "Costs", "Summary, in fits"]
+    print_table("RSIMPLS with K chosen, and plain 10-fold validation", headings, rows(options))
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        report(Namespace(selects=bool, seconds=1.0))
