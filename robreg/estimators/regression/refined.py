@@ -24,6 +24,7 @@ _CONVERGED = (1e-8, 300)
 # density of the residuals there is taken from a band on either side.
 _KEPT_UP_TO = 0.5
 _BAND = 0.15
+_FEWEST_IN_LEVEL = 8
 
 
 def fit_tau_regression(
@@ -58,7 +59,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     best, apart, remote = _search(replace(data, rank=None), loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
-    best, spread = with_spread(best, squashed(data.overall), loss)
+    best, spread = with_spread(best, _features(data.overall), loss)
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
@@ -82,6 +83,13 @@ def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[We
     reduced = replace(full, fitted=replace(full.fitted, data=data).refit(full.weights * full.mass))
     scale, weights = loss.weigh(reduced.squares, full.population, reduced.fitted.df)
     return replace(reduced, scale=scale, weights=weights)
+
+
+def _features(x: Floats) -> Floats:
+    """Return what the errors' size may vary with: not a level too small to show its own."""
+    features = squashed(x)
+    features[np.count_nonzero(x, axis=1) < max(_FEWEST_IN_LEVEL, len(x))] = 0.0
+    return features
 
 
 def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
