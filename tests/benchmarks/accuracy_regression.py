@@ -1,43 +1,140 @@
-"""Efficiency and bias of the robust regressions, and false alarms of all affine models."""
+"""The regressions' accuracy on real tables and in simulation, beside least squares and lmrob.
+
+The columns for ``lmrob(setting="KS2014")`` need R with robustbase, and are empty without it.
+"""
 
 import itertools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 import robreg as rr
+from tests.benchmarks import real_tables
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
+from tests.regression_designs import least_squares, panel
+
+MODELS = (rr.TauRegression, rr.MCDRegression)
+LMROB = """
+suppressMessages(library(robustbase)); set.seed(1)
+for (file in commandArgs(trailingOnly = TRUE)) {
+  d <- as.matrix(read.table(file))
+  fit <- suppressWarnings(lmrob(d[, 1] ~ d[, -1], setting = "KS2014", cov = "none"))
+  cat(format(ifelse(is.na(coef(fit)), 0, coef(fit)), digits = 15), "\\n")
+}
+"""
 
 
-def least_squares(x, y):
-    return np.linalg.lstsq(np.column_stack([np.ones(len(x)), x]), y, rcond=None)[0][1:]
+def lmrob(samples):
+    """Return the intercept and slopes for each pair of x and y."""
+    if shutil.which("Rscript") is None:
+        return [np.full(x.shape[1] + 1, np.nan) for x, _ in samples]
+    with tempfile.TemporaryDirectory() as folder:
+        files = [str(Path(folder, str(number))) for number in range(len(samples))]
+        for file, (x, y) in zip(files, samples, strict=True):
+            np.savetxt(file, np.column_stack([y, x]))
+        script = Path(folder, "lmrob.R")
+        script.write_text(LMROB)
+        run = subprocess.run(
+            ["Rscript", script, *files], capture_output=True, text=True, check=True
+        )
+    return [np.array(line.split(), dtype=float) for line in run.stdout.splitlines()]
 
 
-def efficiency_rows(repeats=1000):
-    for q in (1, 3, 5):
-        rng, squares = np.random.default_rng(31), []
+def errors_on(table, kind):
+    """Return the held-out errors of least squares, lmrob and the two defaults."""
+    splits = list(real_tables.splits(table, kind))
+    samples = [split[:2] for split in splits]
+    fits = [[least_squares(x, y) for x, y in samples], lmrob(samples)]
+    fits += [[model(y, x).fit().params for x, y in samples] for model in MODELS]
+    return [
+        np.concatenate(
+            [np.abs(y - b[0] - x @ b[1:]) for (_, _, x, y), b in zip(splits, found, strict=True)]
+        ).mean()
+        for found in fits
+    ]
+
+
+def table_rows(tables):
+    ratios = []
+    for table in tables:
+        errors = np.array([errors_on(table, kind) for kind in (None, *real_tables.SPOILINGS)])
+        ratios.append(errors / errors[0, 0])
+    ratios, names = np.array(ratios), np.array([table.name for table in tables])
+
+    def cell(values):
+        mean = np.exp(np.log(values).mean())
+        return (
+            "" if np.isnan(mean) else f"{mean:.3f} ({values.max():.2f}, {names[values.argmax()]})"
+        )
+
+    if len(tables):
+        yield ["none; over lmrob", "", "", *map(cell, ratios[:, 0, 2:].T / ratios[:, 0, 1])]
+        for at, kind in enumerate(["none", *real_tables.SPOILINGS]):
+            yield [kind, *map(cell, ratios[:, at].T)]
+
+
+def slope_errors(designs, fitters):
+    """Return each fitter's mean squared error in the slopes, over that of OLS on the clean rows."""
+    squares = []
+    for x, y, slopes, m in designs:
+        found = [least_squares(x[m:], y[m:])[1:], *(fit(y, x).coef for fit in fitters)]
+        squares.append([((coef - slopes) ** 2).sum() for coef in found])
+    return np.mean(squares, axis=0)[1:] / np.mean(squares, axis=0)[0]
+
+
+def fitter(model, **options):
+    return lambda y, x: model(y, x).fit(**options)
+
+
+def precision_rows(repeats=1000):
+    fitters = [*map(fitter, MODELS), fitter(rr.TauRegression, efficiency=0.85)]
+    cases = [(100, 1, share) for share in (0.0, 0.1, 0.2)] + [(30, 1, 0.2), (500, 1, 0.2)]
+    for n, q, share in [*cases, (500, 3, 0.0), (500, 3, 0.2)]:
+        rng, designs = np.random.default_rng(31), []
         for _ in range(repeats):
-            x, y, slopes, _ = bad_leverage(rng, 500, 5, q, 0.0)
-            fits = [rr.TauRegression(y, x).fit(efficiency=asked) for asked in (0.85, 0.9, 0.95)]
-            fits.append(rr.MCDRegression(y, x).fit())
-            found = [least_squares(x, y), *(fit.coef.reshape(5, q) for fit in fits)]
-            squares.append([((coef - slopes) ** 2).sum() for coef in found])
-        mean = np.mean(squares, axis=0)
-        yield [f"{q}", *(f"{100 * mean[0] / value:.1f}" for value in mean[1:])]
+            x, y, slopes, _ = bad_leverage(rng, n, 3, q, 0.0)
+            y[: round(share * n)] += 30
+            designs.append((x, y, slopes, round(share * n)))
+        precisions = 100 / slope_errors(designs, fitters)
+        yield [f"{n}", f"{q}", f"{share:.0%}", *(f"{value:.1f}" for value in precisions)]
 
 
-def leverage_rows(repeats=200):
-    for (n, p), q, tight in itertools.product([(100, 4), (500, 10)], (1, 3, 5), (False, True)):
-        rng, squares = np.random.default_rng(32), []
+def leverage_rows(repeats=100):
+    fitters = [
+        fitter(model, refine=refine, **options)
+        for refine in (True, False)
+        for model, options in zip(MODELS, [{}, {"support": 0.5}], strict=True)
+    ]
+    for (n, p), q, (share, tight) in itertools.product(
+        [(100, 4), (500, 10)], (1, 3), [(0.3, False), (0.3, True), (0.4, True)]
+    ):
+        rng = np.random.default_rng(32)
+        designs = [bad_leverage(rng, n, p, q, share, tight=tight) for _ in range(repeats)]
+        cells = [f"{n} × {p}", f"{q}", f"{share:.0%}" + ", tight" * tight]
+        yield cells + [f"{ratio**0.5:.2f}" for ratio in slope_errors(designs, fitters)]
+
+
+def hard_rows(repeats=100):
+    """Outliers of 20% that no gap, or only a few rows, set apart."""
+    for (n, p), kind in itertools.product([(30, 2), (200, 5)], ("near", "far", "scattered")):
+        rng, designs, m = np.random.default_rng(34), [], n // 5
         for _ in range(repeats):
-            x, y, slopes, m = bad_leverage(rng, n, p, q, 0.3, tight=tight)
-            fits = rr.MCDRegression(y, x).fit(support=0.5), rr.TauRegression(y, x).fit()
-            found = [least_squares(x[m:], y[m:]), least_squares(x, y)]
-            found += [fit.coef.reshape(p, q) for fit in fits]
-            squares.append([((coef - slopes) ** 2).sum() for coef in found])
-        errors = np.sqrt(np.mean(squares, axis=0))
-        cells = [f"{n} × {p}", f"{q}", "tight" if tight else "spread"]
-        yield cells + [f"{error / errors[0]:.2f}" for error in errors[1:]]
+            x, y, slopes, _ = bad_leverage(rng, n, p, 1, 0.0)
+            errors, shift = y - x @ slopes, rng.normal(size=(m if kind == "scattered" else 1, p))
+            shift *= (3 if kind == "near" else 10) / np.linalg.norm(shift, axis=1, keepdims=True)
+            x[:m] += shift
+            errors[:m] += {"near": 6, "far": 10, "scattered": 2 * x[:m, :1]}[kind]
+            designs.append((x, x @ slopes + errors, slopes, m))
+        clean = np.mean(
+            [((least_squares(x[m:], y[m:])[1:] - 1) ** 2).sum() for x, y, *_ in designs]
+        )
+        peer = ((np.array(lmrob([it[:2] for it in designs]))[:, 1:] - 1) ** 2).sum(axis=1).mean()
+        ratios = [peer / clean, *slope_errors(designs, list(map(fitter, MODELS)))]
+        yield [f"{n} × {p}", kind, *(f"{ratio**0.5:.1f}" for ratio in ratios)]
 
 
 def flag_rows():
@@ -45,19 +142,42 @@ def flag_rows():
         rng, shares = np.random.default_rng(33), []
         for _ in range(max(20_000 // n, 50)):
             x, y, _, _ = bad_leverage(rng, n, p, 1, 0.0)
-            fits = [rr.MCD(x).fit(), rr.TauSIR(y[:, 0], x).fit()]
-            fits += [rr.MCDRegression(y, x).fit(), rr.TauRegression(y, x).fit()]
-            shares.append([fit.outliers.mean() for fit in fits])
-        yield [f"{n} × {p}", *(f"{100 * share:.1f}" for share in np.mean(shares, axis=0))]
+            fits = [model(y, x).fit() for model in MODELS]
+            shares.append([[fit.outliers.mean(), np.mean(fit.weights == 0)] for fit in fits])
+        yield [f"{n} × {p}", *(f"{100 * share:.1f}" for share in np.mean(shares, axis=0).ravel())]
+
+
+def panel_rows(repeats=100):
+    def fit(terms, data):
+        return rr.TauRegression.from_formula(f"y ~ x1 + x2 {terms}", data).fit()
+
+    for years in (6, 3, 2):
+        rng, slopes, gaps = np.random.default_rng(35), [], []
+        for _ in range(repeats):
+            absorbed = fit("| firm + year", panel(rng, 500, years, 0.1))
+            table = absorbed.compare_classical().table
+            slopes.append(table.loc["x1", ["robust", "classical"]])
+            data = panel(rng, 100, years, 0.1)
+            absorbed, dummies = fit("| firm + year", data), fit("+ C(firm) + C(year)", data)
+            gaps.append(((absorbed.params - dummies.params) / absorbed.bse).abs().max())
+        bias = 100 * (np.mean(slopes, axis=0) - 1)
+        gaps = np.quantile(gaps, [0.5, 0.95, 1])
+        yield [f"{years}", *(f"{it:.1f}" for it in bias), *(f"{it:.2f}" for it in gaps)]
 
 
 def main():
-    headings = ["Responses", "τ, 85 asked", "τ, 90 asked", "τ, 95 asked", "MCD regression"]
-    print_table("Efficiency at the normal (%)", headings, efficiency_rows())
-    headings = ["n × p", "Responses", "Outliers", "Least squares", "MCD regression", "τ regression"]
-    print_table("Slope error with 30% bad leverage points", headings, leverage_rows())
-    headings = ["n × p", "MCD", "TauSIR", "MCDRegression", "TauRegression"]
-    print_table("Rows flagged in clean normal data (%)", headings, flag_rows())
+    headings = ["Spoilt", "Least squares", "lmrob", "τ", "MCD"]
+    print_table("Development tables", headings, table_rows(real_tables.development_tables()))
+    print_table("Confirmation tables", headings, table_rows(real_tables.confirmation_tables()))
+    headings = ["n", "Responses", "Far outliers", "τ", "MCD", "τ, `efficiency=0.85`"]
+    print_table("Precision (%)", headings, precision_rows())
+    headings = ["n × p", "Responses", "Outliers", "τ", "MCD", "Published τ", "Published MCD"]
+    print_table("Bad leverage points", headings, leverage_rows())
+    print_table("Harder outliers", ["n × p", "Outliers", "lmrob", "τ", "MCD"], hard_rows())
+    headings = ["n × p", "τ, flagged", "τ, no weight", "MCD, flagged", "MCD, no weight"]
+    print_table("False alarms (%)", headings, flag_rows())
+    headings = ["Years", "τ's bias (%)", "OLS's bias (%)", "Median gap", "95% gap", "Largest gap"]
+    print_table("Absorbed effects", headings, panel_rows())
 
 
 if __name__ == "__main__":

@@ -59,7 +59,11 @@ def spread_rows():
             hits.append([covers(fit, 1.0)[1] for fit in fits])
             errors.append([designs.least_squares(x, y)[1], *(fit.params[1] for fit in fits)])
         spread = np.sqrt(np.mean((np.array(errors) - 1) ** 2, axis=0))
-        yield [name, *percent(np.mean(hits, axis=0)), *(f"{it:.2f}" for it in spread[1:] / spread[0])]
+        yield [
+            name,
+            *percent(np.mean(hits, axis=0)),
+            *(f"{it:.2f}" for it in spread[1:] / spread[0]),
+        ]
 
 
 def real_rows():
@@ -87,7 +91,11 @@ def dependent_rows():
                 data = (data + np.repeat(rng.normal(size=(55, 6)), 10, axis=0)) / 2**0.5
             else:
                 data = lfilter([0.75**0.5], [1, -0.5], data, axis=0)
-            x, y, bad = data[50:, :5].copy(), data[50:, 0] + data[50:, 5] / 2, rng.random(500) < share
+            x, y, bad = (
+                data[50:, :5].copy(),
+                data[50:, 0] + data[50:, 5] / 2,
+                rng.random(500) < share,
+            )
             x[bad, 1], y[bad] = x[bad, 1] + 10, y[bad] + 15
             fits = [model(y, x).fit().bootstrap(REPLICATES, **options) for model in MODELS]
             hits.append([covers(fit, np.eye(6)[1]).mean() for fit in fits])
@@ -112,7 +120,7 @@ def panel_rows():
         ("x1 + x2 | firm + year", (100, 2), {}, "firm"),
         ("x1 + x2 | firm + year", (100, 6), {}, None),
         ("x1 + x2 | firm + year", (100, 2), {}, None),
-        ("x1 + x2 + C(firm)", (48, 2), {}, None),
+        ("x1 + x2 + C(firm) + C(year)", (48, 2), {}, None),
         ("x1 + x2", (40, 40), {"crossed": True}, ["firm", "year"]),
     ]
     for (terms, shape, options, groups), share in itertools.product(cases, (0.0, 0.1)):

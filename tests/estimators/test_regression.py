@@ -6,9 +6,9 @@ from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.published_mcd import fit_published_mcd
 from robreg.estimators.regression.published_tau import fit_published_tau
 from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_regression
-from tests.benchmarks.accuracy_regression import least_squares
 from tests.designs import bad_leverage
 from tests.estimators import literal
+from tests.regression_designs import least_squares
 
 
 def by_mcd(x, y, support=0.75):
@@ -77,7 +77,7 @@ def test_efficiency_is_as_asked(q):
     rng, squares = np.random.default_rng(q), []
     for _ in range(60):
         x, y, _, _ = bad_leverage(rng, 400, 5, q, 0.0)
-        classical = least_squares(x, y)
+        classical = least_squares(x, y)[1:]
         squares.append(((by_tau(x, y).coef - classical) ** 2).mean() * (400 - 7))
     # An efficient estimate is uncorrelated with its difference from any other.
     assert 1 / (1 + np.mean(squares)) == pytest.approx(0.95, abs=0.03)
@@ -90,7 +90,7 @@ def test_resists_thirty_percent_bad_leverage(q, tight):
     for _ in range(10):
         x, y, slopes, m = bad_leverage(rng, 200, 5, q, 0.3, tight=tight)
         error = np.linalg.norm(by_tau(x, y).coef - slopes)
-        assert error < 2 * np.linalg.norm(least_squares(x[m:], y[m:]) - slopes)
+        assert error < 2 * np.linalg.norm(least_squares(x[m:], y[m:])[1:] - slopes)
 
 
 @each_fit

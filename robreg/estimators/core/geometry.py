@@ -119,10 +119,11 @@ def restore_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:
         _, equations = relations(moments_of(z, weights))
         if not len(equations):
             break
-        helps = (np.abs(apply(equations, z)) > 1e-4).any(axis=0) & np.isfinite(badness)
+        helps = (np.abs(apply(equations, z)) > 1e-4) & np.isfinite(badness)
         if not helps.any():
             break
-        weights = np.where(helps & (badness == badness[helps].min()), 1.0, weights)
+        least = np.where(helps, badness, np.inf).min(axis=1, keepdims=True)
+        weights = np.where((helps & (badness == least)).any(axis=0), 1.0, weights)
     return weights
 
 

@@ -83,10 +83,12 @@ class RegressionFit:
 
     def error_sizes(self, x: Floats) -> Floats:
         """Return the size of the errors of rows `x`, (m, p), over that of a typical row's, (m,)."""
-        if self.spread is None:
-            return np.ones(len(x))
+        return np.ones(len(x)) if self.spread is None else self.spread.at(self.features(x))
+
+    def features(self, x: Floats) -> Floats:
+        """Return rows `x`, (m, p), as `spread` takes them, (p, m)."""
         overall = self.absorbed.overall if self.absorbed else self.columns.first(len(self.coef))
-        return self.spread.at(squashed(overall.standardise(x)))
+        return squashed(overall.standardise(x))
 
     def diagnose(
         self, x: Floats, y: Floats | None = None, codes: Ints | None = None

@@ -13,7 +13,7 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.linear import linear_misses
 from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.rule import Candidate
-from robreg.estimators.outliers.spread import squashed, with_spread
+from robreg.estimators.outliers.spread import Spread, size_trend, squashed, with_spread
 from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, trust_all
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.weighted import Data, Weighted
@@ -25,6 +25,7 @@ _CONVERGED = (1e-8, 300)
 _KEPT_UP_TO = 0.5
 _BAND = 0.15
 _FEWEST_IN_LEVEL = 8
+_FEWEST_ON_A_SIDE = 2
 
 
 def fit_tau_regression(
@@ -59,7 +60,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     best, apart, remote = _search(replace(data, rank=None), loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
-    best, spread = with_spread(best, _features(data.overall), loss)
+    best, spread = _with_spread(best, loss)
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
@@ -81,15 +82,37 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
 def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[Weighted]:
     """Return the first step from a fit of full rank to one of the rank of `data`."""
     reduced = replace(full, fitted=replace(full.fitted, data=data).refit(full.weights * full.mass))
-    scale, weights = loss.weigh(reduced.squares, full.population, reduced.fitted.df)
-    return replace(reduced, scale=scale, weights=weights)
+    return reduced.under(full.spread, loss)
 
 
-def _features(x: Floats) -> Floats:
-    """Return what the errors' size may vary with: not a level too small to show its own."""
+def _with_spread(
+    best: Candidate[Weighted], loss: Loss
+) -> tuple[Candidate[Weighted], Spread | None]:
+    """Do as `with_spread`, and look also for rows so noisy that most have been rejected."""
+    x = best.fitted.data.overall
     features = squashed(x)
+    # A level of a few rows cannot show the size of its errors.
     features[np.count_nonzero(x, axis=1) < max(_FEWEST_IN_LEVEL, len(x))] = 0.0
-    return features
+    found, rejected = with_spread(best, features, loss), best.allowed & (best.weights == 0)
+    if found[1] is not None or np.count_nonzero(rejected) < 2 * _FEWEST_ON_A_SIDE:
+        return found
+    # Noise misses the fit on both sides, and a group of outliers on one.
+    above, steps = best.fitted.residuals(best.weights)[0] > 0, []
+    for side in (rejected & above, rejected & ~above):
+        if np.count_nonzero(side) < _FEWEST_ON_A_SIDE:
+            return found
+        step, statistic, df = size_trend(features, side.astype(float), best.population)
+        if statistic <= chi2_quantile(LEVEL, df):
+            return found
+        steps.append(step[1:] @ features)
+    if np.cov(steps)[0, 1] <= 0:
+        return found
+    sizes = np.sqrt(np.minimum(best.squares, loss.cutoff * best.scale))
+    logs = size_trend(features, sizes, best.population)[0][1:] @ features
+    logs = np.minimum(logs, logs[best.weights > 0].max()) - np.median(logs)
+    wider = best.under(np.exp(np.maximum(logs, 0.0)), loss)
+    retried = with_spread(rule.settle(wider, loss), features, loss)
+    return found if retried[1] is None else retried
 
 
 def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
@@ -109,14 +132,18 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
     fences = gaps.find_fences(x)
     tame = gaps.tame_rows(x, fences)
     plain = _median_fit(data, tame, tame, loss)
-    within = plain.fitted.z
-    residuals = data.residuals(within, data.solve(data.moments(within, plain.weights)))
-    apart = gaps.set_apart(x, residuals, fences, tame)
+    apart = gaps.set_apart(x, plain.fitted.residuals(plain.weights), fences, tame)
     if (apart.others != tame).any():
         plain = _median_fit(data, apart.others, apart.others, loss)
     remote = starts.remoteness(x, apart.others, apart.fences.blur, loss.breakdown)
-    safe = _median_fit(data, apart.others, starts.safe_trust(remote), loss)
-    best = rule.best_of([rule.settle(start, loss) for start in (safe, plain)], loss)
+    trust = starts.safe_trust(remote)
+    if data.levels is not None:  # a level's two rows are equally remote within it
+        trust /= (1 + (trust < 1) * np.einsum("ji,ji->i", data.overall, data.overall)) ** 2
+    safe = _median_fit(data, apart.others, trust, loss)
+    # Residuals are smaller than errors, by half in a panel of two periods, and so is the cutoff.
+    left = max(1 - safe.fitted.df / np.count_nonzero(apart.others), 0.1)
+    rivals = [rule.settle(start, loss) for start in (safe, plain)]
+    best = rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left))
 
     def misses(it: Candidate[Weighted]) -> Floats:
         return linear_misses(it.fitted.z[: data.p], it.squares, it.scale, it.weights)

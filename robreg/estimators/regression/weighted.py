@@ -14,6 +14,8 @@ from robreg.kernels.jit import Flags, Floats
 
 # Each refit need only gain on the last one's projection.
 _PROJECTION_STEP = 0.1
+# A level with less than this has only rejected rows, and uses no degree of freedom.
+_NO_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,16 +81,8 @@ class Data:
 
     def with_full_rank(self, weights: Floats) -> Floats:
         """Return `weights`, with the most central row put back for any level that has none."""
-        x = self.z[: self.p] if self.origin is None else (self.z.T - self.origin).T[: self.p]
-        for _ in x:
-            equations = geometry.relations(self.moments(self.z[: self.p], weights))[1]
-            if not len(equations):
-                break
-            helps = np.abs(geometry.apply(equations, x)) > 1e-4
-            size = np.where(helps, np.einsum("ji,ji->i", self.z, self.z), np.inf)
-            best = (size == size.min(axis=1, keepdims=True)) & helps
-            weights = np.where(best.any(axis=0), 1.0, weights)
-        return weights
+        size = np.einsum("ji,ji->i", self.z, self.z)
+        return geometry.restore_rank(self.z[: self.p], weights, size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,13 +105,17 @@ class Weighted:
         """Fit under row weights, (n,)."""
         return cls(data, data.z, weights, 0.0).refit(weights)
 
+    def residuals(self, weights: Floats) -> Floats:
+        """Return the residuals, (q, n), of least squares on `z` under `weights`."""
+        return self.data.residuals(self.z, self.data.solve(self.data.moments(self.z, weights)))
+
     def refit(self, weights: Floats) -> Weighted:
         """Return the fit under other weights."""
         data, z, squares = self.data, self.z, np.empty(len(weights))
         df = float(data.p + (data.origin is None))
         if data.levels is not None:
             z, _, totals = data.levels.project(z, weights, _PROJECTION_STEP)
-            df += int(np.count_nonzero(totals)) - data.levels.ways
+            df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.ways
         if data.origin is None and data.rank is None:
             linalg.regression_squares(z, data.p, weights, squares)
             return Weighted(data, z, squares, df)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from robreg.estimators.core import geometry, tau
+from robreg.estimators.core import tau
 from robreg.estimators.core.columns import WILD
 from robreg.estimators.core.cutoffs import consistency
 from robreg.estimators.outliers.loss import make_loss
@@ -23,13 +23,11 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
 from robreg.inference.refits.least_squares import refit_least_squares
 from robreg.inference.refits.mcd import retrim
+from robreg.inference.refits.regression_influence import allowing_for_effects, influence_of
 from robreg.inference.resampling import Refit, Scheme
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.jit import Flags, Floats
 
 _TRIMMING_STEPS = 3
-# A coefficient that rests on a few rows can find the loss almost flat by chance.
-_LEAST_CURVATURE = 0.25
-_MOST_LEVERAGE = 0.9
 
 
 def refit_regression(
@@ -47,17 +45,20 @@ def refit_regression(
     if len(weights) <= used:
         raise ResamplingError("There are as many coefficients as rows, and so no standard errors.")
     zero = -fit.columns.center[:p] / fit.columns.scale[:p]
-    design = Leverage(z[:p], weights, zero if regression.intercept else None)
+    unsampled = fitted if data.sample_weight is None else fitted / data.sample_weight
+    design = Leverage(z[:p], unsampled, zero if regression.intercept else None)
     if data.origin is not None:
-        design = Leverage(z[:p] - zero[:, None], weights, constant=False)
+        design = Leverage(z[:p] - zero[:, None], unsampled, constant=False)
     shared: dict[str, Any] = {
         "estimate": np.column_stack([*[fit.intercept] * regression.intercept, fit.coef.T]),
         "df_resid": int(np.count_nonzero(weights)) - used,
         "design": design,
     }
     if fit.curvature is not None and data.rank is None:
-        influence = _influence(data, fit, fitted, to_params)
-        return Refit(influence=_allowing_for_effects(influence, data, fitted, scheme), **shared)
+        influence = influence_of(
+            fit, data, regression.x, to_params, smooth="efficiency" in settings
+        )
+        return Refit(influence=allowing_for_effects(influence, data, fitted, scheme), **shared)
     if fit.curvature is not None:
         solve = _Refitted(data, fit, to_params, fitted, weights.sum() / fit.curvature.sum())
     else:
@@ -77,7 +78,7 @@ def refit_classical(fit: RegressionFit, regression: Regression, scheme: Scheme) 
     if data.rank is not None:
         solve = _Refitted(data, fit, _to_params(fit, regression), weights, 1.0)
         return replace(twin, solve=solve, influence=None, estimate=solve(weights[None] ** 0)[0])
-    influence = _allowing_for_effects(np.asarray(twin.influence), data, weights, scheme)
+    influence = allowing_for_effects(np.asarray(twin.influence), data, weights, scheme)
     return replace(twin, influence=influence)
 
 
@@ -97,46 +98,6 @@ def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
     to_params = np.diag(np.append(1.0, 1 / scale))
     to_params[1:, 0] = -center / scale
     return to_params[:, 1 - regression.intercept :]
-
-
-def _influence(data: Data, fit: RegressionFit, weights: Floats, to_params: Floats) -> Floats:
-    """Return the derivative of the parameters in each row's weight, (n, q * parameters)."""
-    x, p = data.z[: data.p], data.p
-    curvature = np.asarray(fit.curvature) * (1.0 if fit.mass is None else fit.mass)
-    moments = data.moments(data.z, weights)
-    whiten = geometry.factorise(moments[: p + 1, : p + 1].copy())[1]
-    bend = whiten @ data.moments(x, curvature) @ whiten.T * (curvature.sum() / weights.sum())
-    values, axes = np.linalg.eigh(bend)
-    axes = whiten.T @ axes
-    reach = axes / np.maximum(values, _LEAST_CURVATURE) @ axes.T @ to_params
-    if data.origin is not None:
-        reach[0] = -data.origin[:p] @ reach[1:]
-    scores = data.residuals(data.z, data.solve(moments)) * (weights / weights.sum())
-    scores *= fit.columns.scale[p:, None]
-    influence = np.empty((len(weights), data.q, reach.shape[1]))
-    first = np.matmul(x.T, reach[1:], out=influence[:, 0])
-    first += reach[0]
-    for j in reversed(range(data.q)):
-        np.multiply(first, scores[j, :, None], out=influence[:, j])
-    return influence.reshape(len(weights), -1)
-
-
-def _allowing_for_effects(influence: Floats, data: Data, weights: Floats, scheme: Scheme) -> Floats:
-    """Make up for what absorbed effects take from the residuals, unless clusters hold them."""
-    if data.levels is None:
-        return influence
-    clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
-    leverage = np.zeros(len(weights))
-    for way in data.levels.codes:
-        if not any(_nested(way, units) for units in clusterings):
-            leverage += weights / (np.bincount(way, weights)[way] + 1e-300)
-    return influence / np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
-
-
-def _nested(levels: Ints, units: Ints) -> bool:
-    unit_of_level = np.empty(levels.max() + 1, dtype=np.int64)
-    unit_of_level[levels] = units
-    return bool((unit_of_level[levels] == units).all())
 
 
 @dataclass(frozen=True)
@@ -214,8 +175,7 @@ def test_dimension(
     robust = None
     if fit.planes is None:
         full = Candidate(Weighted.under(data, fitted), weights > 0, weights, 1.0, sizes, sampling)
-        scale, weights = make_loss(data.q).weigh(full.squares, full.population, full.fitted.df)
-        full = settle(replace(full, scale=scale, weights=weights), make_loss(data.q))
+        full = settle(full.under(sizes, make_loss(data.q)), make_loss(data.q))
         fitted = np.maximum(full.weights * full.mass, 1e-6 * fitted)
         robust = cast(tau.Problem, _UnderNull(data, full))
     problem = rank.RankProblem(z=data.z, r=data.p, weights=fitted, robust=robust)
