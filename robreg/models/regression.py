@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,6 +126,11 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
             return facts
         how = "full" if self.rank == min(self._fit.coef.shape) else "given"
         return [*facts, ("Rank (K)", f"{self.rank}, {how}")]
+
+    def _blocks(
+        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
+    ) -> list[tuple[str, pd.DataFrame]]:
+        return super()._blocks(alpha, shown, equations) if self._estimate.size else []
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         testable = self._has_rank and self._fit.exact_fit is None

@@ -9,9 +9,9 @@ from scipy.stats import gmean
 
 import robreg as rr
 from tests.benchmarks import real_tables
-from tests.benchmarks.accuracy_regression import least_squares
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import angle, index_model, simulated_response
+from tests.regression_designs import least_squares
 
 REPEATS = 100
 FIGURE = Path(__file__).parents[2] / "docs" / "images" / "breakdown.png"
@@ -95,7 +95,7 @@ def angles(k, design, shape=(400, 10), repeats=REPEATS, published=False):
                 rr.SIR(y, x).fit(n_components=k),
                 rr.TauSIR(y, x).fit(n_components=k, screen=False),
             ]
-        spans = [fit.directions for fit in fits] + [least_squares(x[m:], y[m:, None])]
+        spans = [fit.directions for fit in fits] + [least_squares(x[m:], y[m:, None])[1:]]
         found.append([angle(span, truth) for span in spans])
     return np.mean(found, axis=0)
 

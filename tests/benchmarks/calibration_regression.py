@@ -13,7 +13,6 @@ from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
 
 REPEATS = 500
-REPLICATES = 199
 INTERVALS = ("normal", "percentile", "bca")
 MODELS = (rr.TauRegression, rr.MCDRegression)
 
@@ -36,7 +35,7 @@ def normal_rows():
         rng, hits = np.random.default_rng(42), []
         for _ in range(REPEATS // 2 if options else REPEATS):
             x, y, slopes, _ = bad_leverage(rng, n, 5, q, share)
-            fit = model(y, x).fit(**options).bootstrap(REPLICATES, rng=rng)
+            fit = model(y, x).fit(**options)
             truth = np.column_stack([np.zeros(q), slopes.T]).ravel()
             new_x, new_y, _, _ = bad_leverage(rng, 50, 5, q, 0.0)
             low, high = fit.get_prediction(new_x).conf_int(obs=True).reshape(-1, 2).T
@@ -55,7 +54,7 @@ def spread_rows():
         rng, hits, errors = np.random.default_rng(44), [], []
         for _ in range(2 * REPEATS):
             x, y, groups = design(rng, *sizes)
-            fits = [model(y, x).fit().bootstrap(REPLICATES, groups=groups) for model in MODELS]
+            fits = [model(y, x).fit().bootstrap(groups=groups) for model in MODELS]
             hits.append([covers(fit, 1.0)[1] for fit in fits])
             errors.append([designs.least_squares(x, y)[1], *(fit.params[1] for fit in fits)])
         spread = np.sqrt(np.mean((np.array(errors) - 1) ** 2, axis=0))
@@ -66,6 +65,22 @@ def spread_rows():
         ]
 
 
+def skewed_rows():
+    """The truth is the mean estimate: the intercept is not that of the errors' mean."""
+    for kind, slope in itertools.product(("exponential", "lognormal"), (0.0, 0.5)):
+        rng, cells = np.random.default_rng(49), []
+        x = rng.normal(size=(REPEATS, 500, 2))
+        y = x[..., 0] + np.exp(slope * x[..., 1]) * getattr(rng, kind)(size=(REPEATS, 500))
+        for model in MODELS:
+            cells += percent(own_coverage([model(*it).fit() for it in zip(y, x, strict=True)]))
+        yield [kind + ", growing with x₂" * bool(slope), *cells]
+
+
+def own_coverage(fits):
+    truth = np.mean([fit.params for fit in fits], axis=0)
+    return np.mean([covers(fit, truth) for fit in fits], axis=0)
+
+
 def real_rows():
     """Each table is a population. The truth is the mean estimate over its samples."""
     for table in real_tables.development_tables():
@@ -74,9 +89,7 @@ def real_rows():
         rng, cells = np.random.default_rng(45), []
         samples = rng.integers(len(table.y), size=(REPEATS // 2, 500))
         for model in MODELS:
-            fits = [model(table.y[rows], table.x[rows]).fit() for rows in samples]
-            truth = np.mean([fit.params for fit in fits], axis=0)
-            hits = np.mean([covers(fit.bootstrap(REPLICATES), truth) for fit in fits], axis=0)
+            hits = own_coverage([model(table.y[rows], table.x[rows]).fit() for rows in samples])
             cells += percent([hits.mean(), hits.min()])
         yield [table.name, *cells]
 
@@ -97,7 +110,7 @@ def dependent_rows():
                 rng.random(500) < share,
             )
             x[bad, 1], y[bad] = x[bad, 1] + 10, y[bad] + 15
-            fits = [model(y, x).fit().bootstrap(REPLICATES, **options) for model in MODELS]
+            fits = [model(y, x).fit().bootstrap(**options) for model in MODELS]
             hits.append([covers(fit, np.eye(6)[1]).mean() for fit in fits])
         yield [name, f"{share:.0%}", *percent(np.mean(hits, axis=0))]
 
@@ -108,7 +121,7 @@ def weighted_rows():
         for _ in range(REPEATS):
             x, y, weights = designs.sampled_on_the_response(rng, 500, share)
             models = [model(y, x, sample_weight=weights) for model in MODELS]
-            fits = [it.fit().bootstrap(REPLICATES) for it in (*models, rr.TauRegression(y, x))]
+            fits = [it.fit() for it in (*models, rr.TauRegression(y, x))]
             hits.append([covers(fit, 1.0).mean() for fit in fits])
         yield [f"{share:.0%}", *percent(np.mean(hits, axis=0))]
 
@@ -128,7 +141,7 @@ def panel_rows():
         for _ in range(REPEATS):
             data = designs.panel(rng, *shape, share, **options)
             fit = rr.TauRegression.from_formula(f"y ~ {terms}", data).fit()
-            inside = covers(fit.bootstrap(REPLICATES, groups=groups), 1.0)
+            inside = covers(fit.bootstrap(groups=groups), 1.0)
             hits.append(pd.Series(inside, fit.param_names)[["x1", "x2"]].mean())
         cells = [f"`{terms}`".replace("|", r"\|"), "{} × {}".format(*shape), f"{share:.0%}"]
         yield [*cells, ", ".join(np.atleast_1d(groups or "none")), *percent([np.mean(hits)])]
@@ -172,6 +185,8 @@ def main():
     print_table("Normal errors", [*headings, "Prediction"], normal_rows())
     headings = ["Errors", "τ", "MCD", "τ's error over OLS's", "MCD's"]
     print_table("Errors of unequal size", headings, spread_rows())
+    headings = ["Errors", "τ: intercept", "x₁", "x₂", "MCD: intercept", "x₁", "x₂"]
+    print_table("Skewed errors", headings, skewed_rows())
     print_table("Samples from real tables", ["Table", "τ", "worst", "MCD", "worst"], real_rows())
     print_table("Dependent rows", ["Data", "Outliers", "τ", "MCD"], dependent_rows())
     print_table("Sampling weights", ["Outliers", "τ", "MCD", "τ, unweighted"], weighted_rows())

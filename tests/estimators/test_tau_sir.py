@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import robreg as rr
-from tests.benchmarks.accuracy_regression import least_squares
 from tests.benchmarks.accuracy_sir import SCENARIOS
 from tests.designs import angle, index_model
+from tests.regression_designs import least_squares
 
 
 def fit(x, y, k=1, **options):
@@ -30,7 +30,7 @@ def sir(x, y, k):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_linear_link_is_fitted_nearly_as_by_least_squares_on_the_clean_rows(name):
     robust, oracle = mean_angles(
-        1, lambda x, y, _: least_squares(x, y[:, None]), 30, **SCENARIOS[name]
+        1, lambda x, y, _: least_squares(x, y[:, None])[1:], 30, **SCENARIOS[name]
     )
     assert robust <= 1.1 * oracle
 

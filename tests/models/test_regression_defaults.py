@@ -33,7 +33,7 @@ def test_a_minority_at_another_setting_is_kept(model, jitter, count):
     x[:, 0] = (np.arange(400) < count) + jitter * x[:, 0]
     y = x @ [2, 1, 1] + noise(400)
     fit = model(y, x).fit()
-    assert fit.weights[:count].min() > 0 and fit.outliers.mean() < 0.03
+    assert fit.weights[:count].mean() > 0.8 and fit.outliers.mean() < 0.03
     np.testing.assert_allclose(fit.params, designs.least_squares(x, y), atol=0.15)
 
 
@@ -210,7 +210,7 @@ def test_the_influence_is_the_derivative_in_the_rows_weights():
     assert fit.spread.max() > 2
     priors = rng.gamma(1.0, size=(30, 3000))
     moves = np.array([rr.TauRegression(y, x, sample_weight=it).fit().params for it in priors])
-    predicted = fit._refit().deviations(priors)
+    predicted = fit._refit().deviations(priors)[:, 0]
     assert ((moves - predicted).std(axis=0) < 0.4 * moves.std(axis=0)).all()
     np.testing.assert_allclose(predicted.std(axis=0), moves.std(axis=0), rtol=0.12)
 

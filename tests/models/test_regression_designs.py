@@ -116,7 +116,10 @@ def test_effects_go_with_several_responses_a_rank_and_no_predictors():
     assert results.fixed_effects["firm"].shape == (60, 2) and "1, given" in str(results.summary())
     assert results.compare_classical().pvalue < 0.05
     alone = fit("y ~ 1 | firm", data[~data.bad])
-    assert np.corrcoef(alone.fixed_effects["firm"], data.groupby("firm").y.median())[0, 1] > 0.99
+    assert (
+        np.corrcoef(alone.fixed_effects["firm"], data[~data.bad].groupby("firm").y.mean())[0, 1]
+        > 0.99
+    )
     assert "firm" in str(alone.summary())
 
 
@@ -132,9 +135,9 @@ def test_the_classical_twin_of_absorbed_effects_is_the_within_estimator():
 @pytest.mark.parametrize(("years", "groups"), [(2, None), (6, None), (4, "firm")])
 def test_intervals_cover_with_absorbed_effects(years, groups):
     hits, persistence = [], 0.7 if groups else 0.0
-    for seed in range(100):
+    for seed in range(200):
         results = fit(EFFECTS, panel(60, years, 0.05, seed, persistence=persistence))
-        hits.append(results.bootstrap(99, groups=groups).t_test("x1 = 1, x2 = 1").pvalue > 0.05)
+        hits.append(results.bootstrap(199, groups=groups, rng=seed).t_test("x1 = 1, x2 = 1").pvalue > 0.05)
     assert 0.9 <= np.mean(hits) <= 0.985
 
 

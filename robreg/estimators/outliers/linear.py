@@ -11,7 +11,7 @@ from robreg.kernels import linalg
 from robreg.kernels.jit import Floats
 
 # Beyond this leverage a row would leave the others no digits.
-_MOST_LEVERAGE = 1e24
+_MOST_LEVERAGE = 1e40
 
 
 @dataclass(frozen=True, slots=True)

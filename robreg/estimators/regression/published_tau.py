@@ -35,6 +35,8 @@ def fit_published_tau(
         start = np.zeros(len(usable))
         start[rows] = sample.search(np.vstack([safe, subsets]), rank).weights
         weights = problem.solve(start, rank).weights
+        if data.sample_weight is not None:
+            weights = problem.resample(weights, rank, data.sample_weight[None])[0][0]
         central = central_rows(remoteness(z[:p], usable, blur[:p]), usable, p)
         return Verdict(weights=weights, central=central, mass=data.sample_weight)
 

@@ -55,9 +55,8 @@ def refit_regression(
         "design": design,
     }
     if fit.curvature is not None and data.rank is None:
-        influence = influence_of(
-            fit, data, regression.x, to_params, smooth="efficiency" in settings
-        )
+        loss = make_loss(data.q, settings["efficiency"]) if "efficiency" in settings else None
+        influence = influence_of(fit, data, regression.x, to_params, loss)
         return Refit(influence=allowing_for_effects(influence, data, fitted, scheme), **shared)
     if fit.curvature is not None:
         solve = _Refitted(data, fit, to_params, fitted, weights.sum() / fit.curvature.sum())
@@ -129,6 +128,7 @@ class _Published(_Refitted):
     def _weights(self, prior: Floats) -> Floats:
         fit, z, p, full = self.fit, self.data.z, self.data.p, self.weights
         allowed, settings = self.allowed.astype(float), self.settings
+        prior = prior if fit.mass is None else prior * fit.mass
         if fit.planes is not None:
             weights = full
         elif "efficiency" in settings:
@@ -142,7 +142,7 @@ class _Published(_Refitted):
             limit *= consistency(RESIDUAL_LEVEL, self.data.q) * count / max(count - p - 1, 1)
             weights = retrim(z, p, prior * allowed, full, _TRIMMING_STEPS, limit=limit)
             weights = np.maximum(weights * allowed, tau.REPLICATE_FLOOR * full)
-        return prior * weights * (1.0 if fit.mass is None else fit.mass)
+        return prior * weights
 
 
 @dataclass(frozen=True)

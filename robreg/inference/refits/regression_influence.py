@@ -8,6 +8,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.weighted import Data
@@ -17,11 +18,13 @@ from robreg.kernels.jit import Floats, Ints
 # A coefficient that rests on a few rows can find the loss almost flat by chance.
 _LEAST_CURVATURE = 0.25
 _MOST_LEVERAGE = 0.9
+# Rows beyond this share of the cutoff show how many leave the fit as the spread narrows.
+_EDGE = 0.5
 _ROWS_AT_ONCE = 4096
 
 
 def influence_of(
-    fit: RegressionFit, data: Data, x: Floats, to_params: Floats, *, smooth: bool
+    fit: RegressionFit, data: Data, x: Floats, to_params: Floats, loss: Loss | None
 ) -> Floats:
     """Return the influence, (n, q * parameters), from the fit's estimating equations.
 
@@ -32,8 +35,8 @@ def influence_of(
     x : ndarray, (n, p)
         The predictors as they were given.
     to_params : ndarray, (1 + p, parameters)
-    smooth : bool
-        Whether the weights are the bisquare's, and so move with the errors' estimated size.
+    loss : Loss or None
+        Of the weights; None if rows are just kept or dropped.
     """
     z, p, n = data.z[: data.p], data.p, len(x)
     mass = 1.0 if fit.mass is None else fit.mass
@@ -43,8 +46,8 @@ def influence_of(
     if data.origin is not None:
         whiten = np.column_stack([-whiten[1:, 1:] @ data.origin[:p], whiten[1:, 1:]])
     bend, sizes = geometry.moments_of(z, curvature) * curvature.sum(), None
-    if smooth and data.q == 1 and fit.planes is None:
-        sizes = _Sizes(fit, data, x, residuals[0])
+    if loss is not None and data.q == 1 and fit.planes is None:
+        sizes = _Sizes(fit, data, x, residuals[0], loss)
         bend += sizes.feedback
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
     reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
@@ -56,7 +59,7 @@ def influence_of(
         influence[rows] = scores[rows, :, None] * leverage[:, None]
         if sizes is not None:
             influence[rows, 0] += sizes.equations(rows).T @ (sizes.pull.T @ reach * units)
-        elif fit.spread is not None and not smooth:
+        elif fit.spread is not None and loss is None:
             # The engine's correction for leverage takes all errors to be of one size.
             own = weights[rows] * (geometry.apply(whiten, z[:, rows]) ** 2).sum(axis=0)
             influence[rows] /= np.sqrt(1 - np.minimum(own, _MOST_LEVERAGE))[:, None, None]
@@ -68,45 +71,62 @@ def _slopes(fit: RegressionFit) -> Floats:
 
 
 class _Sizes:
-    """The scale and the spread, as one equation: kept residuals have the size predicted for them.
+    """The estimating equations of the scale and of the spread.
 
     Where errors are skewed or the model is wrong, they move the coefficients, and are moved back.
 
     Attributes
     ----------
     pull : ndarray, (1 + p, 1 + features)
-        What a change in this equation's sum does to that of the coefficients' equation.
+        What a change in these equations' sums does to those of the coefficients' equations.
     feedback : ndarray, (1 + p, 1 + p)
         What that adds to the second derivative of the loss.
     """
 
-    def __init__(self, fit: RegressionFit, data: Data, x: Floats, residuals: Floats) -> None:
+    def __init__(
+        self, fit: RegressionFit, data: Data, x: Floats, residuals: Floats, loss: Loss
+    ) -> None:
         self._fit, self._x = fit, x
         weights, spread = fit.screening.weights, fit.spread
-        root, mass = np.sqrt(weights), 1.0 if fit.mass is None else fit.mass
-        counted = (weights > 0) * (1.0 if data.sample_weight is None else data.sample_weight)
-        sizes = np.ones(len(x))
+        sampling = 1.0 if data.sample_weight is None else data.sample_weight
+        counted, root = np.where(weights > 0, sampling, 0.0), np.sqrt(weights)
+        # A term's `growth` is its derivative in the log of the residual's size.
+        squares, fall = loss.cutoff * (1 - root), 4 * root * (1 - root)
+        excess = np.minimum(squares, loss.clip) - loss.clipped_mean
+        self._of_scale = counted * weights * excess
+        scale_growth = counted * (2 * weights * squares * (squares < loss.clip) - fall * excess)
+        sizes, self._center = np.ones(len(x)), np.zeros((1, 1))
+        self._of_spread = spread_growth = np.zeros(len(x))
         if spread is not None:
+            center = 0.0
             for rows in _chunks(len(x)):
                 sizes[rows] = spread.at(fit.features(x[rows]), RULE.least_spread**4)
+                center += self._features(rows) @ counted[rows] / counted.sum()
+            scores, self._center = size_scores(np.abs(residuals) / sizes, counted), np.c_[center]
+            self._of_spread, leaving = counted * scores, (root < 1 - _EDGE) / (-np.log(_EDGE) / 2)
+            spread_growth = counted * ((1 + scores) * (scores < scores.max()) - leaving * scores)
         free = (sizes > RULE.least_spread) & (sizes < sizes.max())
-        ratios = np.abs(residuals) / sizes
-        self._scores = size_scores(ratios, counted) * counted
-        slopes = counted * np.sign(residuals) / sizes / np.average(ratios, weights=counted)
-        moves = (4 * root * (1 - root) - weights * (spread is not None)) * mass * residuals
+        moves = (fall - weights * (spread is not None)) * residuals
+        moves *= 1.0 if fit.mass is None else fit.mass
+        inverse = residuals / (residuals**2 + 1e-24)
         forth = back = own = np.zeros(())
         for rows in _chunks(len(x)):
             design, features = _with_constant(data.z[: data.p, rows]), self._features(rows)
-            own = own + features * (counted + self._scores)[rows] @ features.T
-            back = back + features * slopes[rows] @ design.T
+            growth = self._stacked(features, scale_growth[rows], spread_growth[rows])
+            back = back + growth * inverse[rows] @ design.T
+            of_spread = growth[1:] @ features.T
             features[1:] *= free[rows]
+            own = own + np.vstack([growth[0] @ features.T, of_spread])
             forth = forth + design * moves[rows] @ features.T
-        self.pull = forth @ np.linalg.pinv(own, hermitian=True)
+        self.pull = forth @ np.linalg.pinv(own)
         self.feedback = self.pull @ back
 
     def equations(self, rows: slice) -> Floats:
-        """Return these rows' terms of the equation, (1 + features, m)."""
-        return self._features(rows) * self._scores[rows]
+        """Return these rows' terms of the equations, (1 + features, m)."""
+        return self._stacked(self._features(rows), self._of_scale[rows], self._of_spread[rows])
+
+    def _stacked(self, features: Floats, of_scale: Floats, of_spread: Floats) -> Floats:
+        return np.vstack([of_scale, (features - self._center)[1:] * of_spread])
 
     def _features(self, rows: slice) -> Floats:
         fit, x = self._fit, self._x[rows]
