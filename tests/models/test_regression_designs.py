@@ -137,7 +137,9 @@ def test_intervals_cover_with_absorbed_effects(years, groups):
     hits, persistence = [], 0.7 if groups else 0.0
     for seed in range(200):
         results = fit(EFFECTS, panel(60, years, 0.05, seed, persistence=persistence))
-        hits.append(results.bootstrap(199, groups=groups, rng=seed).t_test("x1 = 1, x2 = 1").pvalue > 0.05)
+        hits.append(
+            results.bootstrap(199, groups=groups, rng=seed).t_test("x1 = 1, x2 = 1").pvalue > 0.05
+        )
     assert 0.9 <= np.mean(hits) <= 0.985
 
 

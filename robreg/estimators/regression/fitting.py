@@ -74,7 +74,7 @@ class Verdict:
     weights : ndarray, (n,)
     central : ndarray of bool, (n,)
         The rows whose predictors are not outlying.
-    mass, curvature, fences, spread
+    mass, agreement, fences, spread
         As in `RegressionFit`.
     reasons : ndarray of int, (n,), or None
         As in `Screening`.
@@ -83,7 +83,7 @@ class Verdict:
     weights: Floats
     central: Flags
     mass: Floats | None = None
-    curvature: Floats | None = None
+    agreement: Floats | None = None
     fences: Fences | None = None
     spread: Spread | None = None
     reasons: Ints | None = None
@@ -154,7 +154,7 @@ def fit_regression(
         spread=verdict.spread,
         absorbed=absorbed,
         mass=verdict.mass,
-        curvature=verdict.curvature,
+        agreement=verdict.agreement,
     )
     diagnostics = fit.diagnose_standardised(x, z, sizes)
     limits = {
@@ -184,7 +184,7 @@ def ordinary_rows(data: Data) -> Flags:
 def trust_all(data: Data) -> Verdict:
     """Return the verdict of least squares."""
     weights = (rows := ordinary_rows(data)).astype(float)
-    return Verdict(weights=weights, central=rows, mass=data.sample_weight, curvature=weights)
+    return Verdict(weights=weights, central=rows, mass=data.sample_weight, agreement=weights)
 
 
 def _check(regression: Regression, name: str) -> None:
@@ -312,7 +312,7 @@ def _allowing_for_exact_fit(data: Data, method: Method) -> tuple[_Solution, Equa
         enough = others.z.shape[1] > 2 * len(data.z) + 2
         weights[~rows] = _TRACE * (method if enough else trust_all)(others).weights
     verdict = solution.verdict
-    curvature = None if verdict.curvature is None else weights
-    verdict = replace(verdict, weights=weights, mass=data.sample_weight, curvature=curvature)
+    agreement = None if verdict.agreement is None else weights
+    verdict = replace(verdict, weights=weights, mass=data.sample_weight, agreement=agreement)
     solution = _solve(data, replace(verdict, spread=None))
     return solution, _planes(solution, fitting)

@@ -42,8 +42,8 @@ class RegressionFit:
     absorbed : Absorbed or None
     mass : ndarray, (n,), or None
         What multiplies the rows' weights in the last least squares, if anything does.
-    curvature : ndarray, (n,), or None
-        The second derivative of each row's loss. A fit that lacks it is bootstrapped by refits.
+    agreement : ndarray, (n,), or None
+        The rows' bisquare weights. A fit that lacks them is bootstrapped by refits.
     """
 
     coef: Floats
@@ -61,7 +61,7 @@ class RegressionFit:
     spread: Spread | None
     absorbed: Absorbed | None
     mass: Floats | None = per_row()
-    curvature: Floats | None = per_row()
+    agreement: Floats | None = per_row()
 
     def predict(self, x: Floats, codes: Ints | None = None) -> Floats:
         """Return the fitted responses, (m, q), of rows `x`, (m, p), with any effects' `codes`."""

@@ -20,10 +20,8 @@ from robreg.estimators.regression.weighted import Data, Weighted
 from robreg.kernels.jit import Flags, Floats
 
 _CONVERGED = (1e-8, 300)
-# MCD regression keeps a row whose squared residual is under half the bisquare's cutoff. The
-# density of the residuals there is taken from a band on either side.
-_KEPT_UP_TO = 0.5
-_BAND = 0.15
+# MCD regression keeps a row up to this share of the bisquare's cutoff, in squared residuals.
+KEPT_UP_TO = 0.5
 _FEWEST_IN_LEVEL = 8
 _FEWEST_ON_A_SIDE = 2
 
@@ -45,12 +43,8 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 
     def keep_or_drop(data: Data) -> Verdict:
         verdict = _weigh(data, 0.95, 1 - support)
-        share = 1 - np.sqrt(verdict.weights)
-        kept = (share <= _KEPT_UP_TO).astype(float)
-        # Rows that cross the cutoff as the fit moves push it further the same way.
-        crossing = np.sum(np.abs(share - _KEPT_UP_TO) < _BAND) * _KEPT_UP_TO / (_BAND * data.q)
-        curvature = kept * max(1 - crossing / kept.sum(), 0.5)
-        return replace(verdict, weights=kept, mass=data.sample_weight, curvature=curvature)
+        kept = (verdict.weights >= (1 - KEPT_UP_TO) ** 2).astype(float)
+        return replace(verdict, weights=kept, mass=data.sample_weight)
 
     return fit_regression(regression, keep_or_drop if support < 1 else trust_all, "MCDRegression")
 
@@ -64,7 +58,6 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
-    root = np.sqrt(best.weights)
     mass = data.sample_weight
     if best.spread is not None:
         mass = (1.0 if mass is None else mass) / best.spread
@@ -72,7 +65,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
         weights=best.weights,
         central=central_rows(remote, apart.others, p),
         mass=mass,
-        curvature=best.weights - 4 / data.q * root * (1 - root),
+        agreement=best.weights,
         fences=apart.fences,
         spread=spread,
         reasons=rule.reasons_of(best.weights, apart),

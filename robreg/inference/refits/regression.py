@@ -23,7 +23,7 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
 from robreg.inference.refits.least_squares import refit_least_squares
 from robreg.inference.refits.mcd import retrim
-from robreg.inference.refits.regression_influence import allowing_for_effects, influence_of
+from robreg.inference.refits.regression_influence import allowing_for_effects, fall_of, influence_of
 from robreg.inference.resampling import Refit, Scheme
 from robreg.kernels.jit import Flags, Floats
 
@@ -54,12 +54,12 @@ def refit_regression(
         "df_resid": int(np.count_nonzero(weights)) - used,
         "design": design,
     }
-    if fit.curvature is not None and data.rank is None:
-        loss = make_loss(data.q, settings["efficiency"]) if "efficiency" in settings else None
-        influence = influence_of(fit, data, regression.x, to_params, loss)
+    if fit.agreement is not None and data.rank is None:
+        influence = influence_of(fit, data, regression.x, to_params, settings.get("efficiency"))
         return Refit(influence=allowing_for_effects(influence, data, fitted, scheme), **shared)
-    if fit.curvature is not None:
-        solve = _Refitted(data, fit, to_params, fitted, weights.sum() / fit.curvature.sum())
+    if fit.agreement is not None:
+        gain = 1 / (1 - fall_of(fit.agreement).sum() / (data.q * weights.sum()))
+        solve = _Refitted(data, fit, to_params, fitted, gain)
     else:
         allowed = fit.columns.first(p).tied_distance(regression.x) <= WILD
         solve = _Published(data, fit, to_params, weights, 1.0, allowed, settings)

@@ -8,9 +8,10 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.outliers.constants import RULE
-from robreg.estimators.outliers.loss import Loss
+from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.regression.linear_fit import RegressionFit
+from robreg.estimators.regression.refined import KEPT_UP_TO
 from robreg.estimators.regression.weighted import Data
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Floats, Ints
@@ -20,11 +21,12 @@ _LEAST_CURVATURE = 0.25
 _MOST_LEVERAGE = 0.9
 # Rows beyond this share of the cutoff show how many leave the fit as the spread narrows.
 _EDGE = 0.5
+_BAND = 1.5
 _ROWS_AT_ONCE = 4096
 
 
 def influence_of(
-    fit: RegressionFit, data: Data, x: Floats, to_params: Floats, loss: Loss | None
+    fit: RegressionFit, data: Data, x: Floats, to_params: Floats, efficiency: float | None
 ) -> Floats:
     """Return the influence, (n, q * parameters), from the fit's estimating equations.
 
@@ -35,19 +37,23 @@ def influence_of(
     x : ndarray, (n, p)
         The predictors as they were given.
     to_params : ndarray, (1 + p, parameters)
-    loss : Loss or None
+    efficiency : float or None
         Of the weights; None if rows are just kept or dropped.
     """
     z, p, n = data.z[: data.p], data.p, len(x)
     mass = 1.0 if fit.mass is None else fit.mass
-    weights, curvature = fit.screening.weights * mass, np.asarray(fit.curvature) * mass
+    weights = fit.screening.weights * mass
+    fall = fall_of(np.asarray(fit.agreement), smooth=efficiency is not None) * mass
+    curvature = weights - fall / data.q
     residuals = data.residuals(data.z, fit.effects if data.levels is None else _slopes(fit))
     whiten = geometry.factorise(data.moments(z, weights))[1] / weights.sum() ** 0.5
     if data.origin is not None:
         whiten = np.column_stack([-whiten[1:, 1:] @ data.origin[:p], whiten[1:, 1:]])
     bend, sizes = geometry.moments_of(z, curvature) * curvature.sum(), None
-    if loss is not None and data.q == 1 and fit.planes is None:
-        sizes = _Sizes(fit, data, x, residuals[0], loss)
+    if data.q == 1 and fit.planes is None:
+        divided = efficiency is not None and fit.spread is not None
+        moves = (fall - weights * divided) * residuals[0]
+        sizes = _Sizes(fit, data, x, residuals[0], moves, make_loss(1, efficiency or 0.95))
         bend += sizes.feedback
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
     reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
@@ -59,11 +65,22 @@ def influence_of(
         influence[rows] = scores[rows, :, None] * leverage[:, None]
         if sizes is not None:
             influence[rows, 0] += sizes.equations(rows).T @ (sizes.pull.T @ reach * units)
-        elif fit.spread is not None and loss is None:
+        if fit.spread is not None and efficiency is None:
             # The engine's correction for leverage takes all errors to be of one size.
             own = weights[rows] * (geometry.apply(whiten, z[:, rows]) ** 2).sum(axis=0)
-            influence[rows] /= np.sqrt(1 - np.minimum(own, _MOST_LEVERAGE))[:, None, None]
+            influence[rows] /= 1 - np.minimum(own, _MOST_LEVERAGE)[:, None, None]
     return influence.reshape(n, -1)
+
+
+def fall_of(agreement: Floats, *, smooth: bool = True) -> Floats:
+    """Return how fast each row's weight falls with the log of its residual's size, (n,).
+
+    A weight that drops from 1 to 0 is taken to do so over a band.
+    """
+    share = 1 - np.sqrt(agreement)
+    if smooth:
+        return 4 * share * (1 - share)
+    return ((share > KEPT_UP_TO / _BAND) & (share < KEPT_UP_TO * _BAND)) / np.log(_BAND)
 
 
 def _slopes(fit: RegressionFit) -> Floats:
@@ -74,6 +91,7 @@ class _Sizes:
     """The estimating equations of the scale and of the spread.
 
     Where errors are skewed or the model is wrong, they move the coefficients, and are moved back.
+    `moves`, (n,), is the derivative of each row's weighted residual in the log of its error's size.
 
     Attributes
     ----------
@@ -84,14 +102,20 @@ class _Sizes:
     """
 
     def __init__(
-        self, fit: RegressionFit, data: Data, x: Floats, residuals: Floats, loss: Loss
+        self,
+        fit: RegressionFit,
+        data: Data,
+        x: Floats,
+        residuals: Floats,
+        moves: Floats,
+        loss: Loss,
     ) -> None:
         self._fit, self._x = fit, x
-        weights, spread = fit.screening.weights, fit.spread
+        weights, spread = np.asarray(fit.agreement), fit.spread
         sampling = 1.0 if data.sample_weight is None else data.sample_weight
         counted, root = np.where(weights > 0, sampling, 0.0), np.sqrt(weights)
         # A term's `growth` is its derivative in the log of the residual's size.
-        squares, fall = loss.cutoff * (1 - root), 4 * root * (1 - root)
+        squares, fall = loss.cutoff * (1 - root), fall_of(weights)
         excess = np.minimum(squares, loss.clip) - loss.clipped_mean
         self._of_scale = counted * weights * excess
         scale_growth = counted * (2 * weights * squares * (squares < loss.clip) - fall * excess)
@@ -106,8 +130,6 @@ class _Sizes:
             self._of_spread, leaving = counted * scores, (root < 1 - _EDGE) / (-np.log(_EDGE) / 2)
             spread_growth = counted * ((1 + scores) * (scores < scores.max()) - leaving * scores)
         free = (sizes > RULE.least_spread) & (sizes < sizes.max())
-        moves = (fall - weights * (spread is not None)) * residuals
-        moves *= 1.0 if fit.mass is None else fit.mass
         inverse = residuals / (residuals**2 + 1e-24)
         forth = back = own = np.zeros(())
         for rows in _chunks(len(x)):

@@ -21,7 +21,7 @@ FIT = Record(
         "spread": SPREAD,
         "absorbed": ABSORBED,
     },
-    added=dict.fromkeys(["fences", "spread", "absorbed", "mass", "curvature"]),
+    added=dict.fromkeys(["fences", "spread", "absorbed", "mass", "agreement"]),
 )
 
 
