@@ -34,6 +34,18 @@ def test_a_replicate_is_simpls_on_copies_of_the_rows(p, scale):
     assert_allclose(found, parameters(expected), rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize(("k", "q"), [(2, 1), (5, 1), (3, 2)])
+def test_tall_data_get_the_same_errors_without_refits(k, q, scale):
+    x, y = designs.noisy_factors(10).draw(seeded(13), 6000, 300)
+    x, y = np.c_[x + 5, np.ones(6000)], np.hstack([y, 100 * x[:, :1] + 300 * y])[:, :q].copy()
+    refit = refit_pls(designs.robust_fit(x, y, k, scale), x, y, seeded(14).uniform(1, 3, 6000))
+    prior = Scheme(6000).weights(seeded(15), 40)
+    refitted = refit.deviations(prior).reshape(40, -1)
+    gaps = np.linalg.norm((prior - 1) @ refit.influence - refitted, axis=0)
+    assert (gaps <= 0.15 * np.linalg.norm(refitted, axis=0) + 1e-9).all()
+
+
 @pytest.mark.parametrize("refine", [True, False])
 @pytest.mark.parametrize("p", [10, 150])
 def test_standard_errors_match_the_spread_of_estimates(p, refine):

@@ -24,6 +24,7 @@ from robreg.inference.cross_validation import (
     training_of,
 )
 from robreg.inference.refits.mcd import retrim
+from robreg.inference.refits.pls_influence import simpls_influence
 from robreg.inference.refits.robpca import WeightedSubspace, rotated
 from robreg.inference.resampling import Leverage, Refit
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -33,6 +34,8 @@ _MOST_RESCALED = 20_000
 _CONCENTRATION_STEPS = 4
 # Replicates share the rows' inner products, unless that changes the fit by more than this.
 _LOST_DIGITS = 1e-5
+# With this many rows, and up to this many slopes, replicates are linear in the row weights.
+_LINEAR_ROWS, _LINEAR_ROWS_PER_COLUMN, _MOST_LINEARISED = 5000, 50, 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +110,7 @@ class _InDataUnits:
     cloud: Cloud
 
     def __call__(self, prior: Floats) -> Floats:
-        out = self.solve(prior)
-        out[..., 1:] *= self.cloud.factor
-        out[..., 0] -= out[..., 1:] @ self.cloud.center
-        return out
+        return _to_data_units(self.solve(prior), self.cloud)
 
 
 def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = None) -> Refit:
@@ -139,6 +139,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = 
         estimate = np.column_stack([fit.intercept - slopes @ basis[1:, 0], slopes])
     return Refit(
         solve=in_units,
+        influence=_influence(solve, cloud, n),
         estimate=estimate,
         origin=in_units(np.ones((1, n)))[0],
         cells=n * (fit.n_components if shares_products else estimate.shape[1] - 1),
@@ -146,6 +147,26 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = 
         basis=basis,
         design=design,
     )
+
+
+def _influence(solve: _Simpls | _Published, cloud: Cloud, n: int) -> Floats | None:
+    """Return each row's influence in the data's units, if the rows are many enough for that."""
+    if not isinstance(solve, _Simpls):
+        return None
+    (m, p), q = solve.z.shape, solve.y.shape[1]
+    if m < max(_LINEAR_ROWS, _LINEAR_ROWS_PER_COLUMN * p) or p * q > _MOST_LINEARISED:
+        return None
+    found = simpls_influence(solve.z, solve.y, solve.mass, solve.k, solve.standardise)
+    found *= solve.y_scale[:, None]
+    out = np.zeros((n, q, 1 + p))
+    out[solve.rows] = _to_data_units(found, cloud)
+    return out.reshape(n, -1)
+
+
+def _to_data_units(estimates: Floats, cloud: Cloud) -> Floats:
+    estimates[..., 1:] *= cloud.factor
+    estimates[..., 0] -= estimates[..., 1:] @ cloud.center
+    return estimates
 
 
 def noise_variance(
