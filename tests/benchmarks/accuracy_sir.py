@@ -67,7 +67,7 @@ def table_rows(tables):
         yield ["Geometric mean", "", "", *(f"{ratio:.3f}" for ratio in gmean(ratios))]
 
 
-def real_predictor_rows(tables, repeats=10):
+def real_predictor_rows(tables, repeats=30):
     tables = [table for table in tables if table.x.shape[1] > 1]
     for link in ("linear", "tanh", "sinh") * bool(tables):
         rng, found = np.random.default_rng(314), []

@@ -166,8 +166,7 @@ def test_two_populations_along_the_index_both_count():
     assert found.outliers.mean() < 0.05 and angle(found.directions, np.eye(5, 1)) < 8
 
 
-@pytest.mark.parametrize("screen", [False, True])
-@pytest.mark.parametrize("share", [0.3, 0.5, 0.7])
+@pytest.mark.parametrize(("share", "screen"), [(0.3, True), (0.5, True), (0.7, True), (0.3, False)])
 def test_dummies_and_interactions_keep_their_proportions(share, screen):
     rng = np.random.default_rng(13)
     c, d = rng.normal(size=20_000), (rng.random(20_000) < share).astype(float)

@@ -14,11 +14,10 @@ from robreg.kernels.jit import Flags, Floats, Ints
 # A value of a tied column is wild this many typical steps from the commonest value.
 WILD = 7.0
 
+# One value in this share of the rows is a mass point, and in the second makes a column tied.
 TIED_SHARE = 0.25
-_FEWEST_TIES = 4
-_COMMON_SHARE = 0.15
+_SINGULAR_SHARE = 0.45
 _MOST_LEVELS = 10
-_CODE_DISTANCE = 20.0
 _ROWS_IN_CACHE = 1024
 
 
@@ -26,8 +25,8 @@ _ROWS_IN_CACHE = 1024
 class Columns:
     """How each column of a table is standardised, and whether it is tied.
 
-    A tied column, such as a dummy, has one value in a quarter of the rows or more. It would
-    make a robust scatter singular, so distances leave it out and allow for its effect.
+    A tied column, such as a dummy, has one value in nearly half the rows or more. It would make
+    the published estimators' scatter singular, so they leave it out and allow for its effect.
 
     Attributes
     ----------
@@ -123,14 +122,11 @@ def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     constant = scale == 0
     tied, discrete, dependent = np.zeros((3, p), dtype=bool)
     scale[constant] = 1.0
-    if ties:
-        suspects = np.flatnonzero((count >= max(TIED_SHARE * n, _FEWEST_TIES)) & ~constant)
-        distinct = _distinct_rows(x, center, scale) if len(suspects) else np.arange(0)
-        for j in suspects:
-            description = _describe_tied(x[:, j], mode[j], x[distinct, j])
-            if description is not None:
-                tied[j], center[j] = True, mode[j]
-                scale[j], discrete[j] = description
+    for j in np.flatnonzero(ties & ~constant & (count >= max(_SINGULAR_SHARE * n, 4))):
+        steps = np.abs(x[:, j] - mode[j])
+        step = np.quantile(steps[steps > 0], 0.5, method="lower")
+        discrete[j] = len(np.unique(x[steps <= WILD * step, j])) <= _MOST_LEVELS
+        tied[j], center[j], scale[j] = True, mode[j], _widened(step, steps)
     return Columns(
         center=center,
         scale=scale,
@@ -150,32 +146,6 @@ def summarise_columns(x: Floats) -> Floats:
     summary = np.empty((order.SUMMARIES, x.shape[1]))
     order.summarise_sorted(ordered, summary)
     return summary
-
-
-def _distinct_rows(x: Floats, center: Floats, scale: Floats) -> Ints:
-    key = np.zeros(len(x))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for j in range(x.shape[1]):
-            key += (x[:, j] - center[j]) * (np.sin(j + 1.0) / scale[j])
-    return np.unique(key, return_index=True)[1]
-
-
-def _describe_tied(column: Floats, mode: float, distinct: Floats) -> tuple[float, bool] | None:
-    """Return a column's typical step and whether it is discrete; None if it is not truly tied."""
-    values, counts = np.unique(column, return_counts=True)
-    others = column[column != mode]
-    steps = np.abs(others - mode)
-    common = values[counts >= _COMMON_SHARE * len(column)]
-    step = max(np.quantile(steps, 0.5, method="lower"), np.abs(common - mode).max() * 2 / WILD)
-    if (np.abs(values - mode) <= WILD * step).sum() <= _MOST_LEVELS:
-        return step, True
-    # Copies of one row, and a code for missing values, are ties that a robust fit should reject.
-    if np.mean(distinct == mode) < TIED_SHARE / 2:
-        return None
-    center, scale = summarise_columns(others[:, None])[:2, 0]
-    if mode != 0 and 2 * len(others) > len(column) and abs(mode - center) > _CODE_DISTANCE * scale:
-        return None
-    return _widened(step, steps), False
 
 
 def _widened(step: float, steps: Floats) -> float:
