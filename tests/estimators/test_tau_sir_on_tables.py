@@ -78,12 +78,13 @@ def test_a_wild_code_in_a_tied_column_is_flagged(real_data):
     assert np.corrcoef(clean.transform(x).T, found.transform(x).T)[0, 1] > 0.99
 
 
-def test_a_few_runs_at_a_second_setting_fix_their_coefficient():
+@pytest.mark.parametrize(("jitter", "effect"), [(0.01, 0.1), (1e-9, 0.1), (0.01, 2.0)])
+def test_a_few_runs_at_a_second_setting_fix_their_coefficient(jitter, effect):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(400, 3))
-    x[:, 0] = 20 + 20 * (np.arange(400) < 40) + 0.01 * x[:, 0]
-    direction = robust(x @ [0.1, 1, 1] + rng.normal(size=400), x).params
-    assert direction[0] / direction[1] == pytest.approx(0.1, abs=0.03)
+    x[:, 0] = 20 + 20 * (np.arange(400) < 40) + jitter * x[:, 0]
+    direction = robust(x @ [effect, 1, 1] + rng.normal(size=400), x).params
+    assert direction[0] / direction[1] == pytest.approx(effect, rel=0.3)
 
 
 def test_skewed_predictors_exclude_few_of_any_class():

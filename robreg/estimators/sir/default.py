@@ -24,6 +24,7 @@ from robreg.estimators.sir.judges import FLAG_LEVEL, ClassJudge, ForwardJudge, d
 from robreg.estimators.sir.link import discriminant
 from robreg.estimators.sir.search import Finished, Search, first_index
 from robreg.estimators.sir.slicing import Response, make_regressors
+from robreg.exceptions import DataError
 from robreg.kernels.jit import Floats, Ints
 
 
@@ -108,6 +109,10 @@ class ForwardPath:
         last_is_spread = self._ends_with_spread(k)
         best, spread = self.finished(k - last_is_spread)
         fitted, z = best.fitted, best.fitted.z
+        if not fitted.model.axes.any(axis=1).all():
+            raise DataError(
+                f"n_components={k} is too many: the rows that fit vary in fewer directions."
+            )
         weights = _with_full_rank(z[:-1], best.weights, best.squares)
         kept = weights > 0
         values = np.vstack([fitted.indices, z[-1] - fitted.residuals]).compress(kept, axis=1)

@@ -117,10 +117,12 @@ def _telling_directions(x: Floats, scores: Floats, weights: Floats, known: Float
     add_moments(x, centred, sums)
     trends = (transform @ sums @ transform.T)[1:]
     trends[:, 1:] *= 0.5**0.5
+    outside = np.eye(len(x))
     if len(known):
-        axes = np.linalg.qr(factor[1:, 1:].T @ known.T)[0]
-        trends -= axes @ (axes.T @ trends)
-    return np.array([trends[:, 0], np.linalg.eigh(trends @ trends.T)[1][:, -1]]) @ transform[1:, 1:]
+        outside = np.linalg.qr(factor[1:, 1:].T @ known.T, mode="complete")[0][:, len(known) :]
+    trends = outside.T @ trends
+    leading = np.linalg.eigh(trends @ trends.T)[1][:, -1]
+    return np.array([trends[:, 0], leading]) @ outside.T @ transform[1:, 1:]
 
 
 def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candidate[Forward]:
