@@ -145,7 +145,8 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
         # The other rows' direction may be far off where only the new rows tell.
         slope = _telling_directions(x, y, trust, x[:0, :0])[:1]
         fits = (Forward.along(z, it, trust) for it in (best.fitted.model.directions, slope))
-        return min((fit.refit(trust) for fit in fits), key=lambda fit: trust @ fit.squares)
+        stepped, n = (fit.refit(trust) for fit in fits), len(y)
+        return min(stepped, key=lambda fit: trust @ fit.squares * n ** (fit.df / n))  # the BIC
 
     waiting = replace(
         apart, clusters=[it & ~barred for it in apart.clusters if barred[it].mean() < 0.5]
