@@ -366,10 +366,6 @@ class MCD(OutlierMixin, _Estimator):
         self.support = support
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:  # type: ignore[override]
-        """Fit the MCD to `X`, (n, p)."""
-        return self._fit(X, y, None)
-
     def _copy_attributes(self, results: Any) -> None:
         self.location_ = np.array(results.location)
         self.covariance_ = np.array(results.scatter)

@@ -106,7 +106,7 @@ class MCDResults(ScreenedResults[TableModel]):
         return np.column_stack([self._fit.location, self._fit.scatter])
 
     def _refit(self) -> Refit:
-        return refit_mcd(self._fit, self._rows.x)
+        return refit_mcd(self._fit, self._rows.x, self._rows.sample_weight)
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.scatter.diagonal(), "variance"
@@ -156,9 +156,11 @@ class MCD(TableModel):
         Numbers, with more rows than columns.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    sample_weight : array_like, (n,), optional
+        Sampling weights, for `location` and `scatter`. The raw estimate ignores them.
     """
 
-    _needs = Needs("MCD", response=False)
+    _needs = Needs("MCD", response=False, weights=True)
     _results = MCDResults
 
     @options.spellchecked
@@ -185,5 +187,5 @@ class MCD(TableModel):
         support = options.support(support)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
         with naming_columns(rows):
-            fit = fit_mcd(rows.x, support, plan.generator())
+            fit = fit_mcd(rows.x, support, plan.generator(), sample_weight=rows.sample_weight)
         return MCDResults(self, fit, {"support": support}, plan)._announced()

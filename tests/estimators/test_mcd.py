@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+import robreg as rr
 from robreg.estimators.covariance.mcd import fit_mcd
 from robreg.exceptions import ColumnError
 
@@ -67,3 +68,21 @@ def test_reports_an_exact_fit_and_refuses_collinear_columns():
     np.testing.assert_array_equal(exact.rows, np.arange(100) < 80)
     with pytest.raises(ColumnError, match="collinear"):
         fit(x[:80])
+
+
+def test_sampling_weights_give_the_population_with_intervals_that_cover():
+    rng, estimates, hits = np.random.default_rng(0), [], []
+    truth = np.array([0, 1, 0, 0, 0, 1])
+    for _ in range(60):
+        x = rng.normal(size=(1500, 2))
+        chance = np.where(x[:, 0] > 0, 1.0, 0.25)
+        rows = rng.random(1500) < chance
+        x, weights = x[rows], 1 / chance[rows]
+        x[:40], weights[0] = x[:40] + 9, 50
+        fit = rr.MCD(x, sample_weight=weights).fit().bootstrap(49, rng=rng)
+        assert fit.outliers[:40].all()
+        low, high = fit.conf_int().T
+        estimates.append(fit.params)
+        hits.append((low < truth) & (truth < high))
+    np.testing.assert_allclose(np.mean(estimates, axis=0), truth, atol=0.04)
+    assert 0.9 < np.mean(hits) < 0.985

@@ -24,6 +24,8 @@ from robreg.estimators.covariance.mcd_search import MOST_STARTS, best_subset
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
 
+POPULATION_STEPS = 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class MCDFit:
@@ -99,11 +101,17 @@ def subset_size(support: float, n: int, p: int) -> int:
 
 
 def fit_mcd(
-    x: Floats, support: float, rng: np.random.Generator, *, small_sample: bool = True
+    x: Floats,
+    support: float,
+    rng: np.random.Generator,
+    *,
+    small_sample: bool = True,
+    sample_weight: Floats | None = None,
 ) -> MCDFit:
     """Fit the reweighted MCD to `x`, (n, p).
 
-    With `small_sample` false, factors and cutoffs are the asymptotic ones.
+    With `small_sample` false, factors and cutoffs are the asymptotic ones. The raw estimate ignores
+    any `sample_weight`, (n,), so that a heavy outlier cannot choose it.
     """
     n, p = x.shape
     require_rows(n, p, "MCD")
@@ -117,8 +125,11 @@ def fit_mcd(
         require_independent(z, usable)
     rank = p if planes is None else p - len(planes.variables)
 
-    kept = float(found.weights.sum())
-    moments = geometry.moments_of(z, found.weights)
+    weights = found.weights
+    if sample_weight is not None and planes is None:
+        weights = _reweigh_for_population(z, weights, sample_weight)
+    kept = float(weights.sum())
+    moments = geometry.moments_of(z, weights if sample_weight is None else weights * sample_weight)
     factor = consistency(LEVEL, rank) * kept / (kept - 1)
     transform = geometry.factorise(moments)[1][1:] / factor**0.5
     limit = (
@@ -142,12 +153,28 @@ def fit_mcd(
             cutoffs={"distance": limit**0.5},
             decisive=("distance",),
             diagnostics={"distance": np.sqrt(_squared_distances(z, transform, planes))},
-            weights=found.weights,
+            weights=weights,
         ),
         columns=columns,
         transform=transform,
         planes=planes,
     )
+
+
+def population_limit(kept: float, p: int) -> float:
+    """Return the squared distance, under the `kept` rows' own moments, up to which rows stay."""
+    return predictive_quantile(LEVEL, p, kept - 1) * consistency(LEVEL, p) * kept / (kept - 1)
+
+
+def _reweigh_for_population(z: Floats, weights: Floats, sample_weight: Floats) -> Floats:
+    """Trim about the weighted moments, which may lie off the sample's own, until the rows stay."""
+    limit = population_limit(weights.sum(), len(z))
+    for _ in range(POPULATION_STEPS):
+        squares = geometry.squared_distances(z, geometry.whitening(z, weights * sample_weight))
+        weights, last = (squares <= limit).astype(np.float64), weights
+        if (weights == last).all():
+            break
+    return weights
 
 
 def concentrate(

@@ -8,7 +8,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import LEVEL, consistency, reweighting_limit
-from robreg.estimators.covariance.mcd import MCDFit
+from robreg.estimators.covariance.mcd import POPULATION_STEPS, MCDFit, population_limit
 from robreg.inference.resampling import Refit
 from robreg.kernels import mcd as kernels
 from robreg.kernels.jit import Flags, Floats
@@ -36,11 +36,17 @@ def retrim(
 class _LocationAndScatter:
     fit: MCDFit
     z: Floats
+    sample_weight: Floats | None
 
     def __call__(self, prior: Floats) -> Floats:
         fit, (p, n) = self.fit, self.z.shape
         kept = fit.screening.weights
-        if fit.planes is None:
+        if self.sample_weight is not None:
+            prior = prior * self.sample_weight
+        if fit.planes is None and self.sample_weight is not None:
+            limit = population_limit(kept.sum(), p)
+            kept = retrim(self.z, 0, prior, kept, POPULATION_STEPS, limit=limit)
+        elif fit.planes is None:
             kept = retrim(self.z, 0, prior, fit.raw_support, _CONCENTRATION_STEPS, h=fit.h)
             # The subset holds h rows, but a share of the weight that varies, as a sample's would.
             shares = (prior * kept).sum(axis=1) / prior.sum(axis=1)
@@ -54,9 +60,9 @@ class _LocationAndScatter:
         return np.concatenate([location[..., None], scatter], axis=2)
 
 
-def refit_mcd(fit: MCDFit, x: Floats) -> Refit:
+def refit_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Refit:
     """Return the refit with an equation for each column: its location, then its row of scatter."""
-    solve = _LocationAndScatter(fit, fit.columns.standardise(x))
+    solve = _LocationAndScatter(fit, fit.columns.standardise(x), sample_weight)
     return Refit(
         solve=solve,
         estimate=np.column_stack([fit.location, fit.scatter]),
