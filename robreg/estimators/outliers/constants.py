@@ -37,6 +37,11 @@ class Rule:
         The bound on standardised predictors in the model of the errors' spread.
     least_spread : float
         No row's errors count as smaller than this share of the median row's.
+    spread_power : float
+        A regression divides a row's weight by this power of its errors' size. The square is
+        efficient if the model is right, but lets the quiet rows alone decide if it is not.
+    near : float
+        A cluster that the others' fit misses by fewer standard deviations gets credit for its size.
     """
 
     level: float = 0.999
@@ -51,6 +56,8 @@ class Rule:
     clip_level: float = 0.9
     squash: float = 4.0
     least_spread: float = 0.5
+    spread_power: float = 1.5
+    near: float = 9.0
 
 
 RULE = Rule()

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators.core import geometry
-from robreg.estimators.core.row_order import canonical_sample
+from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.covariance.mcd_search import sample_size
 from robreg.estimators.covariance.projections import telling_directions
 from robreg.estimators.outliers.constants import RULE
@@ -23,6 +23,7 @@ _QUARTILE = float(special.ndtri(0.75))
 # An empty gap is clear beside three rows.
 _GAP_SCORE = 1.7
 _SPLIT_STEPS = 2
+_CELLS_AT_ONCE = 200_000
 _DIRECTIONS_TRIED = 3
 
 
@@ -59,19 +60,23 @@ class Fences:
         return out
 
 
-def find_fences(z: Floats) -> Fences:
-    """Put fences round each row of `z`, (p, n).
+def find_fences(z: Floats, rows: Flags | None = None) -> Fences:
+    """Put fences round each variable of `z`, (p, n), from all observations or some `rows`.
 
     A shifted logarithm would make the quartiles symmetric. The fences lie `RULE.wild` standard
     deviations out on that scale, and never nearer than on the column's own.
     """
-    summary = np.empty((order.SUMMARIES, len(z)))
-    order.summarise_sorted(np.sort(z), summary)
-    center, step, _, ties, skew = summary
+    n, parts = z.shape[1] if rows is None else np.count_nonzero(rows), []
+    for part in np.array_split(z, z.size // _CELLS_AT_ONCE + 1) if z.size > _CELLS_AT_ONCE else [z]:
+        ordered = part.copy() if rows is None else part.compress(rows, axis=1)
+        ordered.sort()
+        parts.append(np.empty((order.SUMMARIES, len(part))))
+        order.summarise_sorted(ordered, parts[-1])
+    center, step, _, ties, skew = np.concatenate(parts, axis=1)
     step[step == 0] = 1.0  # constant among these rows only, as a dummy may be
     ratio = np.clip([1 / skew, skew], 1 + 1e-9, RULE.most_skew)
     reach = step * (ratio ** (RULE.wild / _QUARTILE) - 1) / (ratio - 1)
-    blur = (RULE.blur * step * (ties - 1) / z.shape[1]) ** 2
+    blur = (RULE.blur * step * (ties - 1) / n) ** 2
     return Fences(center=center, below=reach[0], above=reach[1], blur=blur)
 
 
@@ -111,18 +116,20 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
     responses = responses.clip(
         (of_y.center - of_y.below)[:, None], (of_y.center + of_y.above)[:, None]
     )
-    joint, blur = np.vstack([z, responses]), np.append(fences.blur, of_y.blur)
-    rows = np.flatnonzero(tame)
-    if len(rows) > 1.5 * sample_size(len(z)):
-        rows = canonical_sample(joint, tame, sample_size(len(z)))
-    others, clusters, fewest = tame, [], (len(rows) + len(joint) + 1) // 2
+    p, blur, rows = len(z), np.append(fences.blur, of_y.blur), np.flatnonzero(tame)
+    if len(rows) > 1.5 * sample_size(p):
+        lengths = np.einsum("ji,ji->i", z, z) + np.einsum("ji,ji->i", responses, responses)
+        rows = canonical_order(lengths, z.T, responses.T)[0]
+        rows = rows[tame[rows]]
+        rows = rows[geometry.evenly(len(rows), sample_size(p))]
+    others, clusters, fewest = tame, [], (len(rows) + len(blur) + 1) // 2
     for _ in range(RULE.most_clusters):
-        sample = joint.take(rows, axis=1)
-        hints = np.vstack([sample[len(z) :][:1], np.abs(sample).sum(axis=0)])
+        sample = np.vstack([z.take(rows, axis=1), responses.take(rows, axis=1)])
+        hints = np.vstack([sample[p:][:1], np.abs(sample).sum(axis=0)])
         boundary = find_cluster(sample, blur, hints)
         if boundary is None:
             break
-        cluster = others & (geometry.apply(boundary, joint) > 0)
+        cluster = others & (geometry.apply(boundary[: p + 1], z) > -boundary[p + 1 :] @ responses)
         rows = rows[~cluster[rows]]
         if len(rows) < fewest:
             break
@@ -130,7 +137,7 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
         clusters.append(cluster)
     if clusters:
         # A large cluster moves the quartiles, and so hides its own wild cells.
-        fences = find_fences(z.compress(others, axis=1))
+        fences = find_fences(z, others)
     wild, leveraged = ~tame, ~tame
     if not others.all():
         near = fences.distance(z) <= RULE.remote

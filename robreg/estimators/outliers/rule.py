@@ -62,6 +62,8 @@ class Candidate(Generic[AnyFitted]):
         The size of each row's errors next to that scale, if it varies.
     sample_weight : ndarray, (n,), or None
         Added only once the start is chosen, so that a heavy outlier cannot choose it.
+    power : float
+        Of the `spread`, by which a row's weight is divided.
     """
 
     fitted: AnyFitted
@@ -70,6 +72,7 @@ class Candidate(Generic[AnyFitted]):
     scale: float
     spread: Floats | None = None
     sample_weight: Floats | None = None
+    power: float = 1.0
 
     @property
     def squares(self) -> Floats:
@@ -84,7 +87,9 @@ class Candidate(Generic[AnyFitted]):
     @property
     def mass(self) -> Floats:
         """What multiplies `weights` in the fit's least squares: a noisy row counts for less."""
-        return self.population if self.spread is None else self.population / self.spread
+        if self.spread is None:
+            return self.population
+        return self.population / self.spread**self.power
 
     def under(self, spread: Floats | None, loss: Loss) -> Candidate[AnyFitted]:
         """Return the same fit with the rows weighed under another `spread`."""
@@ -127,7 +132,7 @@ def settle(
         scale, change = reweigh(squares, mass, census, shape, fitted.df, scale, weights, working)
         if step and change < stopping[0]:
             break
-    return Candidate(fitted, candidate.allowed, weights, scale, spread, candidate.sample_weight)
+    return replace(candidate, fitted=fitted, weights=weights, scale=scale)
 
 
 def best_of(
@@ -170,18 +175,23 @@ def readmit(
         Gives the rows' squared residuals, (n,), over their variance with the fit's own error.
     """
     waiting = list(apart.clusters)
+    refused: list[Flags] = []
     while not best.allowed.all():
         missed = misses(best)
         limit = predictive_quantile(RULE.level, loss.q, best.weights.sum() - best.fitted.df)
+        if not waiting and len(refused) > 1:  # they may all ask for the same change
+            waiting, refused = [np.logical_or.reduce(refused)], []
         if not waiting:
             best = _try_rows(best, (missed <= limit) & ~best.allowed, 0.0, begin, loss)
             break
         typical, at = min((middle(missed[rows]), at) for at, rows in enumerate(waiting))
         rows = waiting.pop(at)
         # A large cluster that is not far off is likelier a second population than an error.
-        near = typical <= RULE.wild**2 * limit / loss.chance
+        near = typical <= RULE.near**2 * limit / loss.chance
         credit = near * (rows.mean() / RULE.large_share) ** 2
         best = _try_rows(best, rows, np.inf if typical <= limit else credit, begin, loss)
+        if not best.allowed[rows].all():
+            refused.append(rows)
     # Rows that are apart only in their response cannot draw a settled fit to them.
     return replace(best, allowed=best.allowed | ~apart.leveraged)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +13,22 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.outliers.rule import AnyFitted, Candidate, settle
 from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.linalg import add_moments
 
 _ROUNDS = 6
+_ROWS_AT_ONCE = 2048
 _LARGEST_SCORE = 4.0
+
+
+@dataclass(frozen=True)
+class Features:
+    """Stands for `squashed(z)`, (r, n), with zeros for those not `used`, and saves its memory."""
+
+    z: Floats
+    used: Flags | None = None
+
+    def __len__(self) -> int:
+        return len(self.z)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +46,9 @@ class Spread:
     effects: Floats
     largest: float
 
-    def at(self, features: Floats, least: float = RULE.least_spread) -> Floats:
+    def at(self, features: Floats | Features, least: float = RULE.least_spread) -> Floats:
         """Return the size of the errors of rows with these `squashed` variables, (r, n)."""
-        logs = np.minimum(geometry.apply(self.effects, features), self.largest)
+        logs = np.minimum(_combine(self.effects, features), self.largest)
         return np.maximum(np.exp(logs), least)
 
 
@@ -47,9 +60,25 @@ def squashed(z: Floats) -> Floats:
     return np.divide(z, divisor, out=divisor)
 
 
+def _blocks(features: Floats | Features) -> Iterator[tuple[slice, Floats]]:
+    if not isinstance(features, Features):
+        yield slice(None), features
+        return
+    for start in range(0, max(features.z.shape[1], 1), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        block = squashed(features.z[:, rows])
+        if features.used is not None:
+            block[~features.used] = 0.0
+        yield rows, block
+
+
+def _combine(effects: Floats, features: Floats | Features) -> Floats:
+    return np.concatenate([geometry.apply(effects, block) for _, block in _blocks(features)])
+
+
 def with_spread(
     candidate: Candidate[AnyFitted],
-    variables: Floats | Callable[[AnyFitted], Floats],
+    variables: Floats | Features | Callable[[AnyFitted], Floats],
     loss: Loss,
     noisy: Flags | None = None,
 ) -> tuple[Candidate[AnyFitted], Spread | None]:
@@ -75,7 +104,7 @@ def with_spread(
         if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
             break
         effects = step if model is None else model.effects + step
-        logs = geometry.apply(effects, features)[kept]
+        logs = _combine(effects, features)[kept]
         effects[0] -= (typical := np.median(logs))
         model = Spread(effects=effects, largest=float(logs.max() - typical))
         candidate = settle(candidate.under(model.at(features), loss), loss)
@@ -100,14 +129,20 @@ def size_scores(sizes: Floats, mass: Floats) -> Floats:
     return scores - mass @ scores / total
 
 
-def size_trend(features: Floats, sizes: Floats, mass: Floats) -> tuple[Floats, float, int]:
+def size_trend(
+    features: Floats | Features, sizes: Floats, mass: Floats
+) -> tuple[Floats, float, int]:
     """Regress the residuals' `sizes`, (n,), on `features`, (r, n): a scoring step for their log.
 
     Returns the effects, (1 + r,), their χ² statistic and its degrees of freedom.
     """
     shares = mass / mass.sum()
     scores = size_scores(sizes, shares) * shares
-    transform = geometry.factorise(geometry.moments_of(features, shares))[1]
-    white = transform[:, 1:] @ (features @ scores)
+    moments, products = np.zeros((len(features) + 1,) * 2), np.zeros(len(features))
+    for rows, block in _blocks(features):
+        add_moments(block, shares[rows], moments)
+        products += block @ scores[rows]
+    transform = geometry.factorise(moments)[1]
+    white = transform[:, 1:] @ products
     statistic = white @ white / (scores @ scores + 1e-300)
     return white @ transform, float(statistic), int(np.count_nonzero(transform.diagonal())) - 1

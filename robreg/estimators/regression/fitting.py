@@ -14,7 +14,7 @@ from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quanti
 from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import KEPT, RESIDUAL, Screening
 from robreg.estimators.outliers.gaps import Fences
-from robreg.estimators.outliers.spread import Spread, squashed
+from robreg.estimators.outliers.spread import Features, Spread
 from robreg.estimators.regression.absorbed import Absorbed, Levels
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
 from robreg.estimators.regression.weighted import Data
@@ -117,7 +117,7 @@ def fit_regression(
     verdict, z, effects = solution.verdict, solution.z, solution.effects
     weights = verdict.weights
 
-    sizes = 1.0 if verdict.spread is None else verdict.spread.at(squashed(data.overall))
+    sizes = 1.0 if verdict.spread is None else verdict.spread.at(Features(data.overall))
     used = p + regression.intercept
     if data.levels is not None:
         totals = np.bincount(data.levels.codes.ravel(), np.tile(weights, data.levels.ways))

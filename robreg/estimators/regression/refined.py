@@ -13,7 +13,7 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.linear import linear_misses
 from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.rule import Candidate
-from robreg.estimators.outliers.spread import Spread, size_trend, squashed, with_spread
+from robreg.estimators.outliers.spread import Features, Spread, noisy_rows, with_spread
 from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, trust_all
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.weighted import Data, Weighted
@@ -23,7 +23,6 @@ _CONVERGED = (1e-8, 300)
 # MCD regression keeps a row up to this share of the bisquare's cutoff, in squared residuals.
 KEPT_UP_TO = 0.5
 _FEWEST_IN_LEVEL = 8
-_FEWEST_ON_A_SIDE = 2
 
 
 def fit_tau_regression(
@@ -54,13 +53,13 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     best, apart, remote = _search(replace(data, rank=None), loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
-    best, spread = _with_spread(best, loss)
+    best, spread = _with_spread(replace(best, power=RULE.spread_power), loss)
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
     mass = data.sample_weight
     if best.spread is not None:
-        mass = (1.0 if mass is None else mass) / best.spread
+        mass = (1.0 if mass is None else mass) / best.spread**RULE.spread_power
     return Verdict(
         weights=best.weights,
         central=central_rows(remote, apart.others, p),
@@ -83,29 +82,12 @@ def _with_spread(
 ) -> tuple[Candidate[Weighted], Spread | None]:
     """Do as `with_spread`, and look also for rows so noisy that most have been rejected."""
     x = best.fitted.data.overall
-    features = squashed(x)
     # A level of a few rows cannot show the size of its errors.
-    features[np.count_nonzero(x, axis=1) < max(_FEWEST_IN_LEVEL, len(x))] = 0.0
-    found, rejected = with_spread(best, features, loss), best.allowed & (best.weights == 0)
-    if found[1] is not None or np.count_nonzero(rejected) < 2 * _FEWEST_ON_A_SIDE:
-        return found
-    # Noise misses the fit on both sides, and a group of outliers on one.
-    above, steps = best.fitted.residuals(best.weights)[0] > 0, []
-    for side in (rejected & above, rejected & ~above):
-        if np.count_nonzero(side) < _FEWEST_ON_A_SIDE:
-            return found
-        step, statistic, df = size_trend(features, side.astype(float), best.population)
-        if statistic <= chi2_quantile(LEVEL, df):
-            return found
-        steps.append(step[1:] @ features)
-    if np.cov(steps)[0, 1] <= 0:
-        return found
-    sizes = np.sqrt(np.minimum(best.squares, loss.cutoff * best.scale))
-    logs = size_trend(features, sizes, best.population)[0][1:] @ features
-    logs = np.minimum(logs, logs[best.weights > 0].max()) - np.median(logs)
-    wider = best.under(np.exp(np.maximum(logs, 0.0)), loss)
-    retried = with_spread(rule.settle(wider, loss), features, loss)
-    return found if retried[1] is None else retried
+    features = Features(x, np.count_nonzero(x, axis=1) >= max(_FEWEST_IN_LEVEL, len(x)))
+    rejected, noisy = best.allowed & (best.weights == 0), None
+    if rejected.any():
+        noisy = noisy_rows(best.fitted.residuals(best.weights)[0], rejected)
+    return with_spread(best, features, loss, noisy)
 
 
 def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:

@@ -11,6 +11,7 @@ import numpy as np
 from robreg.estimators.core import tau
 from robreg.estimators.core.columns import WILD
 from robreg.estimators.core.cutoffs import consistency
+from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.rule import Candidate, settle
 from robreg.estimators.regression.fitting import Regression
@@ -168,13 +169,21 @@ def test_dimension(
     """Test the rank of the coefficients; see `rank.test_rank`."""
     weights, sizes = fit.screening.weights, fit.error_sizes(regression.x)
     sampling = regression.sample_weight
-    fitted = weights / sizes * (1.0 if sampling is None else sampling)
+    fitted = weights / sizes**RULE.spread_power * (1.0 if sampling is None else sampling)
     data = replace(_within(fit, regression, fitted), rank=None, levels=None)
     if regression.codes is not None and not options["scheme"].dependent:
         options["scheme"] = Scheme(len(weights), regression.codes[:, 0])
     robust = None
     if fit.planes is None:
-        full = Candidate(Weighted.under(data, fitted), weights > 0, weights, 1.0, sizes, sampling)
+        full = Candidate(
+            Weighted.under(data, fitted),
+            weights > 0,
+            weights,
+            1.0,
+            sizes,
+            sampling,
+            RULE.spread_power,
+        )
         full = settle(full.under(sizes, make_loss(data.q)), make_loss(data.q))
         fitted = np.maximum(full.weights * full.mass, 1e-6 * fitted)
         robust = cast(tau.Problem, _UnderNull(data, full))

@@ -52,7 +52,7 @@ def influence_of(
     bend, sizes = geometry.moments_of(z, curvature) * curvature.sum(), None
     if data.q == 1 and fit.planes is None:
         divided = efficiency is not None and fit.spread is not None
-        moves = (fall - weights * divided) * residuals[0]
+        moves = (fall - RULE.spread_power * weights * divided) * residuals[0]
         sizes = _Sizes(fit, data, x, residuals[0], moves, make_loss(1, efficiency or 0.95))
         bend += sizes.feedback
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
