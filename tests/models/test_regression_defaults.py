@@ -85,6 +85,23 @@ def test_a_skewed_predictor_keeps_its_tail(model):
     assert fit.params["density"] == pytest.approx(0.2, abs=0.6)
 
 
+@both
+def test_cells_times_a_hundred_in_a_skewed_column_do_not_flatten_its_slope(model):
+    rng = np.random.default_rng(0)
+    x = rng.gamma(2, size=(2000, 3))
+    y = x @ [0.2, 0.2, 0.2] + rng.normal(size=2000)
+    x[np.arange(200), rng.integers(3, size=200)] *= 100
+    np.testing.assert_allclose(model(y, x).fit().params[1:], 0.2, atol=0.06)
+
+
+def test_real_clusters_that_ask_for_one_change_return_together():
+    terms = "law + prisoners + density + income + population + afam + cauc + male"
+    data = table("AER", "Guns")
+    data = data[np.random.default_rng(2).permutation(len(data)) % 5 != 0]
+    fit = rr.TauRegression.from_formula(f"np.log(violent) ~ {terms}", data).fit()
+    assert fit.params["density"] == pytest.approx(0.2, abs=0.6)
+
+
 @pytest.mark.parametrize("states", ["+ C(state)", "| state"])
 def test_two_periods_are_no_exact_fit(states):
     formula = f"np.log(packs) ~ np.log(price) {states}"

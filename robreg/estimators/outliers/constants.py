@@ -46,7 +46,7 @@ class Rule:
 
     level: float = 0.999
     wild: float = 7.0
-    most_skew: float = 2.5
+    most_skew: float = 1.45
     remote: float = 3.0
     separation: float = 4.0
     most_clusters: int = 3
