@@ -40,8 +40,8 @@ class Rule:
     spread_power : float
         A regression divides a row's weight by this power of its errors' size. The square is
         efficient if the model is right, but lets the quiet rows alone decide if it is not.
-    near : float
-        A cluster that the others' fit misses by fewer standard deviations gets credit for its size.
+    near_together : float
+        Takes the place of `wild` for clusters that were refused one by one and are tried together.
     """
 
     level: float = 0.999
@@ -57,7 +57,7 @@ class Rule:
     squash: float = 4.0
     least_spread: float = 0.5
     spread_power: float = 1.5
-    near: float = 9.0
+    near_together: float = 9.0
 
 
 RULE = Rule()

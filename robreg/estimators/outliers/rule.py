@@ -174,20 +174,20 @@ def readmit(
     misses : callable
         Gives the rows' squared residuals, (n,), over their variance with the fit's own error.
     """
-    waiting = list(apart.clusters)
+    waiting, reach = list(apart.clusters), RULE.wild
     refused: list[Flags] = []
     while not best.allowed.all():
         missed = misses(best)
         limit = predictive_quantile(RULE.level, loss.q, best.weights.sum() - best.fitted.df)
         if not waiting and len(refused) > 1:  # they may all ask for the same change
-            waiting, refused = [np.logical_or.reduce(refused)], []
+            waiting, refused, reach = [np.logical_or.reduce(refused)], [], RULE.near_together
         if not waiting:
             best = _try_rows(best, (missed <= limit) & ~best.allowed, 0.0, begin, loss)
             break
         typical, at = min((middle(missed[rows]), at) for at, rows in enumerate(waiting))
         rows = waiting.pop(at)
         # A large cluster that is not far off is likelier a second population than an error.
-        near = typical <= RULE.near**2 * limit / loss.chance
+        near = typical <= reach**2 * limit / loss.chance
         credit = near * (rows.mean() / RULE.large_share) ** 2
         best = _try_rows(best, rows, np.inf if typical <= limit else credit, begin, loss)
         if not best.allowed[rows].all():

@@ -48,7 +48,7 @@ class Spread:
 
     def at(self, features: Floats | Features, least: float = RULE.least_spread) -> Floats:
         """Return the size of the errors of rows with these `squashed` variables, (r, n)."""
-        logs = np.minimum(_combine(self.effects, features), self.largest)
+        logs = np.minimum(combine(self.effects, features), self.largest)
         return np.maximum(np.exp(logs), least)
 
 
@@ -72,7 +72,8 @@ def _blocks(features: Floats | Features) -> Iterator[tuple[slice, Floats]]:
         yield rows, block
 
 
-def _combine(effects: Floats, features: Floats | Features) -> Floats:
+def combine(effects: Floats, features: Floats | Features) -> Floats:
+    """Return `effects @ (1, features)`, (n,)."""
     return np.concatenate([geometry.apply(effects, block) for _, block in _blocks(features)])
 
 
@@ -104,7 +105,7 @@ def with_spread(
         if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
             break
         effects = step if model is None else model.effects + step
-        logs = _combine(effects, features)[kept]
+        logs = combine(effects, features)[kept]
         effects[0] -= (typical := np.median(logs))
         model = Spread(effects=effects, largest=float(logs.max() - typical))
         candidate = settle(candidate.under(model.at(features), loss), loss)

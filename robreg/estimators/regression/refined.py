@@ -13,7 +13,14 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.linear import linear_misses
 from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.rule import Candidate
-from robreg.estimators.outliers.spread import Features, Spread, noisy_rows, with_spread
+from robreg.estimators.outliers.spread import (
+    Features,
+    Spread,
+    combine,
+    noisy_rows,
+    size_trend,
+    with_spread,
+)
 from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, trust_all
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.weighted import Data, Weighted
@@ -51,9 +58,10 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     p, loss = data.p, _loss(data, efficiency, breakdown)
     best, apart, remote = _search(replace(data, rank=None), loss)
+    central = central_rows(remote, apart.others, p)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
-    best, spread = _with_spread(replace(best, power=RULE.spread_power), loss)
+    best, spread = _with_spread(replace(best, power=RULE.spread_power), central, loss)
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
@@ -62,7 +70,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
         mass = (1.0 if mass is None else mass) / best.spread**RULE.spread_power
     return Verdict(
         weights=best.weights,
-        central=central_rows(remote, apart.others, p),
+        central=central,
         mass=mass,
         agreement=best.weights,
         fences=apart.fences,
@@ -78,15 +86,18 @@ def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[We
 
 
 def _with_spread(
-    best: Candidate[Weighted], loss: Loss
+    best: Candidate[Weighted], central: Flags, loss: Loss
 ) -> tuple[Candidate[Weighted], Spread | None]:
-    """Do as `with_spread`, and look also for rows so noisy that most have been rejected."""
+    """Do as `with_spread`, looking also for `central` rows so noisy that most are rejected."""
     x = best.fitted.data.overall
     # A level of a few rows cannot show the size of its errors.
     features = Features(x, np.count_nonzero(x, axis=1) >= max(_FEWEST_IN_LEVEL, len(x)))
-    rejected, noisy = best.allowed & (best.weights == 0), None
-    if rejected.any():
-        noisy = noisy_rows(best.fitted.residuals(best.weights)[0], rejected)
+    rejected, noisy = central & (best.weights == 0), None
+    if np.count_nonzero(rejected) > 2:
+        # Only where rejected rows gather, or outliers elsewhere would vouch for a one-sided group.
+        lean = combine(size_trend(features, rejected.astype(float), best.population)[0], features)
+        gathered = rejected & (lean > lean[rejected].mean() / 2)
+        noisy = noisy_rows(best.fitted.residuals(best.weights)[0], gathered)
     return with_spread(best, features, loss, noisy)
 
 
