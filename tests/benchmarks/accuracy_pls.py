@@ -82,14 +82,19 @@ def real_rows():
         strict=True,
     )
     developed, errors = np.array(developed), np.array(errors)
+    # Six of the octane samples hold alcohol, and are outliers that the test rows hold too.
+    usual = np.array([not label.startswith("octane") for label in labels])
     for at, scenario in enumerate(SCENARIOS):
         default, plain = errors[:, at].T
-        means = plain, default, default[developed], default[~developed]
-        worst = f"{default.max():.2f} ({labels[default.argmax()]})"
-        above = f"{(default > 1.2).sum()} of {len(default)}"
-        yield [scenario, *(f"{geometric_mean(it):.2f}" for it in means), worst, above]
-    default, plain = errors[:, -1].T
-    print(f"\nWith swapped values, the default over SIMPLS is at most {max(default / plain):.2f}.")
+        groups = plain, default, default[developed], default[~developed & usual], default[~usual]
+        worst = np.argmax(default * usual)
+        above = f"{(default > 1.2).sum()}", f"{default[worst]:.2f}, {labels[worst]}"
+        yield [scenario, *(f"{geometric_mean(it):.2f}" for it in groups), *above]
+    against = np.divide(*errors[:, -1].T)
+    print(
+        f"\nWith swapped values, the default's error is at most {against[usual].max():.2f} times "
+        f"that of SIMPLS on the same rows, and on octane {against[~usual].max():.2f} times."
+    )
 
 
 def clean_rows():
@@ -209,7 +214,8 @@ def flag_rows():
 
 
 def main():
-    headings = ["Training data", "SIMPLS", "Default", "Development", "Others", "Worst", "Above 1.2"]
+    headings = ["Training data", "SIMPLS", "Default", "Development", "Others", "Octane"]
+    headings += ["Above 1.2", "Worst but octane"]
     print_table("Test RMSE over the yardstick's", headings, real_rows())
     print_table("Clean data", ["Fit", "Test RMSE", "Coverage (%)"], clean_rows())
     print_table("Responses together, over each alone", ["Data", "Mean", "Each"], joint_rows())

@@ -64,6 +64,44 @@ def test_a_fifth_of_the_rows_spoilt_costs_little(name, response, fault, limit, s
     assert mean_ratio(*spectra(name, response), 0.2, fault) < limit
 
 
+def test_unusual_spectra_are_allowed_their_larger_errors(spectra):
+    x, y = spectra("mash", "Glucose")
+    lost = []
+    for seed in range(12):
+        x_train, y_train, *_ = designs.split(x, y, 0, None, seeded(seed))
+        lost.append(np.sum(rr.RSIMPLS(y_train, x_train).fit().weights == 0))
+    assert np.mean(lost) < 1.5
+
+
+def test_many_responses_with_faults_of_their_own_leave_enough_rows():
+    x, y = designs.spectra(20).draw(seeded(10), 60)
+    responses = y + 0.1 * seeded(11).normal(size=(60, 12))
+    responses[np.arange(60), np.arange(60) % 12] += 20
+    results = rr.RSIMPLS(responses, x).fit()
+    assert results.weights.sum() >= 30 and np.isfinite(results.params).all()
+
+
+@each(PLS)
+def test_neighbours_with_one_reference_value_are_one_sample(name):
+    rng, samples = seeded(12), np.arange(90) // 3
+    x = rng.normal(size=(30, 200))[samples] + 0.7 * rng.normal(size=(90, 200))
+    y = rng.normal(size=30)[samples]
+    assert getattr(rr, name)(y, x).fit().cross_validate().table["rmse"].min() > 0.8 * y.std()
+
+
+@pytest.mark.parametrize(
+    ("model", "leverage"),
+    [
+        (designs.spectra(300), 0),  # no start is free of it until it is refitted
+        (designs.independent(5), 3),  # a start that swallowed it would win if its rows could vote
+    ],
+)
+def test_a_crowd_six_deviations_away_mostly_stays_out(model, leverage):
+    rng = seeded(6)
+    fits = (rr.RSIMPLS(*model.draw(rng, 100, 20, leverage, 6)[::-1]).fit() for _ in range(30))
+    assert np.mean([it.weights[:20].mean() for it in fits]) < 0.25
+
+
 def test_the_richest_soils_are_data_and_a_crowd_of_wrong_values_is_not(spectra):
     x, y = spectra("soil", "Ciso")
     assert rr.RSIMPLS(y, x).fit().weights[np.argsort(y[:, 0])[-10:]].sum() >= 7

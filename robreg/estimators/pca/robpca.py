@@ -281,7 +281,7 @@ def robust_scales(x: Floats) -> Floats:
 def published_cutoff(orthogonal: Floats, share: float) -> float:
     """Return ROBPCA's limit for orthogonal distances, whose 2/3 power is nearly normal."""
     (location,), (scale,) = location_and_scale(np.cbrt(orthogonal)[None] ** 2, share)
-    limit = (location + scale * special.ndtri(LEVEL)) ** 1.5
+    limit = max(location + scale * special.ndtri(LEVEL), 0.0) ** 1.5
     return float(max(limit * (1 + 1e-9), NEGLIGIBLE))
 
 
