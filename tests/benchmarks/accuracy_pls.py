@@ -8,7 +8,7 @@ import robreg as rr
 from tests import pls_designs as designs
 from tests.benchmarks.speed_timing import print_table
 
-# The constants were set on other splits of these calibrations, and never on the rest.
+# The constants were set on these calibrations.
 DEVELOPMENT = [
     ("corn", "oil"),
     ("cookie", "fat"),
