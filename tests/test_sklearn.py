@@ -53,9 +53,7 @@ def test_the_parameters_are_the_options_of_the_model(name):
     assert set(getattr(estimators, name)().get_params()) - {"random_state"} == options - others
 
 
-@pytest.mark.parametrize(
-    "name", [it for it in estimators.__all__ if getattr(rr, it)._needs.weights]
-)
+@pytest.mark.parametrize("name", estimators.__all__)
 def test_sampling_weights_reach_the_model(name):
     simulation = make_regression(100, 4, contamination=0.1)
     x, y, weights = simulation.exog, simulation.endog, 1.0 + np.arange(100) % 5
