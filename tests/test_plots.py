@@ -19,7 +19,7 @@ PLOTS = {
     "RSIMPLS": "coefficients predictions loadings vip scree cross_validation outlier_map distances",
     "MCDRegression": "coefficients predictions outlier_map distances",
     "TauRegression": "coefficients predictions outlier_map distances",
-    "ROBPCA": "loadings scree outlier_map distances",
+    "ROBPCA": "loadings scree outlier_map distances scores contributions cell_map",
     "MCD": "outlier_map distances",
 }
 

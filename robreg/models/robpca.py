@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,22 @@ import pandas as pd
 
 from robreg import options, plots
 from robreg.data.sample import Needs
+from robreg.estimators.outliers.cells import fit_cleaner
 from robreg.estimators.pca.robpca import PCAFit, fit_robpca
+from robreg.estimators.pls.simpls import Gauge
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.refits.robpca import refit_robpca
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
 from robreg.models.base import TableModel
+from robreg.models.cell_results import CellResults
 from robreg.results.base import naming_columns
 from robreg.results.labels import Matrix, Vector, for_rows
 from robreg.results.screened import ScreenedResults
 from robreg.results.summary import Facts
 
 
-class ROBPCAResults(ScreenedResults[TableModel]):
+class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     """The results of `ROBPCA`.
 
     `params` has an equation for each component: its eigenvalue, then its loadings.
@@ -81,9 +85,22 @@ class ROBPCAResults(ScreenedResults[TableModel]):
         return self.transform()
 
     def transform(self, data: Any = None) -> Matrix:
-        """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
+        """Return the scores of new rows, (m, K), with NaN for a row that is left out as missing."""
         rows = self._read(data)
         return for_rows(rows, self._fit.transform(rows.values), self.equation_names)
+
+    @property
+    def _gauge(self) -> Gauge:
+        fit, varying = self._fit, self._fit.eigenvalues > 0
+        scale = np.ones(len(fit.location)) if fit.scale is None else fit.scale
+        axes, spread = fit.loadings.T[varying], np.sqrt(fit.eigenvalues[varying, None])
+        return Gauge(
+            center=fit.location,
+            rotations=axes / scale / spread,
+            loadings=axes * scale * spread,
+            factor=1 / scale,
+            residual_transform=np.empty((0, 0)),
+        )
 
     @property
     def _regressors(self) -> list[str]:
@@ -117,10 +134,10 @@ class ROBPCAResults(ScreenedResults[TableModel]):
     @property
     def estimator(self) -> str:
         """The estimator that was run, in words."""
-        return "ROBPCA"
+        return "ROBPCA with cell cleaning" if self._replaces_cells else "published ROBPCA"
 
     def _options(self) -> dict[str, object]:
-        return dict(self._settings)
+        return {name: it for name, it in self._settings.items() if name != "refine"}
 
     def _facts(self) -> Facts:
         how = "given" if self._fit.choice is None else f"chosen by {self._fit.choice}"
@@ -138,13 +155,13 @@ class ROBPCA(TableModel):
     ----------
     data : array_like, (n, p)
         Numbers. There may be more columns than rows.
-    missing : {"raise", "drop"}
-        What to do with rows that have a missing value.
+    missing : {"raise", "drop", "impute"}
+        What to do with rows that have a missing value. "impute" fills it, also in new rows.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `data`.
     """
 
-    _needs = Needs("ROBPCA", response=False, weights=True)
+    _needs = Needs("ROBPCA", response=False, weights=True, imputes=True)
     _results = ROBPCAResults
 
     @options.spellchecked
@@ -154,6 +171,7 @@ class ROBPCA(TableModel):
         n_components: int | None = None,
         support: float = 0.75,
         scale: bool = False,
+        refine: bool = True,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -168,6 +186,9 @@ class ROBPCA(TableModel):
             The share of rows, from 0.5 to 1, taken to be regular; or their number.
         scale : bool
             Divide each column by its robust standard deviation first.
+        refine : bool
+            In spectra, replace isolated bad cells, also in new rows. False gives the published
+            estimator.
         rng : int or Generator, optional
             By default, a fixed seed.
         cov_type : {"bootstrap", "cluster"}
@@ -179,13 +200,16 @@ class ROBPCA(TableModel):
             "support": options.support(support),
             "scale": options.flag("scale", scale),
         }
+        refine = options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
         with naming_columns(rows), blas_threads_for(rows.x.size):
+            cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
             fit = fit_robpca(
-                rows.x,
+                x,
                 n_components,
                 **settings,
                 rng=plan.generator(),
                 sample_weight=rows.sample_weight,
             )
-        return ROBPCAResults(self, fit, settings, plan)._announced()
+        fit = replace(fit, cleaner=cleaner)
+        return ROBPCAResults(self, fit, settings | {"refine": refine}, plan)._announced()

@@ -4,12 +4,15 @@ Each draws on `ax`, or on a new figure, and returns the figure. Results are read
 public attributes only, and matplotlib is imported on use.
 """
 
+from robreg.plots.cells import cell_map, contributions, scores
 from robreg.plots.components import cross_validation, ladle, scree
 from robreg.plots.predictors import coefficients, loadings, vip
 from robreg.plots.rows import distances, link, outlier_map, predictions
 
 __all__ = [
+    "cell_map",
     "coefficients",
+    "contributions",
     "cross_validation",
     "distances",
     "ladle",
@@ -17,6 +20,7 @@ __all__ = [
     "loadings",
     "outlier_map",
     "predictions",
+    "scores",
     "scree",
     "vip",
 ]

@@ -48,7 +48,7 @@ def coefficients(
     values = {names[position]: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
     quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"
-    return _by_predictor(results, ax, values, quantity, 0, interval)
+    return by_predictor(results, ax, values, quantity, 0, interval)
 
 
 def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> Figure:
@@ -63,7 +63,7 @@ def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> 
     """
     columns = np.asarray(results.loadings).T[:n_components]
     values = {f"component {number}": column for number, column in enumerate(columns, 1)}
-    return _by_predictor(results, ax, values, "Loading", 0)
+    return by_predictor(results, ax, values, "Loading", 0)
 
 
 def vip(results: Any, ax: Axes | None = None) -> Figure:
@@ -75,10 +75,10 @@ def vip(results: Any, ax: Axes | None = None) -> Figure:
         Where to draw. By default, a new figure.
     """
     values = {"VIP": np.asarray(results.vip)}
-    return _by_predictor(results, ax, values, "VIP", 1)
+    return by_predictor(results, ax, values, "VIP", 1)
 
 
-def _by_predictor(
+def by_predictor(
     results: Any,
     ax: Axes | None,
     values: Mapping[str, Floats],
@@ -86,8 +86,9 @@ def _by_predictor(
     guide: float,
     interval: Floats | None = None,
 ) -> Figure:
+    """Plot each of `values`, (p,), with a line at `guide`."""
     names = [str(label) for label in results.model.exog_labels]
-    where, title = _wavelengths(names)
+    where, title = wavelengths(names)
     if len(names) > _MOST_NAMED and (title == "Wavelength" or hasattr(results, "loadings")):
         ax = axes(ax)
         if not title:
@@ -115,7 +116,7 @@ def _by_predictor(
     return finish(ax, quantity, "")
 
 
-def _wavelengths(names: list[str]) -> tuple[Floats, str]:
+def wavelengths(names: list[str]) -> tuple[Floats, str]:
     """Return where to put each column: at the number in a name like "nm900", if ordered."""
     parts = [match for name in names if (match := _NUMBERED_NAME.fullmatch(name))]
     if len(parts) == len(names) and len({(part[1], part[3]) for part in parts}) == 1:

@@ -60,7 +60,7 @@ def outlier_map(
     """
     cutoffs = results.cutoffs
     if diagnostics is None:
-        diagnostics, kinds = results.diagnostics, _kinds(results)
+        diagnostics, kinds = results.diagnostics, kinds_of(results)
     else:
         kinds = np.where(diagnostics["outlier"].fillna(False).to_numpy(bool), "outlier", "regular")
     beyond = {name: diagnostics[name] > cutoffs[name] for name in cutoffs if name in diagnostics}
@@ -75,8 +75,8 @@ def outlier_map(
         horizontal = _distance_axis(ax, "x", diagnostics[x], cutoffs[x])
         reach = np.fmax(reach, _in_cutoffs(horizontal, cutoffs[x]))
     by_other = flagged & ~(beyond[y] | beyond[x or y]).to_numpy()
-    _points(ax, horizontal, vertical, kinds, by_other)
-    _name_furthest(ax, horizontal, vertical, diagnostics.index, reach * flagged, n_labels)
+    draw_points(ax, horizontal, vertical, kinds, by_other)
+    name_furthest(ax, horizontal, vertical, diagnostics.index, reach * flagged, n_labels)
     return finish(ax, _title(x or "row_position"), _title(y))
 
 
@@ -102,11 +102,11 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     classical_cutoff = np.sqrt(chdtri(rank, 0.025))
     horizontal = _distance_axis(ax, "x", classical, classical_cutoff)
     vertical = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
-    _points(ax, horizontal, vertical, _kinds(results))
+    draw_points(ax, horizontal, vertical, kinds_of(results))
     if cutoff > 0.9 * classical_cutoff:  # else the robust distance leaves out tied columns
         _diagonal(ax, 0, min(horizontal.max(), vertical.max()))
     reach = np.where(vertical > cutoff, vertical, 0)
-    _name_furthest(ax, horizontal, vertical, results.model.row_labels, reach, n_labels)
+    name_furthest(ax, horizontal, vertical, results.model.row_labels, reach, n_labels)
     return finish(ax, "Classical distance", f"Robust {_title(name).lower()}")
 
 
@@ -127,7 +127,7 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
     position = position_of(direction or 0, results.equation_names, "direction")
-    indices, kinds = np.asarray(results.indices), _kinds(results)
+    indices, kinds = np.asarray(results.indices), kinds_of(results)
     used = indices[kinds != "no weight"]
     ranges = np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
     ax = axes(ax)
@@ -136,7 +136,7 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     grid = np.tile(np.median(used, axis=0), (_GRID, 1))
     grid[:, position] = ranges[:, position]
     observed, fitted = _on_one_axis(results, [results.model.endog, results.link(grid)], [ax.yaxis])
-    _points(ax, indices[:, position], observed, kinds)
+    draw_points(ax, indices[:, position], observed, kinds)
     label = "link" if results.n_components == 1 else "link (others at median)"
     ax.plot(grid[:, position], fitted, color="k", label=label)
     title = f"Index {position + 1}" if results.n_components > 1 else "Index"
@@ -158,7 +158,7 @@ def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, grid: An
         bands = ax.contourf(*grid, heights, levels, alpha=0.7)
         colours = {"c": observed[used], "norm": bands.norm, "edgecolors": "w", "linewidths": 0.4}
         ax.scatter(*indices[used].T, **colours, **dots)
-        _points(ax, indices[~used, 0], indices[~used, 1], kinds[~used])
+        draw_points(ax, indices[~used, 0], indices[~used, 1], kinds[~used])
         ax.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0])
         scale = ax.figure.colorbar(bands, ax=ax).ax.yaxis
     _on_one_axis(results, responses, [scale])
@@ -180,7 +180,7 @@ def predictions(
     n_labels : int
         The most outliers to label with their index.
     """
-    model, kinds = results.model, _kinds(results)
+    model, kinds = results.model, kinds_of(results)
     flagged = kinds != "regular"
     names = np.atleast_1d(model.endog_names).tolist()
     position = position_of(response, names, "response")
@@ -190,10 +190,10 @@ def predictions(
     ]
     ax = axes(ax)
     observed, predicted = _on_one_axis(results, columns, [ax.xaxis, ax.yaxis])
-    _points(ax, observed, predicted, kinds)
+    draw_points(ax, observed, predicted, kinds)
     _diagonal(ax, observed[~flagged].min(), observed[~flagged].max())
     reach = np.abs(observed - predicted) * flagged
-    _name_furthest(ax, observed, predicted, model.row_labels, reach, n_labels)
+    name_furthest(ax, observed, predicted, model.row_labels, reach, n_labels)
     return finish(ax, f"Observed {names[position]}", f"Predicted {names[position]}")
 
 
@@ -215,7 +215,7 @@ def _title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def _kinds(results: Any) -> np.ndarray:
+def kinds_of(results: Any) -> np.ndarray:
     """Return each training row's key in `_MARKERS`."""
     if not hasattr(results, "outliers"):
         return np.full(results.nobs, "regular")
@@ -263,9 +263,10 @@ def _distance_axis(ax: Axes, axis: str, values: Any, cutoff: float) -> Floats:
     return drawn
 
 
-def _points(
+def draw_points(
     ax: Axes, x: Floats, y: Floats, kinds: np.ndarray, hollow: Flags | bool = False
 ) -> None:
+    """Draw a marker of its kind for each row."""
     many = len(x) > _MANY_POINTS
     style: dict[str, Any] = {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
     x, y = (np.clip(values, -_LARGEST_DRAWN, _LARGEST_DRAWN) for values in (x, y))
@@ -284,7 +285,7 @@ def _diagonal(ax: Axes, start: float, stop: float) -> None:
     ax.plot(line, line, ":", color="0.4", linewidth=0.9, zorder=1)
 
 
-def _name_furthest(
+def name_furthest(
     ax: Axes, x: Floats, y: Floats, labels: pd.Index, reach: Floats, count: int
 ) -> None:
     """Label the rows of largest positive `reach`, moving a label down until it stands free."""

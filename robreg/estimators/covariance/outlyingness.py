@@ -9,7 +9,7 @@ import numpy as np
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.estimators.core.geometry import evenly
 from robreg.estimators.covariance.mcd_search import univariate_mcd
-from robreg.kernels import outlyingness as kernels
+from robreg.kernels import order as kernels
 from robreg.kernels.jit import Floats
 
 DIRECTIONS = 250

@@ -17,10 +17,11 @@ from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import find_cloud, lengths_of, project, span_of
 from robreg.estimators.covariance.mcd import concentrate, subset_size
 from robreg.estimators.covariance.outlyingness import location_and_scale, outlyingness
+from robreg.estimators.outliers.cells import Cleaner
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.linalg import SINGULAR
-from robreg.kernels.outlyingness import reweight
+from robreg.kernels.order import reweight
 from robreg.kernels.projection import FARTHEST
 
 # Either of two distances flags a row, so each gets a smaller share of false alarms.
@@ -63,6 +64,8 @@ class PCAFit:
     h : int
     axis_rows, scatter_rows : ndarray of bool, (n,)
         The rows that gave the subspace, and those that gave the scatter within it.
+    cleaner : Cleaner or None
+        What the rows went through before the fit. The methods here take rows that have.
     """
 
     location: Floats
@@ -75,6 +78,7 @@ class PCAFit:
     h: int
     axis_rows: Flags = per_row()
     scatter_rows: Flags = per_row()
+    cleaner: Cleaner | None = None
 
     @property
     def n_components(self) -> int:

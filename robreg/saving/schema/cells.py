@@ -1,0 +1,6 @@
+"""What is stored of the cleaner of cells."""
+
+from robreg.estimators.outliers.cells import Cleaner
+from robreg.saving.records import Record
+
+CLEANER = Record(Cleaner, "center scale curve vectors ridge height n_replaced n_filled")
