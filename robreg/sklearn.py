@@ -211,11 +211,13 @@ class ROBPCA(_Transformer):
         *,
         support: float = 0.75,
         scale: bool = False,
+        refine: bool = True,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.support = support
         self.scale = scale
+        self.refine = refine
         self.random_state = random_state
 
     def _copy_attributes(self, results: Any) -> None:

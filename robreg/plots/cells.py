@@ -33,7 +33,10 @@ def cell_map(results: Any, ax: Axes | None = None, *, exog: Any = None) -> Figur
     where, title = wavelengths([str(label) for label in results.model.exog_labels])
     ax = axes(ax)
     missing = np.isnan(np.asarray(results.model.exog)) if exog is None else np.zeros_like(bad)
-    for kind, cells, color, size in [("filled", missing, REGULAR, 2), ("replaced", bad, OUTLIER, 4)]:
+    for kind, cells, color, size in [
+        ("filled", missing, REGULAR, 2),
+        ("replaced", bad, OUTLIER, 4),
+    ]:
         rows, columns = np.nonzero(cells)
         label = f"{kind}: {len(rows)}"
         ax.plot(where[columns], rows, "s", color=color, markersize=size, label=label)
@@ -70,7 +73,9 @@ def contributions(
         chosen = table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")[:3]]
     else:
         chosen = table.loc[rows if isinstance(rows, list | np.ndarray | pd.Index) else [rows]]
-    values = {f"row {label} (sum {row.sum():.3g})": row.to_numpy() for label, row in chosen.iterrows()}
+    values = {
+        f"row {label} (sum {row.sum():.3g})": row.to_numpy() for label, row in chosen.iterrows()
+    }
     return by_predictor(results, ax, values, "Contribution, in squared cutoffs", 0)
 
 

@@ -20,7 +20,7 @@ ISOLATION = 4.0
 FEWEST_COLUMNS = 40
 ROUGHEST = 0.5
 
-_RANKS = (0, 1, 2, 4, 8, 12, 16, 20, 20, 20)
+_RANKS: tuple[int, ...] = (0, 1, 2, 4, 8, 12, 16, 20, 20, 20)
 _GLANCE = 32  # rows
 _MOST_ROWS = 2_000
 _UNLIKE = 5.0
