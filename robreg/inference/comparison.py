@@ -57,7 +57,7 @@ def as_subspaces(robust: Refit, classical: Refit, spread: Floats) -> tuple[Refit
     (within, size), (span, own_size) = np.linalg.qr(target.T), np.linalg.qr(own.T)
     left, _, right = np.linalg.svd(within.T @ span)
     turn = size.T @ left @ right @ np.linalg.pinv(own_size.T)
-    influence = classical.influence
+    influence = None if classical.influence is None else np.asarray(classical.influence)
     if influence is not None:
         influence = turn @ influence.reshape(len(influence), len(turn), -1)
     turned = replace(
@@ -116,7 +116,7 @@ def difference_test(
     if robust.influence is not None and classical.influence is not None:
         shape = (scheme.nobs, len(observed), -1)
         influence = difference.of(
-            robust.influence.reshape(shape), classical.influence.reshape(shape)
+            *(np.asarray(it.influence).reshape(shape) for it in (robust, classical))
         )
         influence /= SWAY
     joint = Refit(
@@ -153,7 +153,7 @@ def strongest_rows(
         moves = flat(refit.estimate[None])[:0]
         return moves.astype(np.int64), moves
     if refit.influence is not None and len(rows) > _MOST_REFITS:
-        rows = rows[np.unique(largest(flat(refit.influence[rows])))]
+        rows = rows[np.unique(largest(flat(np.asarray(refit.influence)[rows])))]
     batch = partial(_left_out, refit, nobs, rows)
     rng = np.random.default_rng(0)  # nothing is drawn
     moves = flat(replicate(batch, len(rows), cells=refit.cells, rng=rng, n_jobs=n_jobs))

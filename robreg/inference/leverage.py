@@ -15,7 +15,7 @@ import numpy as np
 from robreg.estimators.core import geometry
 from robreg.kernels.jit import Floats, Ints
 
-_CELLS_PER_CHUNK = 100_000
+_CELLS_PER_CHUNK = 30_000
 
 
 @dataclass(frozen=True)

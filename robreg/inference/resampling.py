@@ -6,7 +6,7 @@ or turn into an exact fit.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,6 +30,8 @@ _CALIBRATION_DRAWS = 200
 _CALIBRATION_WORK = 2e8
 _POOLS = 1024
 _POOLINGS = 8
+_CELLS_PER_BLOCK = 30_000
+_CELLS_HELD = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,23 @@ class Scheme:
         return np.take_along_axis(heads, (np.arange(self.nobs) + offsets) // self.block_length, 1)
 
 
+@dataclass(frozen=True)
+class Blockwise:
+    """A matrix too large to hold beside the data. `rows` computes some of its rows."""
+
+    rows: Callable[[slice], Floats]
+    shape: tuple[int, int]
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield each block's place and values."""
+        step = _CELLS_PER_BLOCK // self.shape[1] + 1
+        for start in range(0, self.shape[0], step):
+            yield slice(start, start + step), self.rows(slice(start, start + step))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Floats:
+        return np.concatenate([block for _, block in self.blocks()])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Refit:
     """What a fit hands to the bootstrap.
@@ -124,7 +143,7 @@ class Refit:
         From row weights (b, n) to estimates (b, equations, r), aligned with the full fit.
         A replicate that failed holds NaN. It must pickle, and be safe in threads. It multiplies
         the row weights by any sampling weights itself.
-    influence : ndarray, (n, equations * r), optional
+    influence : ndarray or Blockwise, (n, equations * r), optional
         The derivative of the estimate in each row's weight. If given, nothing is refitted: a
         replicate is the estimate plus ``(weights - 1) @ influence``.
     estimate : ndarray, (equations, r)
@@ -143,7 +162,7 @@ class Refit:
     """
 
     solve: Callable[[Floats], Floats] | None = None
-    influence: Floats | None = None
+    influence: Floats | Blockwise | None = None
     estimate: Floats
     origin: Floats | None = None
     cells: int = 0
@@ -226,7 +245,9 @@ def _one_way(
     part_of_row = (rng.permutation(scheme.n_units) % parts)[scheme.units]
     ratio: Floats | float = 1 - 1 / scheme.n_units
     if refit.influence is not None:
-        influence = np.ascontiguousarray(refit.influence).reshape(scheme.nobs, -1)
+        influence = refit.influence
+        if not isinstance(influence, Blockwise) or np.prod(influence.shape) <= _CELLS_HELD:
+            influence = np.ascontiguousarray(influence).reshape(scheme.nobs, -1)
         draws = _linear_draws(influence, scheme, reps, rng).reshape(reps, *refit.estimate.shape)
         jackknife = -_totals(influence, part_of_row).reshape(parts, *refit.estimate.shape)
         if refit.design is not None:
@@ -262,7 +283,9 @@ def _one_way(
     )
 
 
-def _linear_draws(influence: Floats, scheme: Scheme, reps: int, rng: np.random.Generator) -> Floats:
+def _linear_draws(
+    influence: Floats | Blockwise, scheme: Scheme, reps: int, rng: np.random.Generator
+) -> Floats:
     """Return draws of ``(weights - 1) @ influence``, without a weight for every row.
 
     Independent units may share a weight at random: their pool's total has, on average, their
@@ -283,10 +306,16 @@ def _linear_draws(influence: Floats, scheme: Scheme, reps: int, rng: np.random.G
     return np.concatenate(draws)
 
 
-def _totals(values: Floats, codes: Ints) -> Floats:
+def _totals(values: Floats | Blockwise, codes: Ints) -> Floats:
     """Return the sums of the rows of `values` that share a code."""
     from scipy import sparse
 
+    if isinstance(values, Blockwise):
+        totals = np.zeros((codes.max() + 1, values.shape[1]))
+        for rows, block in values.blocks():
+            part = _totals(block, codes[rows])
+            totals[: len(part)] += part
+        return totals
     return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ values
 
 

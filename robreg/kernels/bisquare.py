@@ -18,7 +18,7 @@ def reweigh(
     squares: Floats,
     mass: Floats,
     census: Floats,
-    shape: tuple[float, float, float, float, float],
+    shape: tuple[float, float, float, float, float, float],
     df: float,
     scale: float,
     weights: Floats,
@@ -31,7 +31,7 @@ def reweigh(
     squares : (n,)
     mass, census : (n,)
         How much each row counts in the next fit, and in the scale. A row of no mass is rejected.
-    shape : (cutoff, clip, clipped mean, quantile, breakdown)
+    shape : (cutoff, clip, clipped mean, quantile, breakdown, least scale)
         See `Loss`.
     df : float
         The degrees of freedom that the fit has used.
@@ -45,7 +45,7 @@ def reweigh(
     scale, change : float
         The squared scale, and the root mean square change in `weights`.
     """
-    cutoff, clip, clipped_mean, quantile, breakdown = shape
+    cutoff, clip, clipped_mean, quantile, breakdown, least = shape
     n, count, inside, total, clipped = len(squares), 0, 0, 0.0, 0.0
     for i in range(n):
         count += census[i] > 0
@@ -63,7 +63,7 @@ def reweigh(
             working[i] = squares[i] if census[i] > 0 else np.inf
         edge = kth_smallest(working, needed - 1, np.empty(n))
         scale = edge / quantile if starting else max(scale, 2 * edge / cutoff)
-    scale = max(scale, EXACT_SCALE)
+    scale = max(scale, least, EXACT_SCALE)
     rate, change = 1 / (cutoff * scale), 0.0
     for i in range(n):
         ratio = squares[i] * rate

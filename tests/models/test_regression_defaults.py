@@ -79,6 +79,17 @@ def test_a_mass_point_in_a_response_leaves_the_slopes(model, share, responses):
 
 
 @both
+@pytest.mark.parametrize("trials", [2, 3, 6])
+def test_counts_are_no_exact_fit(model, trials):
+    rng = np.random.default_rng(trials)
+    x = rng.normal(size=(600, 2))
+    y = rng.binomial(trials, np.clip(0.9 / trials + 0.1 * x[:, 0], 0, 1))
+    fit = model(y, x).fit()
+    assert fit.exact_fit is None and (fit.weights == 0).mean() < 0.03
+    np.testing.assert_allclose(fit.params[1:], designs.least_squares(x, y)[1:], atol=0.05)
+
+
+@both
 def test_a_skewed_predictor_keeps_its_tail(model):
     terms = "law + prisoners + density + income + population + afam + cauc + male"
     fit = model.from_formula(f"np.log(violent) ~ {terms}", table("AER", "Guns")).fit()

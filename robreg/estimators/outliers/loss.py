@@ -10,6 +10,7 @@ import numpy as np
 from robreg.estimators.core.columns import TIED_SHARE, summarise_columns
 from robreg.estimators.core.cutoffs import chi2_grid, chi2_quantile
 from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.gaps import find_fences
 from robreg.kernels import bisquare
 from robreg.kernels.jit import Flags, Floats
 
@@ -34,6 +35,8 @@ class Loss:
         The normal quantile at the rule's level.
     untied : ndarray of bool, (n,), or None
         If given, only these rows inform the scale; see `beside_mass_point`.
+    least : float
+        The scale never falls below this.
     """
 
     q: int
@@ -44,11 +47,12 @@ class Loss:
     breakdown: float
     chance: float
     untied: Flags | None = None
+    least: float = 0.0
 
     @property
-    def shape(self) -> tuple[float, float, float, float, float]:
+    def shape(self) -> tuple[float, float, float, float, float, float]:
         """The constants as the kernels take them."""
-        return self.cutoff, self.clip, self.clipped_mean, self.quantile, self.breakdown
+        return self.cutoff, self.clip, self.clipped_mean, self.quantile, self.breakdown, self.least
 
     @property
     def unit(self) -> float:
@@ -58,10 +62,16 @@ class Loss:
     def beside_mass_point(self, y: Floats) -> Loss:
         """Return the loss whose scale leaves out the commonest value of `y`, (n,), if it is common.
 
-        A constant fits those rows exactly, so they would shrink the scale onto themselves.
+        A constant fits those rows exactly, so they would shrink the scale onto themselves. `y` must be
+        in the units of the residuals.
         """
         mode, count = summarise_columns(y[:, None])[2:4, 0]
-        return replace(self, untied=y != mode) if count >= max(TIED_SHARE * len(y), 4) else self
+        if count < max(TIED_SHARE * len(y), 4):
+            return self
+        untied = y != mode
+        # Counts have further common values, onto which the scale must not shrink either.
+        least = find_fences(y[None], untied).blur[0] if untied.any() else 0.0
+        return replace(self, untied=untied, least=float(least))
 
     def census(self, rows: Flags | Floats) -> Floats:
         """Return how much each of `rows`, (n,), counts in the scale."""

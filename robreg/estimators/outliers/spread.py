@@ -108,7 +108,9 @@ def with_spread(
         logs = combine(effects, features)[kept]
         effects[0] -= (typical := np.median(logs))
         model = Spread(effects=effects, largest=float(logs.max() - typical))
-        candidate = settle(candidate.under(model.at(features), loss), loss)
+        del sizes, logs
+        candidate = candidate.under(model.at(features), loss)
+        candidate = settle(candidate, loss)
     if model is None and candidate.spread is not None:
         candidate = candidate.under(None, loss)
     return candidate, model

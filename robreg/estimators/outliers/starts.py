@@ -12,6 +12,8 @@ from robreg.kernels.jit import Flags, Floats
 
 _CONCENTRATIONS = 2
 _OUTER_TRUST = 0.01
+# The central rows may all be one point, as where a single predictor is mostly zero.
+_LEAST_EDGE = 0.1
 
 
 def remoteness(z: Floats, rows: Flags, blur: Floats | float, breakdown: float = 0.5) -> Floats:
@@ -27,7 +29,7 @@ def remoteness(z: Floats, rows: Flags, blur: Floats | float, breakdown: float = 
         if step:
             central = rows & (squares <= 1 + 1e-9)
             squares = geometry.squared_distances(z, geometry.whitening(z, central, blur + 1e-6))
-        squares /= np.partition(squares[rows], edge)[edge] + 1e-100
+        squares /= max(np.partition(squares[rows], edge)[edge], _LEAST_EDGE)
     return squares
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, reweighting_limit
+from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency, reweighting_limit
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.outliers import gaps, rule, starts
 from robreg.estimators.outliers.constants import RULE
@@ -15,7 +15,6 @@ from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.rule import Candidate
 from robreg.estimators.outliers.spread import (
     Features,
-    Spread,
     combine,
     noisy_rows,
     size_trend,
@@ -56,12 +55,16 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 
 
 def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
-    p, loss = data.p, _loss(data, efficiency, breakdown)
-    best, apart, remote = _search(replace(data, rank=None), loss)
-    central = central_rows(remote, apart.others, p)
+    loss = _loss(data, efficiency, breakdown)
+    best, apart, central = _search(replace(data, rank=None), loss)
+    best = rule.readmit(best, apart, best.fitted.refit, _misses, loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
-    best, spread = _with_spread(replace(best, power=RULE.spread_power), central, loss)
+    # A level of a few rows cannot show the size of its errors.
+    counts = np.count_nonzero(data.overall, axis=1)
+    features = Features(data.overall, counts >= max(_FEWEST_IN_LEVEL, data.p))
+    best = replace(best, power=RULE.spread_power)
+    best, spread = with_spread(best, features, loss, _noisy(best, central, features))
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
@@ -85,35 +88,31 @@ def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[We
     return reduced.under(full.spread, loss)
 
 
-def _with_spread(
-    best: Candidate[Weighted], central: Flags, loss: Loss
-) -> tuple[Candidate[Weighted], Spread | None]:
-    """Do as `with_spread`, looking also for `central` rows so noisy that most are rejected."""
-    x = best.fitted.data.overall
-    # A level of a few rows cannot show the size of its errors.
-    features = Features(x, np.count_nonzero(x, axis=1) >= max(_FEWEST_IN_LEVEL, len(x)))
-    rejected, noisy = central & (best.weights == 0), None
-    if np.count_nonzero(rejected) > 2:
-        # Only where rejected rows gather, or outliers elsewhere would vouch for a one-sided group.
-        lean = combine(size_trend(features, rejected.astype(float), best.population)[0], features)
-        gathered = rejected & (lean > lean[rejected].mean() / 2)
-        noisy = noisy_rows(best.fitted.residuals(best.weights)[0], gathered)
-    return with_spread(best, features, loss, noisy)
+def _noisy(best: Candidate[Weighted], central: Flags, features: Features) -> Flags | None:
+    """Return the `central` rows that were rejected, if they look like part of a noisy group."""
+    rejected = central & (best.weights == 0)
+    if np.count_nonzero(rejected) <= 2:
+        return None
+    # Only where they gather, or outliers elsewhere would vouch for a one-sided group.
+    lean = combine(size_trend(features, rejected.astype(float), best.population)[0], features)
+    gathered = rejected & (lean > lean[rejected].mean() / 2)
+    return noisy_rows(best.fitted.residuals(best.weights)[0], gathered)
 
 
 def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
     """Return the loss, whose scale leaves out a mass point too small to be an exact fit."""
     loss, n = make_loss(data.q, efficiency, breakdown), data.z.shape[1]
-    untied = np.ones(n, dtype=bool)
     for response in data.z[data.p :]:
-        own = loss.beside_mass_point(response).untied
-        if own is not None and np.count_nonzero(own) >= breakdown * (n - data.p - 1):
-            untied &= own
-    return loss if untied.all() else replace(loss, untied=untied)
+        own = loss.beside_mass_point(response)
+        if own is not loss and np.count_nonzero(np.asarray(own.untied)) >= breakdown * (
+            n - data.p - 1
+        ):
+            loss = own
+    return loss
 
 
-def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Floats]:
-    """Return the best fit, the rows that were set apart, and the predictors' remoteness."""
+def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
+    """Return the best fit to the rows not set apart, those that are, and the `central_rows`."""
     x = data.z[: data.p]
     fences = gaps.find_fences(x)
     tame = gaps.tame_rows(x, fences)
@@ -128,13 +127,13 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
     safe = _median_fit(data, apart.others, trust, loss)
     # Residuals are smaller than errors, by half in a panel of two periods, and so is the cutoff.
     left = max(1 - safe.fitted.df / np.count_nonzero(apart.others), 0.1)
-    rivals = [rule.settle(start, loss) for start in (safe, plain)]
+    rivals = (rule.settle(start, loss) for start in (safe, plain))
     best = rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left))
+    return best, apart, central_rows(remote, apart.others, data.p)
 
-    def misses(it: Candidate[Weighted]) -> Floats:
-        return linear_misses(it.fitted.z[: data.p], it.squares, it.scale, it.weights)
 
-    return rule.readmit(best, apart, best.fitted.refit, misses, loss), apart, remote
+def _misses(it: Candidate[Weighted]) -> Floats:
+    return linear_misses(it.fitted.z[: it.fitted.data.p], it.squares, it.scale, it.weights)
 
 
 def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> Candidate[Weighted]:
@@ -150,4 +149,8 @@ def central_rows(remote: Floats, rows: Flags, p: int) -> Flags:
     if p == 0 or h <= p + 1:
         return rows
     limit = reweighting_limit(n, p, h) * chi2_quantile(RULE.level, p) / chi2_quantile(LEVEL, p)
-    return rows & (remote <= limit * (remote @ inner) / (h * p))
+    # Under their own covariance the inner rows' squares have mean p, unless they are blurred.
+    unit = max(
+        float(remote @ inner) / (h * p), 1 / (chi2_quantile(h / n, p) * consistency(h / n, p))
+    )
+    return rows & (remote <= limit * unit)

@@ -177,7 +177,7 @@ def inverse_derivatives(
     limit = 3 * np.median(np.abs(residuals[mass > 0]))
     inside = shares @ (np.abs(residuals) <= limit)
     centred = np.where(limit > 0, residuals.clip(-limit, limit) / inside, residuals)
-    moves = directions.influence.reshape(len(y), *directions.estimate.shape)
+    moves = np.asarray(directions.influence).reshape(len(y), *directions.estimate.shape)
     influence = np.einsum(
         "a,iaj->ij", slopes @ shares, moves + _rescaling(u, shares, directions.estimate) / 2
     )

@@ -13,8 +13,9 @@ from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.refined import KEPT_UP_TO
 from robreg.estimators.regression.weighted import Data
-from robreg.inference.resampling import Scheme
+from robreg.inference.resampling import Blockwise, Scheme
 from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.linalg import add_moments
 
 # A coefficient that rests on a few rows can find the loss almost flat by chance.
 _LEAST_CURVATURE = 0.25
@@ -22,12 +23,12 @@ _MOST_LEVERAGE = 0.9
 # Rows beyond this share of the cutoff show how many leave the fit as the spread narrows.
 _EDGE = 0.5
 _BAND = 1.5
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 
 
 def influence_of(
     fit: RegressionFit, data: Data, x: Floats, to_params: Floats, efficiency: float | None
-) -> Floats:
+) -> Blockwise:
     """Return the influence, (n, q * parameters), from the fit's estimating equations.
 
     Parameters
@@ -40,36 +41,37 @@ def influence_of(
     efficiency : float or None
         Of the weights; None if rows are just kept or dropped.
     """
-    z, p, n = data.z[: data.p], data.p, len(x)
-    mass = 1.0 if fit.mass is None else fit.mass
-    weights = fit.screening.weights * mass
-    fall = fall_of(np.asarray(fit.agreement), smooth=efficiency is not None) * mass
-    curvature = weights - fall / data.q
+    z, p, n, smooth = data.z[: data.p], data.p, len(x), efficiency is not None
+    weights = fit.screening.weights if fit.mass is None else fit.screening.weights * fit.mass
+    moves = fall_of(np.asarray(fit.agreement), smooth=smooth)
+    moves *= 1.0 if fit.mass is None else fit.mass
     residuals = data.residuals(data.z, fit.effects if data.levels is None else _slopes(fit))
     whiten = geometry.factorise(data.moments(z, weights))[1] / weights.sum() ** 0.5
     if data.origin is not None:
         whiten = np.column_stack([-whiten[1:, 1:] @ data.origin[:p], whiten[1:, 1:]])
-    bend, sizes = geometry.moments_of(z, curvature) * curvature.sum(), None
+    bend, sizes = np.zeros((p + 1, p + 1)), None
+    add_moments(z, weights - moves / data.q, bend)
     if data.q == 1 and fit.planes is None:
-        divided = efficiency is not None and fit.spread is not None
-        moves = (fall - RULE.spread_power * weights * divided) * residuals[0]
+        moves -= RULE.spread_power * weights * (smooth and fit.spread is not None)
+        moves *= residuals[0]
         sizes = _Sizes(fit, data, x, residuals[0], moves, make_loss(1, efficiency or 0.95))
         bend += sizes.feedback
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
     reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
 
-    influence, units = np.empty((n, data.q, reach.shape[1])), fit.columns.scale[p:, None]
-    scores = (residuals * weights * units).T
-    for rows in _chunks(n):
-        leverage = z[:, rows].T @ reach[1:] + reach[0]
-        influence[rows] = scores[rows, :, None] * leverage[:, None]
+    units, unequal = fit.columns.scale[p:, None], fit.spread is not None and not smooth
+    residuals *= weights * units
+
+    def of_rows(rows: slice) -> Floats:
+        influence = residuals.T[rows, :, None] * (z[:, rows].T @ reach[1:] + reach[0])[:, None]
         if sizes is not None:
-            influence[rows, 0] += sizes.equations(rows).T @ (sizes.pull.T @ reach * units)
-        if fit.spread is not None and efficiency is None:
-            # The engine's correction for leverage takes all errors to be of one size.
+            influence[:, 0] += sizes.equations(rows).T @ (sizes.pull.T @ reach * units)
+        if unequal:  # the engine's correction for leverage takes all errors to be of one size
             own = weights[rows] * (geometry.apply(whiten, z[:, rows]) ** 2).sum(axis=0)
-            influence[rows] /= 1 - np.minimum(own, _MOST_LEVERAGE)[:, None, None]
-    return influence.reshape(n, -1)
+            influence /= 1 - np.minimum(own, _MOST_LEVERAGE)[:, None, None]
+        return influence.reshape(len(influence), -1)
+
+    return Blockwise(of_rows, (n, data.q * reach.shape[1]))
 
 
 def fall_of(agreement: Floats, *, smooth: bool = True) -> Floats:
@@ -111,35 +113,36 @@ class _Sizes:
         loss: Loss,
     ) -> None:
         self._fit, self._x = fit, x
-        weights, spread = np.asarray(fit.agreement), fit.spread
+        agreement, spread, n = np.asarray(fit.agreement), fit.spread, len(x)
         sampling = 1.0 if data.sample_weight is None else data.sample_weight
-        counted, root = np.where(weights > 0, sampling, 0.0), np.sqrt(weights)
-        # A term's `growth` is its derivative in the log of the residual's size.
-        squares, fall = loss.cutoff * (1 - root), fall_of(weights)
-        excess = np.minimum(squares, loss.clip) - loss.clipped_mean
-        self._of_scale = counted * weights * excess
-        scale_growth = counted * (2 * weights * squares * (squares < loss.clip) - fall * excess)
-        sizes, self._center = np.ones(len(x)), np.zeros((1, 1))
-        self._of_spread = spread_growth = np.zeros(len(x))
+        counted, sizes, center = np.where(agreement > 0, sampling, 0.0), np.ones(n), np.zeros(1)
         if spread is not None:
-            center = 0.0
-            for rows in _chunks(len(x)):
+            for rows in _chunks(n):
                 sizes[rows] = spread.at(fit.features(x[rows]), RULE.least_spread**4)
-                center += self._features(rows) @ counted[rows] / counted.sum()
-            scores, self._center = size_scores(np.abs(residuals) / sizes, counted), np.c_[center]
-            self._of_spread, leaving = counted * scores, (root < 1 - _EDGE) / (-np.log(_EDGE) / 2)
-            spread_growth = counted * ((1 + scores) * (scores < scores.max()) - leaving * scores)
+                center = center + self._features(rows) @ counted[rows]
         free = (sizes > RULE.least_spread) & (sizes < sizes.max())
-        inverse = residuals / (residuals**2 + 1e-24)
+        scores = size_scores(np.divide(np.abs(residuals), sizes, out=sizes), counted)
+        capped, self._center = scores == scores.max(), center[:, None] / counted.sum()
+        self._of_scale, self._of_spread = sizes, scores  # overwritten below, block by block
         forth = back = own = np.zeros(())
-        for rows in _chunks(len(x)):
+        for rows in _chunks(n):
+            weight, count, score = agreement[rows], counted[rows], scores[rows]
+            share = 1 - np.sqrt(weight)
+            squares, leaving = loss.cutoff * share, (share > _EDGE) / (-np.log(_EDGE) / 2)
+            excess = np.minimum(squares, loss.clip) - loss.clipped_mean
             design, features = _with_constant(data.z[: data.p, rows]), self._features(rows)
-            growth = self._stacked(features, scale_growth[rows], spread_growth[rows])
-            back = back + growth * inverse[rows] @ design.T
+            # The derivatives of the equations' terms in the log of the residual's size.
+            growth = count * self._stacked(
+                features,
+                2 * weight * squares * (squares < loss.clip) - fall_of(weight) * excess,
+                (1 + score) * ~capped[rows] - leaving * score,
+            )
+            back = back + growth * (residuals[rows] / (residuals[rows] ** 2 + 1e-24)) @ design.T
             of_spread = growth[1:] @ features.T
             features[1:] *= free[rows]
             own = own + np.vstack([growth[0] @ features.T, of_spread])
             forth = forth + design * moves[rows] @ features.T
+            self._of_scale[rows], self._of_spread[rows] = count * weight * excess, count * score
         self.pull = forth @ np.linalg.pinv(own)
         self.feedback = self.pull @ back
 
@@ -165,7 +168,9 @@ def _chunks(n: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, n, _ROWS_AT_ONCE))
 
 
-def allowing_for_effects(influence: Floats, data: Data, weights: Floats, scheme: Scheme) -> Floats:
+def allowing_for_effects(
+    influence: Floats | Blockwise, data: Data, weights: Floats, scheme: Scheme
+) -> Floats | Blockwise:
     """Make up for what absorbed effects take from the residuals, unless clusters hold them."""
     if data.levels is None:
         return influence
@@ -174,7 +179,7 @@ def allowing_for_effects(influence: Floats, data: Data, weights: Floats, scheme:
     for way in data.levels.codes:
         if not any(_nested(way, units) for units in clusterings):
             leverage += weights / (np.bincount(way, weights)[way] + 1e-300)
-    return influence / np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
+    return np.asarray(influence) / np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
 
 
 def _nested(levels: Ints, units: Ints) -> bool:

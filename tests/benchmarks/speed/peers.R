@@ -23,6 +23,7 @@ peer <- switch(arguments[1],
   covMcd = function() covMcd(x, alpha = 0.75),
   PcaHubert = function() PcaHubert(x, k = k, mcd = FALSE),
   CovSest = function() CovSest(x, method = "bisquare"),
+  lmrob = function() lmrob(response ~ predictors),
   simpls.fit = function() simpls.fit(predictors, response, ncomp = k))
 
 set.seed(1)
