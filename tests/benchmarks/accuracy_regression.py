@@ -22,8 +22,12 @@ LMROB = """
 suppressMessages(library(robustbase)); set.seed(1)
 for (file in commandArgs(trailingOnly = TRUE)) {
   d <- as.matrix(read.table(file))
-  fit <- suppressWarnings(lmrob(d[, 1] ~ d[, -1], setting = "KS2014", cov = "none"))
-  cat(format(ifelse(is.na(coef(fit)), 0, coef(fit)), digits = 15), "\\n")
+  found <- rep(NaN, ncol(d))
+  for (attempt in 1:5) if (is.nan(found[1])) try(silent = TRUE, {
+    fit <- suppressWarnings(lmrob(d[, 1] ~ d[, -1], setting = "KS2014", cov = "none"))
+    found <- ifelse(is.na(coef(fit)), 0, coef(fit))
+  })
+  cat(format(found, digits = 15), "\\n")
 }
 """
 
@@ -66,10 +70,11 @@ def table_rows(tables):
     ratios, names = np.array(ratios), np.array([table.name for table in tables])
 
     def cell(values):
-        mean = np.exp(np.log(values).mean())
-        return (
-            "" if np.isnan(mean) else f"{mean:.3f} ({values.max():.2f}, {names[values.argmax()]})"
-        )
+        if (failed := np.isnan(values)).all():
+            return ""
+        mean, worst = np.exp(np.nanmean(np.log(values))), np.nanargmax(values)
+        note = f"; lmrob fails on {', '.join(names[failed])}" * bool(failed.any())
+        return f"{mean:.3f} ({values[worst]:.2f}, {names[worst]}{note})"
 
     if len(tables):
         yield ["none; over lmrob", "", "", *map(cell, ratios[:, 0, 2:].T / ratios[:, 0, 1])]

@@ -4,6 +4,7 @@ from tests.benchmarks import (
     calibration_coverage,
     calibration_pls,
     calibration_questions,
+    calibration_regression,
     calibration_tests,
 )
 
@@ -11,4 +12,5 @@ if __name__ == "__main__":
     calibration_coverage.main()
     calibration_tests.main()
     calibration_questions.main()
+    calibration_regression.main()
     calibration_pls.main()

@@ -62,8 +62,8 @@ class Loss:
     def beside_mass_point(self, y: Floats) -> Loss:
         """Return the loss whose scale leaves out the commonest value of `y`, (n,), if it is common.
 
-        A constant fits those rows exactly, so they would shrink the scale onto themselves. `y` must be
-        in the units of the residuals.
+        A constant fits those rows exactly, so they would shrink the scale onto themselves. `y` must
+        be in the units of the residuals.
         """
         mode, count = summarise_columns(y[:, None])[2:4, 0]
         if count < max(TIED_SHARE * len(y), 4):

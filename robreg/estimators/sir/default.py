@@ -51,8 +51,9 @@ class ForwardPath:
     @cached_property
     def _searches(self) -> dict[int, Search]:
         _, y = self.most, self.response.y
-        loss = make_loss(1, self.efficiency, self.breakdown).beside_mass_point(y)
-        return {1: first_index(self.columns.standardise_pair(self.x, y[:, None].copy()), loss)}
+        z = self.columns.standardise_pair(self.x, y[:, None].copy())
+        loss = make_loss(1, self.efficiency, self.breakdown).beside_mass_point(z[-1])
+        return {1: first_index(z, loss)}
 
     @cached_property
     def _finished(self) -> dict[int, Finished]:

@@ -14,7 +14,7 @@ from pathlib import Path
 import scipy.linalg  # noqa: F401  (Numba's BLAS must be loaded before its threads are limited)
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks.speed import everyday, peers, scaling, startup
+from tests.benchmarks.speed import everyday, peers, regression, scaling, startup
 
 LIBRARIES = ["numba", "numpy", "scipy", "statsmodels", "scikit-learn", "ikpls"]
 
@@ -51,7 +51,7 @@ def main():
     versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
     print(f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}.")
     with threadpool_limits(1):
-        for part in [peers, startup, scaling, everyday]:
+        for part in [peers, regression, startup, scaling, everyday]:
             part.report(options)
 
 
