@@ -141,7 +141,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         return super()._notes() + ([f"{varies} See spread."] if self._fit.spread else [])
 
     def _remember(self) -> None:
-        if len(self._fit.coef):
+        if len(self._fit.coef) and self._fit.planes is None:
             _ = self._default_test
         super()._remember()
 

@@ -132,6 +132,15 @@ def test_the_classical_twin_of_absorbed_effects_is_the_within_estimator():
     assert comparison.pvalue < 0.01 and data.bad[comparison.influential.row].all()
 
 
+def test_the_comparison_does_not_depend_on_an_offset():
+    data = panel()
+    first, second = (
+        fit("y ~ x1 + x2", it).compare_classical().table
+        for it in (data, data.eval("x2 = x2 + 1e9"))
+    )
+    assert_close(second[1:], first[1:], 1e-4)
+
+
 @pytest.mark.parametrize(("years", "groups"), [(2, None), (6, None), (4, "firm")])
 def test_intervals_cover_with_absorbed_effects(years, groups):
     hits, persistence = [], 0.7 if groups else 0.0

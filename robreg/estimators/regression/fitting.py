@@ -190,6 +190,8 @@ def trust_all(data: Data) -> Verdict:
 def _check(regression: Regression, name: str) -> None:
     (n, p), y, rank = regression.x.shape, regression.y, regression.rank
     require_rows(n, p, name, spare=int(regression.intercept))
+    if not (p or regression.intercept or regression.codes is not None):
+        raise DataError("Every predictor is zero and there is no intercept, so nothing to fit.")
     if rank is not None and rank > min(p, y.shape[1]):
         raise DataError(f"rank={rank} is too high for {p} predictors and {y.shape[1]} responses.")
     for j, column in enumerate(y.T):

@@ -38,7 +38,8 @@ def refit_least_squares(
     to_coefficients = linalg.solve_triangular(triangle, np.eye(len(triangle))).T
     coordinates = basis.T @ (root * y)
     estimate, residuals = coordinates.T @ to_coefficients, root * y - basis @ coordinates
-    center, size = x.mean(axis=0) * intercept, np.abs(x).max(axis=0)
+    center = x.mean(axis=0) * intercept
+    size = np.abs(x - center).max(axis=0)
     z = np.ascontiguousarray(((x - center) / size).T)
     return Refit(
         solve=_Reweighted(basis, residuals, to_coefficients, estimate),

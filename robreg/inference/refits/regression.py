@@ -112,7 +112,10 @@ class _Refitted:
 
     def __call__(self, prior: Floats) -> Floats:
         data, columns = self.data, self.fit.columns
-        effects = np.array([data.solve(data.moments(data.z, it)) for it in self._weights(prior)])
+        effects = np.full((len(prior), data.q, data.p + 1), np.nan)
+        for replicate, weights in zip(effects, self._weights(prior), strict=True):
+            if weights.any():
+                replicate[:] = data.solve(data.moments(data.z, weights))
         effects *= columns.scale[data.p :, None]
         effects[..., 0] += columns.center[data.p :]
         return effects @ self.to_params * self.gain
@@ -136,7 +139,7 @@ class _Published(_Refitted):
             tuning = settings["efficiency"], settings["breakdown"]
             problem = tau.make_problem(z, 0, p, allowed, *tuning)
             weights, failed = problem.resample(full, fit.rank, prior)
-            weights[failed] = np.nan
+            weights[failed] = 0.0
         else:
             count = full.sum()
             limit = fit.screening.cutoffs["residual_distance"] ** 2
