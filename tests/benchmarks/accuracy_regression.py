@@ -7,6 +7,7 @@ import itertools
 import shutil
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -192,6 +193,7 @@ def real_panel_rows():
 
 
 def main():
+    warnings.simplefilter("ignore", rr.ExactFitWarning)  # most gifts in one table are 0
     headings = ["Spoilt", "Least squares", "lmrob", "τ", "MCD"]
     print_table("Development tables", headings, table_rows(real_tables.development_tables()))
     print_table("Confirmation tables", headings, table_rows(real_tables.confirmation_tables()))
