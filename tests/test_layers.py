@@ -101,7 +101,7 @@ def test_no_public_class_name_is_defined_twice():
     counts = Counter(
         node.name
         for module, source in SOURCES.items()
-        if module != "robreg.sklearn"  # each adapter bears the name of its model
+        if not module.startswith("robreg.sklearn")  # each adapter bears the name of its model
         for node in ast.parse(source).body
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
     )

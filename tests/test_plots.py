@@ -15,8 +15,9 @@ NOT_MATH = r"$\bad{$"
 PLOTS = {
     "SIR": "coefficients predictions link scree ladle",
     "TauSIR": "coefficients predictions link scree ladle outlier_map distances",
-    "SIMPLS": "coefficients predictions loadings vip scree cross_validation",
-    "RSIMPLS": "coefficients predictions loadings vip scree cross_validation outlier_map distances",
+    "SIMPLS": "coefficients predictions loadings vip scree cross_validation scores",
+    "RSIMPLS": "coefficients predictions loadings vip scree cross_validation outlier_map distances "
+    "scores contributions cell_map",
     "MCDRegression": "coefficients predictions outlier_map distances",
     "TauRegression": "coefficients predictions outlier_map distances",
     "ROBPCA": "loadings scree outlier_map distances scores contributions cell_map",

@@ -9,6 +9,7 @@ from robreg.datasets import make_index_model, make_regression, make_spectra
 
 pytest.importorskip("sklearn")
 
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -50,7 +51,8 @@ def test_scikit_learns_checks(name):
 def test_the_parameters_are_the_options_of_the_model(name):
     options = set(inspect.signature(getattr(rr, name).fit).parameters)
     others = {"self", "rng", "cov_type", "cov_kwds", "groups", "normalize"}
-    assert set(getattr(estimators, name)().get_params()) - {"random_state"} == options - others
+    own = set(getattr(estimators, name)().get_params()) - {"random_state", "missing"}
+    assert own == options - others
 
 
 @pytest.mark.parametrize("name", estimators.__all__)
@@ -119,3 +121,26 @@ def test_the_detector_flags_what_the_model_flags():
     flagged = estimators.MCD().fit_predict(simulation.exog) == -1
     assert flagged[simulation.outliers].all()
     assert flagged.tolist() == rr.MCD(simulation.exog).fit().outliers.tolist()
+
+
+@pytest.mark.parametrize("name", ["SIMPLS", "RSIMPLS", "ROBPCA"])
+def test_a_pipeline_takes_missing_cells_only_if_asked(name):
+    simulation = make_spectra(80, 60, 3)
+    x, y = simulation.exog, simulation.endog
+    holed = x.mask(np.random.default_rng(0).random(x.shape) < 0.05)
+    with pytest.raises(ValueError, match="NaN"):
+        getattr(estimators, name)(3).fit(holed, y)
+    pipeline = make_pipeline(StandardScaler(), getattr(estimators, name)(3, missing="impute"))
+    scores = pipeline.fit(holed, y).transform(holed)
+    assert np.abs(scores - pipeline.transform(x)).max() < 0.1 * scores.std()
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_robpca_has_what_pca_has(scale):
+    x = make_spectra(300, 50, 3).exog.to_numpy()
+    robust, classical = estimators.ROBPCA(3, scale=scale).fit(x), PCA(3).fit(x)
+    np.testing.assert_allclose(robust.mean_, classical.mean_, atol=0.2 * x.std())
+    assert (robust.inverse_transform(robust.transform(x)) - x).std() < 0.1 * x.std()
+    z = x / (robust.results_.x_scale if scale else 1)
+    ratios = PCA(3).fit(z[robust.results_.weights > 0]).explained_variance_ratio_
+    np.testing.assert_allclose(robust.explained_variance_ratio_, ratios, atol=0.02)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from robreg import options
-from robreg.data.sample import Needs
+from robreg.data.sample import Needs, Sample
+from robreg.estimators.outliers.cells import fit_cleaner
 from robreg.estimators.pls.published import fit_published
 from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
@@ -42,17 +43,24 @@ class _PLSModel(SupervisedModel):
 
     def _fitted(self, settings: dict[str, Any], plan: Plan, groups: Any) -> PLSResults:
         rows, plan = self._rows, plan if groups is None else self._grouped(plan, groups)
+        if (rows.y != rows.y).any():
+            raise ValueError("Some rows lack a response. Fit each response by itself.")
         with naming_columns(rows), blas_threads_for(rows.x.size):
-            fit, choice = self._fit_and_choice(settings, plan, groups is not None)
+            refine = settings.get("refine", False)
+            cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
+            fit, choice = self._fit_and_choice(
+                replace(rows, x=x), settings, plan, groups is not None
+            )
+        fit = replace(fit, cleaner=cleaner)
         choice = choice and replace(choice, n_components=fit.n_components)
         return PLSResults(
             self, fit, settings, plan, Memo(choice=choice, dimension=choice, basis=None)
         )
 
     def _fit_and_choice(
-        self, settings: dict[str, Any], plan: Plan, replicates: bool
+        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
     ) -> tuple[PLSFit, DimensionTest | None]:
-        x, y, weights = self._rows.x, self._rows.y, self._rows.sample_weight
+        x, y, weights = rows.x, rows.y, rows.sample_weight
         k, most, scale = settings["n_components"], settings["max_components"], settings["scale"]
         groups, folding = fold_groups(plan, len(x)), plan.generator(FOLD_STREAM)
         validate = partial(
@@ -99,13 +107,14 @@ class SIMPLS(_PLSModel):
     exog : array_like, (n, p)
         There may be more columns than rows. Text and categorical columns of a DataFrame
         become dummies.
-    missing : {"raise", "drop"}
-        What to do with rows that have a missing value.
+    missing : {"raise", "drop", "impute"}
+        What to do with rows that have a missing value. "impute" fills a missing predictor, also
+        in new rows.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("SIMPLS", weights=True)
+    _needs = Needs("SIMPLS", weights=True, imputes=True)
 
     @options.spellchecked
     def fit(
@@ -157,13 +166,14 @@ class RSIMPLS(_PLSModel):
     exog : array_like, (n, p)
         There may be more columns than rows. Text and categorical columns of a DataFrame
         become dummies.
-    missing : {"raise", "drop"}
-        What to do with rows that have a missing value.
+    missing : {"raise", "drop", "impute"}
+        What to do with rows that have a missing value. "impute" fills a missing predictor, also
+        in new rows.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("RSIMPLS", weights=True)
+    _needs = Needs("RSIMPLS", weights=True, imputes=True)
 
     @options.spellchecked
     def fit(
@@ -204,8 +214,8 @@ class RSIMPLS(_PLSModel):
             With ``refine=False``, how the responses are regressed on the scores: by MCD
             regression, or by least squares on ROBPCA's regular rows.
         refine : bool
-            Fit SIMPLS to the rows that it predicts well out of sample. False gives the
-            published estimator.
+            Replace spikes in spectra, also in new rows, and fit SIMPLS to the rows that it
+            predicts well out of sample. False gives the published estimator.
         rng : int or Generator, optional
             By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}

@@ -22,6 +22,7 @@ from robreg.inference.refits.pls import noise_variance, refit_pls
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
 from robreg.models.base import SupervisedModel
+from robreg.models.cell_results import CellResults
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
 from robreg.results.labels import Matrix, Vector, for_rows
@@ -32,7 +33,7 @@ FOLD_STREAM = 2
 _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
-class PLSResults(LinearResults[SupervisedModel]):
+class PLSResults(CellResults, LinearResults[SupervisedModel]):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
 
     _fit: PLSFit

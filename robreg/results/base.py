@@ -91,6 +91,10 @@ class Results(Summarised, Generic[ModelT]):
         return self._model._needs.name
 
     @property
+    def _imputes(self) -> bool:
+        return self._model._needs.imputes
+
+    @property
     def _sample(self) -> Sample:
         return self._model._sample
 

@@ -42,6 +42,11 @@ class Summarised(Estimates):
 
     @property
     @abstractmethod
+    def _imputes(self) -> bool:
+        """Whether the model takes ``missing="impute"``."""
+
+    @property
+    @abstractmethod
     def estimator(self) -> str:
         """The estimator that was run, in words."""
 
@@ -186,7 +191,8 @@ class Summarised(Estimates):
             names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
             notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
         rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
-        return notes + ([f"{dropped} {rows} dropped."] if dropped else [])
+        hint = " missing='impute' keeps such rows." * (self._imputes and not design.keeps_gaps)
+        return notes + ([f"{dropped} {rows} dropped.{hint}"] if dropped else [])
 
 
 def _option(name: str, value: object) -> tuple[str, str]:

@@ -116,7 +116,7 @@ def test_spectra_of_another_kind_return_if_they_cost_little_and_are_still_flagge
 
 def test_a_bad_spectrum_is_set_apart_for_its_distance():
     x, y = designs.spectra(50).draw(seeded(1), 100)
-    x[0, 20] += 30
+    x[0, 20:26] += 30
     results = rr.RSIMPLS(y, x).fit()
     assert results.reasons.dropna().to_dict() == {0: "distance"}
 
@@ -261,3 +261,25 @@ def test_weights_give_the_populations_components():
     assert_allclose(results.eigenvalues, [1.66, 1.06], rtol=0.1)
     assert results.bootstrap(99).eigenvalues_bse[0] == pytest.approx(0.06, rel=0.35)
     assert abs(rr.ROBPCA(x).fit(n_components=2).loadings[1, 0]) > 0.9
+
+
+def test_spikes_are_replaced_in_training_and_new_rows_but_not_by_the_published_fit():
+    x, y = designs.spectra(100).draw(seeded(2), 120)
+    spiked = x.copy()
+    spiked[np.arange(80), seeded(3).integers(100, size=80)] += 10
+    results, intact = rr.RSIMPLS(y, spiked).fit(), rr.RSIMPLS(y, x).fit()
+    assert np.array_equal(results.bad_cells, spiked != x)
+    assert designs.rmse(results.predict(spiked), intact.predict(x)) < 0.05
+    assert results.diagnose(spiked)["outlier"].mean() < 0.1
+    assert not rr.RSIMPLS(y, spiked).fit(n_components=3, refine=False).bad_cells.any()
+
+
+@pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
+def test_missing_cells_are_filled_if_asked_and_intervals_still_cover(model):
+    x, y = designs.spectra(100).draw(seeded(4), 1100)
+    x[seeded(5).random(x.shape) < 0.05] = np.nan
+    with pytest.raises(rr.DataError, match="missing='impute'"):
+        model(y, x)
+    assert "missing='impute'" in str(model(y, x[:, :20], "drop").fit().summary())
+    limits = model(y[:100], x[:100], "impute").fit().get_prediction(x[100:]).conf_int(obs=True)
+    assert 0.92 < np.mean((limits[:, :1] < y[100:]) & (y[100:] < limits[:, 1:])) < 0.98

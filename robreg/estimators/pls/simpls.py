@@ -9,6 +9,7 @@ import numpy as np
 from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.records import ExactFit, Screening, per_row
 from robreg.estimators.core.row_space import lengths_of, project
+from robreg.estimators.outliers.cells import Cleaner
 from robreg.exceptions import ColumnError
 from robreg.kernels import pls as kernels
 from robreg.kernels import projection
@@ -108,6 +109,8 @@ class PLSFit:
         Set for the published RSIMPLS.
     score_reach : float or None
         The score distance beyond which a prediction extrapolates.
+    cleaner : Cleaner or None
+        What rows must pass through before the methods here see them.
     """
 
     coef: Floats
@@ -126,6 +129,7 @@ class PLSFit:
     exact_fit: ExactFit | None = None
     stages: Stages | None = None
     score_reach: float | None = None
+    cleaner: Cleaner | None = None
 
     @property
     def n_components(self) -> int:

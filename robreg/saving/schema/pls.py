@@ -5,6 +5,7 @@ import numpy as np
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
 from robreg.saving.archive import State
 from robreg.saving.records import Record, Steps
+from robreg.saving.schema.cells import CLEANER
 from robreg.saving.schema.core import EXACT_FIT, SCREENING
 
 GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
@@ -13,8 +14,14 @@ FIT = Record(
     PLSFit,
     "coef intercept residual_cov center scale x_weights loadings y_loadings vip "
     "explained_variance score_reach",
-    {"screening": SCREENING, "gauge": GAUGE, "exact_fit": EXACT_FIT, "stages": STAGES},
-    added={"y_scale": None},
+    {
+        "screening": SCREENING,
+        "gauge": GAUGE,
+        "exact_fit": EXACT_FIT,
+        "stages": STAGES,
+        "cleaner": CLEANER,
+    },
+    added={"y_scale": None, "cleaner": None},
 )
 
 

@@ -1,0 +1,155 @@
+"""The scikit-learn estimators for any number of columns: ROBPCA and PLS."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from robreg.kernels.jit import Floats
+from robreg.models import pls, robpca
+from robreg.sklearn.base import Regressor, Seed, Transformer
+
+
+class ROBPCA(Transformer):
+    """Robust principal components as a transformer. The options are those of `robreg.ROBPCA.fit`.
+
+    Attributes
+    ----------
+    components_ : ndarray, (K, p)
+        The loadings.
+    explained_variance_ : ndarray, (K,)
+        The eigenvalues.
+    explained_variance_ratio_ : ndarray, (K,)
+        Each component's share of the variance of the rows that have weight.
+    mean_ : ndarray, (p,)
+        The robust centre.
+    n_components_ : int
+        K.
+    """
+
+    _model = robpca.ROBPCA
+    _supervised = False
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        support: float = 0.75,
+        scale: bool = False,
+        refine: bool = True,
+        missing: str = "raise",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.support = support
+        self.scale = scale
+        self.refine = refine
+        self.missing = missing
+        self.random_state = random_state
+
+    def _copy_attributes(self, results: Any) -> None:
+        super()._copy_attributes(results)
+        self.components_ = np.array(results.loadings).T
+        self.explained_variance_ = np.array(results.eigenvalues)
+        self.mean_ = np.array(results.location)
+        kept = np.asarray(results.weights)
+        kept = kept * (1 if results.model.sample_weight is None else results.model.sample_weight)
+        z = (np.asarray(results.clean())[kept > 0] - self.mean_) / self._scale
+        variances = kept[kept > 0] @ np.c_[z @ self.components_.T, z] ** 2
+        explained, each = np.split(variances, [self.n_components_])
+        self.explained_variance_ratio_ = explained / (each.sum() or 1.0)
+
+    @property
+    def _scale(self) -> Floats | float:
+        scale = self.results_.x_scale
+        return 1.0 if scale is None else np.asarray(scale)
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Return the rows, (m, p), in the components' span that have the scores `X`, (m, K)."""
+        check_is_fitted(self, "results_")
+        return np.asarray(check_array(X) @ self.components_ * self._scale + self.mean_)
+
+
+class _PLS(Transformer, Regressor):
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Any:
+        """Fit the model to `X`, (n, p), and `y`, (n,) or (n, q).
+
+        `sample_weight`, (n,), holds sampling weights. Rows that share one of the `groups`, (n,),
+        share a fold.
+        """
+        return self._fit(X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
+
+
+class SIMPLS(_PLS):
+    """SIMPLS as a regressor and transformer. The options are those of `robreg.SIMPLS.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray, (p,) or (q, p)
+    intercept_ : float or ndarray, (q,)
+    n_components_ : int
+    """
+
+    _model = pls.SIMPLS
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        max_components: int | None = None,
+        rule: str = "near-minimum",
+        scale: bool = False,
+        missing: str = "raise",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_components = max_components
+        self.rule = rule
+        self.scale = scale
+        self.missing = missing
+        self.random_state = random_state
+
+
+class RSIMPLS(_PLS):
+    """RSIMPLS as a regressor and transformer. The options are those of `robreg.RSIMPLS.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray, (p,) or (q, p)
+    intercept_ : float or ndarray, (q,)
+    n_components_ : int
+    """
+
+    _model = pls.RSIMPLS
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        max_components: int | None = None,
+        rule: str = "near-minimum",
+        scale: bool = False,
+        support: float = 0.75,
+        regression: str = "mcd",
+        refine: bool = True,
+        missing: str = "raise",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_components = max_components
+        self.rule = rule
+        self.scale = scale
+        self.support = support
+        self.regression = regression
+        self.refine = refine
+        self.missing = missing
+        self.random_state = random_state

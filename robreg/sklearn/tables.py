@@ -1,0 +1,170 @@
+"""The scikit-learn estimators for more rows than columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    OutlierMixin,
+)
+from sklearn.utils.validation import validate_data
+
+from robreg.kernels.jit import Floats, Ints
+from robreg.models import mcd, regression, sir
+from robreg.sklearn.base import Adapter, Regressor, Seed, Transformer
+
+Basis = Callable[[Floats], ArrayLike] | None
+
+
+class _InverseRegression(Transformer):
+    def _checked_with_response(self, X: Any, y: Any, checks: dict[str, Any]) -> tuple[Floats, Any]:
+        x, values = validate_data(self, X, y, **checks)
+        classes = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        return x, pd.Categorical(y) if classes else values
+
+    def _copy_attributes(self, results: Any) -> None:
+        super()._copy_attributes(results)
+        self.components_ = np.array(results.directions).T
+
+
+class SIR(_InverseRegression):
+    """Sliced inverse regression as a transformer. The options are those of `robreg.SIR.fit`.
+
+    Attributes
+    ----------
+    components_ : ndarray, (K, p)
+        The directions.
+    n_components_ : int
+        K.
+    """
+
+    _model = sir.SIR
+
+    def __init__(
+        self, n_components: int | None = None, *, n_slices: int | None = None, basis: Basis = None
+    ) -> None:
+        self.n_components = n_components
+        self.n_slices = n_slices
+        self.basis = basis
+
+
+class TauSIR(_InverseRegression):
+    """τ-SIR as a transformer. The options are those of `robreg.TauSIR.fit`.
+
+    Attributes
+    ----------
+    components_ : ndarray, (K, p)
+        The directions.
+    n_components_ : int
+        K.
+    """
+
+    _model = sir.TauSIR
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_slices: int | None = None,
+        basis: Basis = None,
+        efficiency: float = 0.95,
+        breakdown: float = 0.5,
+        screen: bool = True,
+        refine: bool = True,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_slices = n_slices
+        self.basis = basis
+        self.efficiency = efficiency
+        self.breakdown = breakdown
+        self.screen = screen
+        self.refine = refine
+        self.random_state = random_state
+
+
+class MCDRegression(Regressor):
+    """MCD regression as a regressor. The options are those of `robreg.MCDRegression.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray, (p,) or (q, p)
+    intercept_ : float or ndarray, (q,)
+    """
+
+    _model = regression.MCDRegression
+
+    def __init__(
+        self, *, support: float = 0.75, refine: bool = True, random_state: Seed = None
+    ) -> None:
+        self.support = support
+        self.refine = refine
+        self.random_state = random_state
+
+
+class TauRegression(Regressor):
+    """τ regression as a regressor. The options are those of `robreg.TauRegression.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray, (p,) or (q, p)
+    intercept_ : float or ndarray, (q,)
+    """
+
+    _model = regression.TauRegression
+
+    def __init__(
+        self,
+        *,
+        rank: int | None = None,
+        efficiency: float = 0.95,
+        breakdown: float = 0.5,
+        refine: bool = True,
+        random_state: Seed = None,
+    ) -> None:
+        self.rank = rank
+        self.efficiency = efficiency
+        self.breakdown = breakdown
+        self.refine = refine
+        self.random_state = random_state
+
+
+class MCD(OutlierMixin, Adapter):
+    """The MCD as an outlier detector. The options are those of `robreg.MCD.fit`.
+
+    Attributes
+    ----------
+    location_ : ndarray, (p,)
+    covariance_ : ndarray, (p, p)
+    offset_ : float
+        Minus the cutoff for the robust distance, fixed at fit time.
+    """
+
+    _model = mcd.MCD
+    _supervised = False
+
+    def __init__(self, *, support: float = 0.5, random_state: Seed = None) -> None:
+        self.support = support
+        self.random_state = random_state
+
+    def _copy_attributes(self, results: Any) -> None:
+        self.location_ = np.array(results.location)
+        self.covariance_ = np.array(results.scatter)
+        self.offset_ = -results.cutoffs["distance"]
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """Return minus the robust distance, (m,), of each row of `X`, (m, p)."""
+        rows = self._new_rows(X)
+        return -self.results_.diagnose(rows)["distance"].to_numpy()
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the cutoff less the robust distance, (m,): negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Ints:
+        """Return -1 for each outlier among the rows of `X`, (m, p), and 1 for the others."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
