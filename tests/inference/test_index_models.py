@@ -40,7 +40,7 @@ def test_the_forward_fits_influence_is_near_the_derivative_of_a_new_fit(k):
     x, y, _, _ = index_model(rng, 1000, 5, k, correlated=True)
     fit, nudge = rr.TauSIR(y, x).fit(n_components=k), 0.1 * rng.normal(size=1000)
     moved = rr.TauSIR(y, x, sample_weight=1 + nudge).fit(n_components=k).directions
-    predicted = fit.directions + (nudge @ fit._refit().influence).reshape(k, -1).T
+    predicted = fit.directions + (nudge @ np.asarray(fit._refit().influence)).reshape(k, -1).T
     assert angle(predicted, moved) < 0.3 * angle(fit.directions, moved)
 
 

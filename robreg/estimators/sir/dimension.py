@@ -20,7 +20,7 @@ from robreg.kernels.jit import Floats, Ints
 # The share of a test's level that goes to the spread.
 SPREAD_SHARE = 0.2
 
-_MOST_ROWS = 10_000
+_MOST_ROWS = 5000
 _MOST_PRODUCTS = 150
 _ROWS_PER_PRODUCT = 5
 _SCORING_STEPS = 5

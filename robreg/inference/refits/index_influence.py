@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +17,13 @@ from robreg.estimators.sir.forward import Forward, IndexModel
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Response
 from robreg.inference.leverage import Leverage
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Blockwise, Refit
 from robreg.kernels.jit import Floats
 
-_CELLS_PER_BLOCK = 200_000
+# Each row's influence, (rows, parameters), for a run of rows.
+Influence = Callable[[slice], Floats]
+
+_CELLS_PER_BLOCK = 50_000
 _NUDGE = 1e-5
 _ROWS_FOR_GRADIENT = 5000
 
@@ -49,19 +52,15 @@ class Linearised:
         self.held = fitted.restraint(self.working)
         self.df_resid = max(np.count_nonzero(self.weights) - judge.df, 1.0)
 
-    def _blocks(self) -> Iterator[tuple[slice, Forward, Floats]]:
-        z, model = self.fitted.z, self.fitted.model
-        reduction = model.reduction()[:-1]
-        size = _CELLS_PER_BLOCK // len(reduction) + 1
-        for start in range(0, z.shape[1], size):
-            rows = slice(start, start + size)
-            yield rows, Forward.of(z[:, rows].copy(), model), reduction
+    def _some(self, rows: slice) -> Forward:
+        return Forward.of(self.fitted.z[:, rows].copy(), self.fitted.model)
 
     def _hessian(self) -> Floats:
         model, (k, p) = self.fitted.model, self.fitted.model.axes.shape
         hessian, turns = np.diag(model.penalties()), model.turns
-        bend = np.zeros_like(hessian)
-        for rows, some, reduction in self._blocks():
+        bend, reduction = np.zeros_like(hessian), model.reduction()[:-1]
+        for start in range(0, len(self.scores), size := _CELLS_PER_BLOCK // len(hessian) + 256):
+            some = self._some(rows := slice(start, start + size))
             raw = some.design()
             design = geometry.apply(reduction, raw)
             hessian += (design * self.slopes[rows]) @ design.T
@@ -75,8 +74,8 @@ class Linearised:
         bend[turns, turns] = bend[turns, turns] / 2 - self.held.stiffness(model.axes)
         return hessian - bend
 
-    def influence(self, gradient: Floats) -> Floats:
-        """Return the influence, (n, m), on functions with `gradient`, (parameters, m)."""
+    def influence(self, gradient: Floats) -> Influence:
+        """Return the influence on functions with `gradient`, (parameters, m)."""
         model, z, p = self.fitted.model, self.fitted.z, len(self.fitted.z) - 1
         reach = np.linalg.lstsq(self._hessian(), gradient, rcond=1e-14)[0].T
         reach *= (max(int(np.count_nonzero(self.weights)) - p - 1, 1) / self.df_resid) ** 0.5
@@ -84,16 +83,17 @@ class Linearised:
         moments = geometry.moments_of(z, self.working)
         plane, inverse = geometry.least_squares(moments, p), np.linalg.pinv(moments[:-1, :-1])
         outside = np.eye(p) - model.axes.T @ model.axes
-        tugs = (
-            np.kron(model.axes @ self.held.slopes, outside).T * self.held.pull / self.slopes.sum()
-        )
+        tugs = np.kron(model.axes @ self.held.slopes, outside).T * self.held.pull
         tugs = reach[:, model.turns] @ tugs @ np.linalg.pinv(model.whitening[:, 1:].T) @ inverse[1:]
-        influence = np.empty((len(self.scores), len(reach)))
-        for rows, some, reduction in self._blocks():
+        tugs, reach = np.asarray(tugs / self.slopes.sum(), float), reach @ model.reduction()[:-1]
+
+        def of_rows(rows: slice) -> Floats:
+            some = self._some(rows)
             misses = (some.z[-1] - geometry.apply(plane, some.z[:-1])) * self.working[rows]
-            own = geometry.apply(reach @ reduction, some.design()) * self.scores[rows]
-            influence[rows] = (own + geometry.apply(tugs, some.z[:-1]) * misses).T
-        return influence
+            own = geometry.apply(reach, some.design()) * self.scores[rows]
+            return (own + geometry.apply(tugs, some.z[:-1]) * misses).T
+
+        return of_rows
 
     def directions(self) -> Refit:
         """Return the refit of the fit's directions."""
@@ -105,11 +105,15 @@ class Linearised:
         across = (np.eye(p) - covariance @ reported.T @ reported) / units
         gradient = np.zeros((len(model.penalties()), reported.size))
         gradient[model.turns] = np.kron(mixture[:, :k].T, model.across @ across)
-        influence = self.influence(gradient)
+        influence = of_mean = self.influence(gradient)
         if judge.spread_index is not None:
-            scores = size_scores(relative_sizes(self.fitted, judge.spread_index), self.shares)
-            moves = (z.T - model.center) @ np.linalg.solve(covariance, across)
-            influence += np.kron(mixture[:, -1], moves * (scores * self.shares)[:, None])
+            sizes = relative_sizes(self.fitted, judge.spread_index)
+            scores = (size_scores(sizes, self.shares) * self.shares)[:, None]
+            reach = np.kron(mixture[:, -1], np.linalg.solve(covariance, across))
+
+            def influence(rows: slice) -> Floats:
+                return of_mean(rows) + (z[:, rows].T - model.center) @ reach * scores[rows]
+
         return _of_unit_variance(self.fit, z, units, influence, self.shares, self.weights)
 
     def average_derivatives(self) -> Refit:
@@ -130,10 +134,8 @@ class Linearised:
             shares @ (derivatives(model.moved(step), some) - derivatives(model.moved(-step), some))
             for step in steps
         ]
-        own = derivatives(model, z)
-        return _averaged(
-            own, self.shares, self.influence(np.array(gradient) / 2e-3), z, self.weights
-        )
+        influence = self.influence(np.array(gradient) / 2e-3)
+        return _averaged(derivatives(model, z), self.shares, influence, z, self.weights)
 
 
 def inverse_directions(
@@ -147,20 +149,22 @@ def inverse_directions(
     moments = geometry.moments_of(design, shares)
     pairs = canonical_pairs(moments, r)
     strength = np.pad(pairs.correlations, (0, len(fit.scale) - len(pairs.correlations)))
-    u = geometry.apply(
-        np.column_stack([-moments[0, r + 1 :] @ pairs.directions, pairs.directions.T]), design[r:]
-    )
+    means, count = moments[0, 1:], len(pairs.correlations)
     explained = np.zeros((len(strength), r))
-    explained[: len(pairs.correlations)] = (
-        pairs.contrasts[:, : len(pairs.correlations)] * pairs.correlations
-    ).T
-    m = geometry.apply(np.column_stack([-explained @ moments[0, 1 : r + 1], explained]), design[:r])
+    explained[:count] = (pairs.contrasts[:, :count] * pairs.correlations).T
     mixture = (fit.directions.T * fit.scale) @ pairs.covariance @ pairs.directions[:, :k]
-    influence = np.zeros((len(shares), fit.directions.size))
-    for a in range(k):
-        change = u[k:] * (m[a] - strength[a] ** 2 * u[a]) + m[k:] * (u[a] - m[a])
-        change *= shares / np.maximum(strength[a] ** 2 - strength[k:, None] ** 2, 1e-12)
-        influence += change.T @ np.kron(mixture[:, a], pairs.directions[:, k:].T / fit.scale)
+
+    def influence(rows: slice) -> Floats:
+        # The canonical variates, and their means given the regressors.
+        centred = design[:, rows] - means[:, None]
+        u, m = pairs.directions.T @ centred[r:], explained @ centred[:r]
+        total = np.zeros((u.shape[1], fit.directions.size))
+        for a in range(k):
+            change = u[k:] * (m[a] - strength[a] ** 2 * u[a]) + m[k:] * (u[a] - m[a])
+            change *= shares[rows] / np.maximum(strength[a] ** 2 - strength[k:, None] ** 2, 1e-12)
+            total += change.T @ np.kron(mixture[:, a], pairs.directions[:, k:].T / fit.scale)
+        return total
+
     return _of_unit_variance(fit, design[r:], fit.scale, influence, shares, weights)
 
 
@@ -183,21 +187,25 @@ def inverse_derivatives(
     )
     influence += (u * shares * (centred - shares @ centred)).T @ directions.estimate
     design = directions.design
-    return _averaged(slopes.T @ directions.estimate, shares, influence, design.z, design.weights)
+    return _averaged(
+        slopes.T @ directions.estimate, shares, influence.__getitem__, design.z, design.weights
+    )
 
 
 def _slopes(link: Callable[[Floats], Floats], indices: Floats) -> Floats:
     steps = 1e-3 * np.eye(len(indices))[:, :, None]
-    return (
-        np.array([link(indices + it) - link(indices - it) for it in steps]).reshape(indices.shape)
-        / 2e-3
-    )
+    rises = np.array([link(indices + step) - link(indices - step) for step in steps])
+    return rises.reshape(indices.shape) / 2e-3
 
 
-def _averaged(own: Floats, shares: Floats, influence: Floats, z: Floats, weights: Floats) -> Refit:
-    """Return the refit of the mean of each row's `own` values, (n, p), given their `influence`."""
+def _averaged(own: Floats, shares: Floats, moves: Influence, z: Floats, weights: Floats) -> Refit:
+    """Return the refit of the mean of each row's `own` values, (n, p), given what `moves` them."""
     estimate = shares @ own
-    return _refit(estimate[None], influence + (own - estimate) * shares[:, None], z, weights)
+
+    def influence(rows: slice) -> Floats:
+        return moves(rows) + (own[rows] - estimate) * shares[rows, None]
+
+    return _refit(estimate[None], influence, z, weights)
 
 
 def _rescaling(u: Floats, shares: Floats, directions: Floats) -> Floats:
@@ -210,22 +218,26 @@ def _of_unit_variance(
     fit: classical.SIRFit,
     z: Floats,
     units: Floats,
-    influence: Floats,
+    on_span: Influence,
     shares: Floats,
     weights: Floats,
 ) -> Refit:
-    """Add to the `influence` on the span that of keeping the indices at unit variance."""
+    """Add to the influence `on_span` that of keeping the indices at unit variance."""
     estimate = fit.directions.T.copy()
     u = np.where(shares > 0, (estimate * units) @ z, 0.0)
     u -= (u @ shares)[:, None]
-    for start in range(0, len(shares), size := _CELLS_PER_BLOCK // estimate.size + 1):
-        rows = slice(start, start + size)
-        influence[rows] -= (
-            _rescaling(u[:, rows], shares[rows], estimate).reshape(-1, estimate.size) / 2
-        )
+
+    def influence(rows: slice) -> Floats:
+        rescaling = _rescaling(u[:, rows], shares[rows], estimate)
+        return on_span(rows) - rescaling.reshape(len(rescaling), -1) / 2
+
     return _refit(estimate, influence, z, weights)
 
 
-def _refit(estimate: Floats, influence: Floats, z: Floats, weights: Floats) -> Refit:
-    df = int(np.count_nonzero(weights)) - len(z) - 1
-    return Refit(influence=influence, estimate=estimate, df_resid=df, design=Leverage(z, weights))
+def _refit(estimate: Floats, influence: Influence, z: Floats, weights: Floats) -> Refit:
+    return Refit(
+        influence=Blockwise(influence, (len(weights), estimate.size)),
+        estimate=estimate,
+        df_resid=int(np.count_nonzero(weights)) - len(z) - 1,
+        design=Leverage(z, weights),
+    )
