@@ -19,8 +19,10 @@ from robreg.models.pls import RSIMPLS, SIMPLS
 from robreg.models.pls_results import PLSResults
 from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
 from robreg.models.robpca import ROBPCA, ROBPCAResults
+from robreg.models.separate_results import SeparatePLSResults
 from robreg.models.sir import SIR, TauSIR
 from robreg.models.sir_results import SIRResults
+from robreg.models.validation import Validation
 from robreg.results.base import Results
 from robreg.results.comparison import Comparison
 from robreg.results.hypotheses import DimensionResults, PredictorTest
@@ -67,11 +69,13 @@ __all__ = [
     "RobregWarning",
     "SIRResults",
     "ScreenedResults",
+    "SeparatePLSResults",
     "SizeLimitError",
     "Summary",
     "SupervisedResults",
     "TauRegression",
     "TauSIR",
+    "Validation",
     "datasets",
     "load",
     "restore",

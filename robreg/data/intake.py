@@ -281,4 +281,4 @@ def _code_responses(
             f"The response {listing(endog.names)} is constant, so there is nothing to explain. "
             "Check the column, and any filter that was applied to the rows."
         )
-    return endog, y
+    return replace(endog, keeps_gaps=bool(np.isnan(y).any())), y

@@ -128,7 +128,23 @@ class Sample:
         """Return the sample with only one of its responses."""
         one = slice(position, position + 1)
         endog = Design(width=1, prefix="y", labels=self.endog.index[one])
+        endog = replace(endog, by_name=self.endog.by_name)
         return replace(self, endog=endog, y=None if self.y is None else self.y[:, one])
+
+    def only(self, rows: Flags) -> Sample:
+        """Return the sample with some of its rows, and the others counted as missing."""
+        kept = np.ones(self.given, dtype=bool) if self.kept is None else self.kept.copy()
+        kept[np.flatnonzero(kept)] = rows
+        count, weights = int(rows.sum()), self.sample_weight
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            nobs=count,
+            dropped=self.dropped + self.nobs - count,
+            kept=kept,
+            sample_weight=None if weights is None else weights[rows] / weights[rows].mean(),
+        )
 
     def name_columns(self, error: ColumnError) -> DataError:
         """Return an estimator's error with the names of its columns."""

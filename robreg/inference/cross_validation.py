@@ -45,6 +45,8 @@ class Training:
     ----------
     products : RowProducts
         Of the predictors, (m, r).
+    rows : ndarray of int, (m,)
+        Their positions in the data.
     y : ndarray, (m, q)
         Centred, and divided by `y_scale`, (q,).
     weights : ndarray, (m,)
@@ -55,6 +57,7 @@ class Training:
     """
 
     products: RowProducts
+    rows: Ints
     y: Floats
     y_scale: Floats
     weights: Floats
@@ -109,6 +112,7 @@ def training_of(
     responses = (y[rows] - y[rows[0]]) / y_scale
     return Training(
         products=products,
+        rows=rows,
         y=responses - responses.mean(axis=0),
         y_scale=y_scale,
         weights=np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].mean(),
@@ -246,7 +250,7 @@ def split(data: Training, folds: int, rng: np.random.Generator) -> Ints:
     return np.array([rng.permutation(count)[data.units] % folds for _ in range(repeats)])
 
 
-def _held_out_residuals(
+def held_out_residuals(
     data: Training, labels: Ints, k: int, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Floats:
     """Return the out-of-sample residuals of 0 to `k` components, (m, k + 1, q), for one split."""
@@ -282,7 +286,7 @@ def held_out_squares(
     data: Training, splits: Ints, k: int, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Floats:
     """Return the squared residuals in the responses' units, (m, k + 1, q), as a mean of splits."""
-    total = sum(_held_out_residuals(data, labels, k, rng, n_jobs) ** 2 for labels in splits)
+    total = sum(held_out_residuals(data, labels, k, rng, n_jobs) ** 2 for labels in splits)
     return np.asarray(total * (data.y_scale**2 / len(splits)))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from robreg.estimators.sir.link import Link
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.resampling import Scheme
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 
 DEFAULT_REPS = 999
 
@@ -36,6 +36,14 @@ class Plan:
         """Return which of `nobs` rows share a weight."""
         return Scheme(nobs, self.groups, self.block_length, self.crossed)
 
+    def only(self, rows: Flags) -> Plan:
+        """Return the plan for some of the rows."""
+        if self.groups is None:
+            return self
+        ways = self.groups[None] if self.crossed is None else np.c_[self.groups, self.crossed].T
+        groups, *others = (np.unique(way[rows], return_inverse=True)[1] for way in ways)
+        return replace(self, groups=groups, crossed=np.column_stack(others) if others else None)
+
     def generator(self, purpose: int = 0) -> np.random.Generator:
         """Return a fresh generator: the fit's by default, and an independent one otherwise."""
         return np.random.default_rng([self.seed, purpose] if purpose else self.seed)
@@ -54,6 +62,8 @@ class Memo:
     noise : ndarray, (q,), or None
         The variance of a new response about its true mean.
     rsquared : ndarray, (q,), or None
+    validation : ndarray or None
+        The figures of ``validate`` for the calibration and for cross-validation.
     n_outliers, n_only_flagged, n_exact : int or None
         The rows flagged, those of them that have weight, and those on an exact fit's hyperplanes.
     excluded : dict of int, or None
@@ -68,6 +78,7 @@ class Memo:
     noise: Floats | None = None
     link: Link | None = None
     rsquared: Floats | None = None
+    validation: Floats | None = None
     n_outliers: int | None = None
     n_only_flagged: int | None = None
     excluded: dict[str, int] | None = None

@@ -7,18 +7,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from robreg import options
 from robreg.data.sample import Needs, Sample
 from robreg.estimators.outliers.cells import fit_cleaner
 from robreg.estimators.pls.published import fit_published
 from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
+from robreg.exceptions import DataError
 from robreg.inference import cross_validation
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
+from robreg.inference.separate import SeparateFits
 from robreg.models.base import SupervisedModel
 from robreg.models.pls_results import FOLD_STREAM, PLSResults, fold_groups
+from robreg.models.separate_results import SeparatePLSResults
 from robreg.results.base import naming_columns
 from robreg.results.planning import regrouped
 
@@ -34,7 +39,8 @@ def _search(n_components: Any, max_components: Any, rule: Any, scale: Any) -> di
 
 
 class _PLSModel(SupervisedModel):
-    _results = PLSResults
+    def _results(self, model: SupervisedModel, *state: Any) -> Any:  # type: ignore[override]
+        return (SeparatePLSResults if self._sample.endog.keeps_gaps else PLSResults)(model, *state)
 
     def _grouped(self, plan: Plan, groups: Any) -> Plan:
         if plan.clustered or plan.block_length is not None:
@@ -43,19 +49,33 @@ class _PLSModel(SupervisedModel):
 
     def _fitted(self, settings: dict[str, Any], plan: Plan, groups: Any) -> PLSResults:
         rows, plan = self._rows, plan if groups is None else self._grouped(plan, groups)
-        if (rows.y != rows.y).any():
-            raise ValueError("Some rows lack a response. Fit each response by itself.")
         with naming_columns(rows), blas_threads_for(rows.x.size):
             refine = settings.get("refine", False)
             cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
-            fit, choice = self._fit_and_choice(
-                replace(rows, x=x), settings, plan, groups is not None
-            )
-        fit = replace(fit, cleaner=cleaner)
-        choice = choice and replace(choice, n_components=fit.n_components)
-        return PLSResults(
-            self, fit, settings, plan, Memo(choice=choice, dimension=choice, basis=None)
-        )
+            method = self._fit_each if rows.endog.keeps_gaps else self._fit_and_choice
+            fit, choice = method(replace(rows, x=x), settings, plan, groups is not None)
+        memo = Memo(choice=choice, dimension=choice, basis=None)
+        return self._results(self, replace(fit, cleaner=cleaner), settings, plan, memo)
+
+    def _fit_each(
+        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
+    ) -> tuple[Any, None]:
+        found = []
+        for j, present in enumerate(~np.isnan(rows.y.T)):
+            own = rows.with_response(j).only(present)
+            try:
+                with naming_columns(own):
+                    fit, choice = self._fit_and_choice(
+                        own, settings, plan.only(present), replicates
+                    )
+            except DataError as error:
+                where = f"In the {own.nobs} rows that have {own.endog.names[0]!r}"
+                raise DataError(f"{where}: {error}") from None
+            found.append((fit, choice, own.nobs))
+        fits, choices, counts = zip(*found, strict=True)
+        return SeparateFits(fits=fits, choices=choices, counts=counts).screened(
+            rows.x, rows.y
+        ), None
 
     def _fit_and_choice(
         self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
@@ -89,13 +109,15 @@ class _PLSModel(SupervisedModel):
 
             if k is None:
                 judge, shape = partial(validate, weights=weights), (*x.shape, y.shape[1])
-                return cross_validation.choose_in_turn(fit_with, judge, shape, folding)
+                fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, folding)
+                return fit, replace(choice, n_components=fit.n_components)
         if k is not None:
             return fit_with(k), None
         choice = validate(
             fit_simpls(x, y, 1, scale, weights, y_scale), weights=weights, rng=folding
         )
-        return fit_with(choice.n_components), choice
+        fit = fit_with(choice.n_components)
+        return fit, replace(choice, n_components=fit.n_components)
 
 
 class SIMPLS(_PLSModel):
@@ -109,7 +131,8 @@ class SIMPLS(_PLSModel):
         become dummies.
     missing : {"raise", "drop", "impute"}
         What to do with rows that have a missing value. "impute" fills a missing predictor, also
-        in new rows.
+        in new rows. If some rows lack a response, each is fitted to the rows that have it: see
+        `SeparatePLSResults`.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
     """
@@ -168,7 +191,8 @@ class RSIMPLS(_PLSModel):
         become dummies.
     missing : {"raise", "drop", "impute"}
         What to do with rows that have a missing value. "impute" fills a missing predictor, also
-        in new rows.
+        in new rows. If some rows lack a response, each is fitted to the rows that have it: see
+        `SeparatePLSResults`.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
     """

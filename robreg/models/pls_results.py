@@ -23,6 +23,7 @@ from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
 from robreg.models.base import SupervisedModel
 from robreg.models.cell_results import CellResults
+from robreg.models.validation import ValidatedResults, pairs
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
 from robreg.results.labels import Matrix, Vector, for_rows
@@ -33,7 +34,7 @@ FOLD_STREAM = 2
 _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
-class PLSResults(CellResults, LinearResults[SupervisedModel]):
+class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
 
     _fit: PLSFit
@@ -247,6 +248,33 @@ class PLSResults(CellResults, LinearResults[SupervisedModel]):
         own = {"alpha": options.fraction("alpha", alpha), "reps": options.count("reps", reps)}
         test = cross_validation.randomization_test
         return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
+
+    def _held_out(self, data: cross_validation.Training, folds: Ints) -> Floats:
+        """Return the `_answers` for rows `data`, by the fits that leave out their `folds`."""
+        k, rng = self.n_components, self._plan.generator()
+        residuals = cross_validation.held_out_residuals(data, folds, k, rng)[:, k]
+        return np.asarray(self._rows.y[data.rows] - residuals * data.y_scale)
+
+    def _training_pairs(self) -> pd.DataFrame:
+        rows, plan, y = self._rows, self._plan, self._model._rows.y
+        with blas_threads_for(rows.x.size):
+            groups = fold_groups(plan, rows.nobs)
+            data = cross_validation.training_of(
+                self._fit, rows.x, rows.y, rows.sample_weight, groups
+            )
+            splits = cross_validation.split(
+                data, cross_validation.FOLDS, plan.generator(FOLD_STREAM)
+            )
+            held_out = np.array([self._held_out(data, folds) for folds in splits])
+        weights, order = np.zeros(rows.nobs), np.argsort(data.rows)
+        weights[data.rows] = data.weights
+        labels, fitted, kept, found = rows.row_labels, self._answers(rows.x), weights > 0, []
+        for j, name in enumerate(rows.endog.names):
+            found += [
+                pairs("calibration", name, labels, y[:, j], fitted[None, :, j], weights),
+                pairs("cv", name, labels[kept], y[kept, j], held_out[:, order, j], weights[kept]),
+            ]
+        return pd.concat(found)
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.vip, "VIP"

@@ -7,6 +7,7 @@ public attributes only, and matplotlib is imported on use.
 from robreg.plots.cells import cell_map, contributions, scores
 from robreg.plots.components import cross_validation, ladle, scree
 from robreg.plots.predictors import coefficients, loadings, vip
+from robreg.plots.references import validation
 from robreg.plots.rows import distances, link, outlier_map, predictions
 
 __all__ = [
@@ -22,5 +23,6 @@ __all__ = [
     "predictions",
     "scores",
     "scree",
+    "validation",
     "vip",
 ]

@@ -104,7 +104,7 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     vertical = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
     draw_points(ax, horizontal, vertical, kinds_of(results))
     if cutoff > 0.9 * classical_cutoff:  # else the robust distance leaves out tied columns
-        _diagonal(ax, 0, min(horizontal.max(), vertical.max()))
+        diagonal(ax, 0, min(horizontal.max(), vertical.max()))
     reach = np.where(vertical > cutoff, vertical, 0)
     name_furthest(ax, horizontal, vertical, results.model.row_labels, reach, n_labels)
     return finish(ax, "Classical distance", f"Robust {_title(name).lower()}")
@@ -191,7 +191,7 @@ def predictions(
     ax = axes(ax)
     observed, predicted = _on_one_axis(results, columns, [ax.xaxis, ax.yaxis])
     draw_points(ax, observed, predicted, kinds)
-    _diagonal(ax, observed[~flagged].min(), observed[~flagged].max())
+    diagonal(ax, observed[~flagged].min(), observed[~flagged].max())
     reach = np.abs(observed - predicted) * flagged
     name_furthest(ax, observed, predicted, model.row_labels, reach, n_labels)
     return finish(ax, f"Observed {names[position]}", f"Predicted {names[position]}")
@@ -280,7 +280,8 @@ def draw_points(
                 ax.plot(x[rows], y[rows], label=None if alone else label, **look, **style)
 
 
-def _diagonal(ax: Axes, start: float, stop: float) -> None:
+def diagonal(ax: Axes, start: float, stop: float) -> None:
+    """Draw the line on which both axes agree."""
     line = np.linspace(start, stop, 100)  # a curve if only one axis is logarithmic
     ax.plot(line, line, ":", color="0.4", linewidth=0.9, zorder=1)
 

@@ -223,7 +223,7 @@ class Results(Summarised, Generic[ModelT]):
             reps=options.count("reps", reps, _FEWEST_REPS),
             interval=options.choice("interval", interval, INTERVALS),
         )
-        memo = replace(self._memo, draws=None, noise=None)
+        memo = replace(self._memo, draws=None, noise=None, validation=None)
         if groups is not None or block_length is not None:
             memo.dimension = None
         results = type(self)(self._model, self._fit, self._settings, plan, memo)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import plots
-from robreg.data.design import Rows
+from robreg.data.design import Design, Rows
 from robreg.data.frames import Frame, as_table, check_same_rows, listing, own_index
 from robreg.estimators.core.records import DISTANCE, KEPT, REASONS, Screening
 from robreg.exceptions import DataError, ExactFitWarning
@@ -128,7 +128,7 @@ class ScreenedResults(Results[ModelT]):
         """
         screening = self._screening
         rows = self._sample.exog.read(exog, "the new data")
-        responses = self._responses(exog, endog, rows)
+        responses = self._responses(exog, endog, rows, self._sample.endog)
         if responses is not None and responses.complete is None and rows.complete is None:
             found = self._diagnose_rows(rows, responses.values)
             verdicts = _verdicts(screening, found, len(rows.values))
@@ -158,8 +158,7 @@ class ScreenedResults(Results[ModelT]):
         """Return the columns of `diagnose`. A NaN distance means that it cannot be told."""
         return dict(self._fit.diagnose(x, y))
 
-    def _responses(self, exog: Any, endog: Any, rows: Rows) -> Rows | None:
-        design = self._sample.endog
+    def _responses(self, exog: Any, endog: Any, rows: Rows, design: Design) -> Rows | None:
         if endog is not None:
             if not design.width:
                 raise DataError(f"{self._model._needs.name} has no response. Leave out endog.")

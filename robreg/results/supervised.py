@@ -70,6 +70,10 @@ class SupervisedResults(ScreenedResults[ModelT]):
         outliers = self.n_outliers if self._robust else 0
         return self.nobs - outliers - self.df_model - self._sample.intercept
 
+    def _equation_size(self, position: int) -> tuple[int, int, int]:
+        """Return an equation's `nobs`, `df_model` and `df_resid`."""
+        return self.nobs, self.df_model, self.df_resid
+
     def equation(self, name: str | int) -> Equation[ModelT]:
         """Return the results for one response or direction, given its name or position."""
         return Equation(self, locate("equation", name, self.equation_names))
@@ -206,17 +210,17 @@ class Equation(Estimates, Generic[ModelT]):
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._results.nobs
+        return self._results._equation_size(self._position)[0]
 
     @property
     def df_model(self) -> int:
-        """As in the whole fit."""
-        return self._results.df_model
+        """The number of predictors or, for PLS, of components."""
+        return self._results._equation_size(self._position)[1]
 
     @property
     def df_resid(self) -> int:
-        """As in the whole fit."""
-        return self._results.df_resid
+        """The residual degrees of freedom."""
+        return self._results._equation_size(self._position)[2]
 
     @property
     def cov_type(self) -> str:

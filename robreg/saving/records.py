@@ -85,6 +85,23 @@ class Each:
         return _map(self.record.decode, state)
 
 
+@dataclass(frozen=True)
+class Either:
+    """A `record`, or else an `other` one, which alone has the stored name `mark`."""
+
+    record: Record
+    other: Record
+    mark: str
+
+    def encode(self, record: Any) -> Any:
+        """Return the state of a record of either kind."""
+        return (self.other if isinstance(record, self.other.cls) else self.record).encode(record)
+
+    def decode(self, state: Any) -> Any:
+        """Return the record that has this state."""
+        return (self.other if self.mark in state else self.record).decode(state)
+
+
 def _map(function: Any, items: Any) -> Any:
     if isinstance(items, dict):
         return {key: function(item) for key, item in items.items()}

@@ -105,7 +105,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Adapter):
 
     def _copy_attributes(self, results: Any) -> None:
         super()._copy_attributes(results)
-        self.n_components_ = self._n_features_out = results.n_components
+        self.n_components_ = self._n_features_out = int(np.sum(results.n_components))
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Adapter):

@@ -13,7 +13,7 @@ MEMO = Record(
     Memo,
     "noise rsquared n_outliers n_exact basis",
     {"choice": DIMENSION_TEST, "dimension": DIMENSION_TEST, "draws": DRAWS, "link": LINK},
-    added={"n_only_flagged": None, "excluded": None},
+    added={"n_only_flagged": None, "excluded": None, "validation": None},
 )
 
 STEPS: Steps = {}

@@ -3,14 +3,16 @@
 import numpy as np
 
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
+from robreg.inference.separate import SeparateFits
 from robreg.saving.archive import State
-from robreg.saving.records import Record, Steps
+from robreg.saving.records import Each, Either, Record, Steps
 from robreg.saving.schema.cells import CLEANER
 from robreg.saving.schema.core import EXACT_FIT, SCREENING
+from robreg.saving.schema.inference import DIMENSION_TEST
 
 GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
 STAGES = Record(Stages, "axis_rows scatter_rows h regression")
-FIT = Record(
+JOINT_FIT = Record(
     PLSFit,
     "coef intercept residual_cov center scale x_weights loadings y_loadings vip "
     "explained_variance score_reach",
@@ -23,6 +25,17 @@ FIT = Record(
     },
     added={"y_scale": None, "cleaner": None},
 )
+SEPARATE_FITS = Record(
+    SeparateFits,
+    "counts",
+    {
+        "fits": Each(JOINT_FIT),
+        "choices": Each(DIMENSION_TEST),
+        "screening": SCREENING,
+        "cleaner": CLEANER,
+    },
+)
+FIT = Either(JOINT_FIT, SEPARATE_FITS, "fits")
 
 
 def from_version_1(state: State) -> None:

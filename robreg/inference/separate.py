@@ -1,0 +1,111 @@
+"""A PLS fit for each response, on the rows that have it, and the bootstrap of them all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from robreg.estimators.core.records import KEPT, Screening
+from robreg.estimators.outliers.cells import Cleaner
+from robreg.estimators.pls.simpls import PLSFit
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.resampling import Refit
+from robreg.kernels.jit import Flags, Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparateFits:
+    """The fits of q responses. A row's distance is its largest in any of them, over the cutoff.
+
+    Attributes
+    ----------
+    fits : tuple of PLSFit
+    choices : tuple of DimensionTest or None
+        What chose each K.
+    counts : tuple of int
+        The number of rows that have each response.
+    screening : Screening or None
+        A row has no weight if any response's fit left it out.
+    cleaner : Cleaner or None
+    """
+
+    fits: tuple[PLSFit, ...]
+    choices: tuple[DimensionTest | None, ...]
+    counts: tuple[int, ...]
+    screening: Screening | None = None
+    cleaner: Cleaner | None = None
+
+    exact_fit = None
+
+    @property
+    def coef(self) -> Floats:
+        """The slopes, (p, q)."""
+        return np.hstack([fit.coef for fit in self.fits])
+
+    @property
+    def intercept(self) -> Floats:
+        """The intercepts, (q,)."""
+        return np.hstack([fit.intercept for fit in self.fits])
+
+    @property
+    def residual_cov(self) -> Floats:
+        """The errors' variances, on the diagonal of a (q, q) matrix that is otherwise NaN."""
+        variances = [fit.residual_cov.item() for fit in self.fits]
+        return np.where(np.eye(len(variances)), variances, np.nan)
+
+    def predict(self, x: Floats) -> Floats:
+        """Return the fitted responses of rows `x`, (m, q)."""
+        return np.hstack([fit.predict(x) for fit in self.fits])
+
+    def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
+        """Return the distances of rows, each (m,). Only the responses that a row has count."""
+        found: dict[str, Floats] = {}
+        for j, fit in enumerate(self.fits):
+            assert fit.screening is not None
+            for name, values in fit.diagnose(x, None if y is None else y[:, [j]]).items():
+                if y is not None and name == "residual_distance":
+                    values[np.isnan(y[:, j])] = 0.0
+                relative = values / max(fit.screening.cutoffs[name], 1e-100)
+                found[name] = np.maximum(found.get(name, 0.0), relative)
+        return found
+
+    def screened(self, x: Floats, y: Floats) -> SeparateFits:
+        """Return these fits with their joint verdict on the training rows, if they are robust."""
+        weights, reasons = np.ones(len(y)), np.full(len(y), KEPT)
+        for fit, rows in zip(self.fits, ~np.isnan(y.T), strict=True):
+            if (own := fit.screening) is None:
+                return self
+            weights[rows] *= own.weights
+            reasons[rows] = np.maximum(reasons[rows], KEPT if own.reasons is None else own.reasons)
+        assert own is not None
+        screening = Screening(
+            cutoffs=dict.fromkeys(own.cutoffs, 1.0),
+            decisive=own.decisive,
+            diagnostics=self.diagnose(x, y),
+            weights=weights,
+            reasons=reasons,
+        )
+        return replace(self, screening=screening)
+
+
+def side_by_side(refits: list[Refit], present: Flags) -> Refit:
+    """Join the refits of one equation each, which use the rows that are `present`, (q, n)."""
+    estimate = np.vstack([_expanded(it, it.estimate) for it in refits])
+    return Refit(
+        solve=partial(_deviations, refits, present),
+        estimate=estimate,
+        origin=np.zeros_like(estimate),
+        cells=sum(it.cells for it in refits),
+        df_resid=min(it.df_resid for it in refits),
+    )
+
+
+def _deviations(refits: list[Refit], present: Flags, prior: Floats) -> Floats:
+    each = zip(refits, present, strict=True)
+    return np.hstack([_expanded(it, it.deviations(prior.compress(rows, 1))) for it, rows in each])
+
+
+def _expanded(refit: Refit, coordinates: Floats) -> Floats:
+    return coordinates if refit.basis is None else coordinates @ refit.basis
