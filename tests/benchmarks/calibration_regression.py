@@ -170,7 +170,7 @@ def comparison_rows():
     }
     for name, make in cases.items():
         rng, shares = np.random.default_rng(48), []
-        for share, repeats in [(0.0, REPEATS), (0.05, REPEATS // 5)]:
+        for share, repeats in [(0.0, 3 * REPEATS), (0.05, REPEATS // 5)]:
             pvalues = [make(rng, share).fit().compare_classical().pvalue for _ in range(repeats)]
             shares.append(np.mean(np.array(pvalues) <= 0.05))
         yield [name, *percent(shares)]
