@@ -7,8 +7,11 @@ import numpy as np
 from robreg.kernels.jit import Flags, Floats, Ints, inner, kernel
 from robreg.kernels.order import LARGEST, kth_smallest
 
+# Of the cells in a window about a spike, at most two, itself included, reach a sixth of its
+# height. A peak that is two columns wide at half height has more.
 _WINDOW = 7
-_WIDEST = 2  # cells of a window that may be spikes
+_WIDEST = 2
+_ISOLATION = 6.0
 
 
 @kernel
@@ -17,10 +20,9 @@ def mend(
     center: Floats,
     scale: Floats,
     curve: Ints,
+    limits: Floats,
     vectors: Floats,
     ridge: Floats,
-    height: float,
-    isolation: float,
     gaps: Flags,
     values: Floats,
 ) -> int:
@@ -30,47 +32,67 @@ def mend(
     """
     n, p = x.shape
     left, model, work = np.empty(p), np.empty(p), np.empty((3, p))
-    sound, system = np.empty(p, np.int64), np.empty((len(ridge) + 1, len(ridge)))
+    sound, hidden = np.empty(p, np.int64), np.empty(p, np.bool_)
+    system = np.empty((len(ridge) + 1, len(ridge)))
     total = 0
     for i in range(n):
-        row, gap, suspect = x[i], gaps[i], 0
-        # A cheap pass clears most rows. NaN fails it too.
+        row, gap, count = x[i], gaps[i], 0
         for j in range(p):
             left[j] = row[j] - center[j]
-        for j in range(p - 1):
-            suspect += not abs(left[j + 1] - left[j]) <= height * min(scale[j], scale[j + 1]) / 2
-        if p > 1 and not suspect:
+            count += np.isnan(row[j])
+        if not count and _is_smooth(left, curve, limits):
             continue
-        count = 0
+        if not count:  # the components explain the peaks that other rows have too
+            _project(row, center, scale, vectors, ridge, gap, system, model)
+            for j in range(p):
+                model[j] = left[j] - model[j]
+            if _is_smooth(model, curve, limits):
+                continue
         for j in range(p):
-            model[j], gap[j] = 0.0, np.isnan(row[j])
-            count += gap[j]
-        projected = False
-        while True:
+            gap[j] = hidden[j] = np.isnan(row[j])
+        for turn in range(p + 2):
             size = 0
             for j in curve:
                 sound[size] = j
                 size += not gap[j]
-                left[j] = row[j] - center[j] - model[j]
-            found = _mark_spikes(left, scale, sound[:size], height, isolation, gap, work)
+            found = _mark_spikes(left, scale, limits, sound[:size], gap, hidden, work)
             count += found
-            if projected and not found:
+            if (turn > 0 and not count) or (turn > 1 and not found):
                 break
-            _project(row, center, scale, vectors, ridge, gap, system, model)
-            projected = True
+            # A spike would draw the model to itself, so the first one ignores all sharp bends.
+            _project(row, center, scale, vectors, ridge, gap if turn else hidden, system, model)
+            for j in range(p):
+                left[j] = row[j] - center[j] - model[j]
         total += count
         if count:
             for j in range(p):
                 values[i, j] = center[j] + model[j]
-            _bridge(left, curve, sound[:size], gap, values[i])
+            _bridge(left, scale, curve, sound[:size], gap, values[i])
     return total
 
 
 @inner
+def _is_smooth(left: Floats, curve: Ints, limits: Floats) -> bool:
+    """Tell, at little cost, that `left` has no bend as sharp as a spike's."""
+    size, sharp = len(curve), 0
+    if size:
+        before, here = left[curve[1]], left[curve[0]]
+        for at in range(size - 1):
+            after = left[np.uint64(curve[at + 1])]
+            sharp += abs(here - (before + after) / 2) > limits[np.uint64(curve[at])]
+            before, here = here, after
+        sharp += abs(here - before) > limits[curve[size - 1]]
+    return not sharp
+
+
+@inner
 def _mark_spikes(
-    left: Floats, scale: Floats, sound: Ints, height: float, ratio: float, gap: Flags, work: Floats
+    left: Floats, scale: Floats, limits: Floats, sound: Ints, gap: Flags, sharp: Flags, work: Floats
 ) -> int:
-    """Mark the `sound` cells whose residual in `left` is tall, and alone among its neighbours."""
+    """Mark in `gap` the `sound` cells of `left` that are tall and alone, and count them.
+
+    All that bend sharply are marked in `sharp`.
+    """
     size, found, noise = len(sound), 0, 0.0
     if size < _WINDOW:
         return 0
@@ -79,19 +101,19 @@ def _mark_spikes(
         j, before, after = sound[at], sound[abs(at - 1)], sound[size - 1 - abs(size - 2 - at)]
         bends[at] = abs(left[j] - (left[before] + left[after]) / 2) / scale[j]
     for at in range(size):
-        # Each of two adjacent spikes bends the curve by half its height.
-        if not bends[at] > height / 2:
-            continue
         j, first = sound[at], min(max(at - _WINDOW // 2, 0), size - _WINDOW)
+        # Each of two adjacent spikes bends the curve by half its height.
+        if not bends[at] * scale[j] > limits[j] / 2:
+            continue
         for step in range(_WINDOW):
             window[step] = left[sound[first + step]]
         level, company = kth_smallest(window, _WINDOW // 2, work[2]), 0
-        tall = abs(left[j] - level)
+        tall, sharp[j] = abs(left[j] - level), True
         for step in range(_WINDOW):
-            company += abs(window[step] - level) * ratio > tall
+            company += abs(window[step] - level) * _ISOLATION > tall
         if company <= _WIDEST:
             noise = noise or max(kth_smallest(bends, 3 * size // 4, work[2]), 1.0)
-            gap[j] = tall > height * noise * scale[j]
+            gap[j] = tall > noise * limits[j]
             found += gap[j]
     return found
 
@@ -144,13 +166,21 @@ def _project(
 
 
 @inner
-def _bridge(left: Floats, curve: Ints, sound: Ints, gap: Flags, values: Floats) -> None:
-    """Add to each gap in the curve the straight line between the residuals on its two sides."""
+def _bridge(
+    left: Floats, scale: Floats, curve: Ints, sound: Ints, gap: Flags, values: Floats
+) -> None:
+    """Add to each gap in the curve the line between the residuals on its sides, if smooth."""
+    products = squares = previous = 0.0
+    for j in sound:
+        value = min(max(left[j] / scale[j], -LARGEST), LARGEST)
+        products, squares, previous = products + value * previous, squares + value * value, value
+    if products <= 0:
+        return
     passed = 0
     for j in curve:
-        if not gap[j]:
-            passed += 1
-        elif len(sound):
+        passed += not gap[j]
+        if gap[j]:
             before, after = sound[max(passed - 1, 0)], sound[min(passed, len(sound) - 1)]
             share = (j - before) / max(after - before, 1)
-            values[j] += left[before] + share * (left[after] - left[before])
+            line = left[before] + share * (left[after] - left[before])
+            values[j] += line * products / squares  # their autocorrelation: noise is not copied

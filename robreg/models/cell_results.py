@@ -58,11 +58,11 @@ class CellResults(_Host):
         """Which cells of the training rows were replaced as spikes, (n, p) of bool."""
         return self.find_bad_cells()
 
-    def find_bad_cells(self, exog: Any = None) -> Matrix:
-        """Return which cells of new rows are replaced as spikes, (m, p) of bool."""
+    def find_bad_cells(self, exog: Any = None, *, missing: bool = False) -> Matrix:
+        """Return which cells of new rows are replaced as spikes, or else filled as `missing`."""
         rows = super()._read(exog)
         given = super()._rows.x if exog is None else rows.values
-        bad = rows.restore(self._clean(given)[1] & ~np.isnan(given), False)
+        bad = rows.restore(self._clean(given)[1] & (np.isnan(given) == missing), False)
         return for_rows(replace(rows, complete=None), bad, self._sample.exog.index)
 
     def clean(self, exog: Any = None) -> Matrix:
@@ -104,7 +104,7 @@ class CellResults(_Host):
     @property
     def _replaces_cells(self) -> bool:
         cleaner = self._fit.cleaner
-        return cleaner is not None and len(cleaner.curve) > 0 and cleaner.height < np.inf
+        return cleaner is not None and bool(np.isfinite(cleaner.limits).any())
 
     def _row_counts(self) -> Facts:
         cleaner, cells = self._fit.cleaner, self.nobs * self._sample.exog.width

@@ -32,7 +32,7 @@ def cell_map(results: Any, ax: Axes | None = None, *, exog: Any = None) -> Figur
     bad = np.asarray(results.find_bad_cells(exog))
     where, title = wavelengths([str(label) for label in results.model.exog_labels])
     ax = axes(ax)
-    missing = np.isnan(np.asarray(results.model.exog)) if exog is None else np.zeros_like(bad)
+    missing = np.asarray(results.find_bad_cells(exog, missing=True))
     for kind, cells, color, size in [
         ("filled", missing, REGULAR, 2),
         ("replaced", bad, OUTLIER, 4),

@@ -5,25 +5,31 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.principal_axes import Decomposer
+from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.core.row_space import lengths_of, middle
 from robreg.kernels.cells import mend
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.order import LARGEST
 
-# A spike is this many times its column's roughness, and so many times all but one neighbour.
-HEIGHT = 8.0
-ISOLATION = 4.0
-# Spectra have this many columns, and their roughness is at most this share of their spread.
-FEWEST_COLUMNS = 40
-ROUGHEST = 0.5
-
-_RANKS: tuple[int, ...] = (0, 1, 2, 4, 8, 12, 16, 20, 20, 20)
-_GLANCE = 32  # rows
-_MOST_ROWS = 2_000
-_UNLIKE = 5.0
+# A spike is this many times as tall as its column's roughness.
+_HEIGHT = 8.0
+# A spectrum has this many columns, and its roughness is under this share of its spread.
+_FEWEST_COLUMNS = 40
+_ROUGHEST = 0.5
+# Neighbours' spreads typically differ by less than the first ratio. A column that differs from
+# both of its own by the second is no part of the spectrum.
+_ALIKE, _UNLIKE = np.log([1.7, 5.0])
+# How often chance may crowd spikes into a column so that they pass for a real peak.
+_CHANCE = 1e-3
+# Intact rows get a few components from a glance. In damaged ones the rank grows in turns with
+# the cleaning, lest a component fit the damage.
+_GLANCE_ROWS, _GLANCE_RANK = 16, 8
+_MOST_ROWS, _RANKS = 2_000, (2, 4, 8, 16, 24, 30, 30)
+# A row counts in the components as if it were at most this many typical lengths out.
 _REACH = 3.0
 
 
@@ -38,12 +44,12 @@ class Cleaner:
         Each column's roughness if it is in the curve, and else its spread.
     curve : ndarray of int, (c,)
         The columns that form a spectrum, and so can have spikes. None do in an ordinary table.
+    limits : ndarray, (p,)
+        How tall a spike is, at least. Infinite where none are looked for.
     vectors : ndarray, (k, p)
         The orthonormal components of the scaled columns.
     ridge : ndarray, (k,)
         The variance of the remainder over that of each component.
-    height : float
-        How many scales tall a spike is; infinite if only missing cells are filled.
     n_replaced, n_filled : int
         The numbers of spikes, and of missing cells, in the training rows.
     """
@@ -51,94 +57,116 @@ class Cleaner:
     center: Floats
     scale: Floats
     curve: Ints
+    limits: Floats
     vectors: Floats
     ridge: Floats
-    height: float
     n_replaced: int = 0
     n_filled: int = 0
 
     def clean(self, x: Floats) -> tuple[Floats, Flags]:
         """Return rows `x`, (m, p), mended, and which cells changed. `x` itself if none did."""
         gaps, values = np.zeros(x.shape, dtype=bool), np.empty(x.shape)
-        model = self.center, self.scale, self.curve, self.vectors, self.ridge
-        if not mend(x, *model, self.height, ISOLATION, gaps, values):
+        model = self.center, self.scale, self.curve, self.limits, self.vectors, self.ridge
+        if not mend(x, *model, gaps, values):
             return x, gaps
         np.copyto(values, x, where=~gaps)
         return values, gaps
 
 
 def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | None, Floats]:
-    """Return a cleaner for rows like `x`, (n, p), or None if none is needed; and `x` cleaned."""
+    """Return a cleaner for rows like `x`, (n, p), or None if it has no work; and `x` cleaned.
+
+    It `replaces` spikes if the rows are spectra. Only if it `fills` may `x` hold NaN.
+    """
     n, p = x.shape
-    if not fills and not (replaces and p >= FEWEST_COLUMNS):
+    if not fills and not (replaces and p >= _FEWEST_COLUMNS):
         return None, x
     with np.errstate(over="ignore", invalid="ignore"):
-        order = np.argsort((np.nan_to_num(x) if fills else x) @ np.sin(np.arange(1.0, p + 1)))
-        rows = x if fills else x[order[evenly(n, min(n, _GLANCE))]]
-        cleaner = _describe(rows, replaces)
-        if not fills and not len(cleaner.curve):
-            return None, x
-        ranks = _RANKS[-1:]
-        cleaned, gaps = cleaner.clean(rows)
+        # Samples are spread evenly over an order that is the rows' own.
+        order = np.argsort(row_hash(np.nan_to_num(x) if fills else x))
+        if not fills:
+            rows = x[order[evenly(n, _GLANCE_ROWS)]]
+            cleaner = _describe(rows, replaces)
+            if not len(cleaner.curve):
+                return None, x
+            rows, gaps = cleaner.clean(rows)
         if fills or np.count_nonzero(gaps) > 1:
-            rows, ranks = x[order[evenly(n, min(n, _MOST_ROWS))]], _RANKS[1:]
-            cleaner = cleaner if fills else _describe(rows, replaces)
-            cleaned = cleaner.clean(rows)[0]
-        for rank in ranks:
-            cleaner = _with_components(cleaner, cleaned, rank)
-            if len(ranks) > 1:
-                cleaned = cleaner.clean(rows)[0]
+            cleaner, rows = _describe(x, replaces), x[order[evenly(n, _MOST_ROWS)]]
+            for rank in _RANKS:
+                cleaner = _with_components(cleaner, cleaner.clean(rows)[0], rank)
+        else:
+            cleaner = _with_components(cleaner, rows, _GLANCE_RANK)
     cleaned, gaps = cleaner.clean(x)
-    filled = int(np.count_nonzero(np.isnan(x))) if fills else 0
-    replaced = int(np.count_nonzero(gaps)) - filled
-    return replace(cleaner, n_replaced=replaced, n_filled=filled), cleaned
+    if cleaned is x:
+        return cleaner, x
+    missing = np.isnan(x)
+    counts = np.count_nonzero(gaps & ~missing, axis=0)
+    peaks = (counts > 2) & (special.pdtrc(counts - 1, counts.mean()) < _CHANCE / p)
+    if peaks.any():
+        cleaner = replace(cleaner, limits=np.where(peaks, np.inf, cleaner.limits))
+        cleaned, gaps = cleaner.clean(x)
+    filled = int(missing.sum())
+    return replace(cleaner, n_replaced=int(gaps.sum()) - filled, n_filled=filled), cleaned
 
 
 def _describe(x: Floats, replaces: bool) -> Cleaner:
-    p = x.shape[1]
-    columns = np.array(x.T, order="C")
-    center = _quantile(columns.copy(), 0.5)
-    columns -= center[:, None]
-    spread = _quantile(np.abs(columns), 0.75)
-    scale = np.where(spread > 0, spread, np.nanmax(np.abs(columns), axis=1))
-    curve = np.flatnonzero(spread > 0)
-    if len(curve) >= FEWEST_COLUMNS:
-        alike = np.abs(np.diff(np.log(spread[curve]))) < np.log(_UNLIKE)
-        curve = curve[np.append(alike, False) | np.append(False, alike)]
-    rough = spread[curve]
-    if len(curve) >= FEWEST_COLUMNS:
-        padded = columns[np.concatenate([curve[1:2], curve, curve[-2:-1]])]
-        rough = _quantile(np.abs(padded[1:-1] - (padded[2:] + padded[:-2]) / 2), 0.75)
-    if rough.sum() < ROUGHEST * spread[curve].sum():
-        scale[curve] = np.maximum(rough, 1e-6 * spread[curve])
-    else:
-        curve = curve[:0]
+    """Return a cleaner without components."""
+    low, center, high = _quantiles(x, 0.25, 0.5, 0.75)
+    scale = high - low
+    curve, roughness = _find_curve(x - center, scale)
+    scale[curve] = roughness
+    if not scale.all():
+        reach = np.nanmax(np.abs(x - center), axis=0)
+        scale = np.select([scale > 0, reach > 0], [scale, reach], reach.max() or 1.0)
     return Cleaner(
         center=center,
-        scale=np.where(scale > 0, scale, 1.0),
+        scale=scale,
         curve=curve,
-        vectors=np.empty((0, p)),
+        limits=scale * (_HEIGHT if replaces and len(curve) else np.inf),
+        vectors=np.empty((0, len(scale))),
         ridge=np.empty(0),
-        height=HEIGHT if replaces else np.inf,
     )
 
 
-def _quantile(columns: Floats, share: float) -> Floats:
-    """Return a quantile of each of `columns`, (p, n), apart from NaN. It sorts them."""
-    columns.sort(axis=1)
-    counts = np.count_nonzero(columns == columns, axis=1)
-    return columns[np.arange(len(columns)), (share * (counts - 1)).astype(int)]
+def _find_curve(centred: Floats, spread: Floats) -> tuple[Ints, Floats]:
+    """Return the columns that form a spectrum, if any do, and their roughness."""
+    curve = np.flatnonzero(spread)
+    logs = np.log(spread[curve])
+    steps = np.abs(logs[1:] - logs[:-1])
+    if len(curve) >= _FEWEST_COLUMNS and middle(steps) < _ALIKE:
+        curve = curve[np.convolve(steps < _UNLIKE, [True, True])]
+        z = centred.take(np.concatenate([curve[1:2], curve, curve[-2:-1]]), axis=1)
+        (rough,) = _quantiles(np.abs(z[:, 1:-1] - (z[:, 2:] + z[:, :-2]) / 2), 0.75)
+        spread = spread[curve]
+        # Plain sums forgive a few noisy columns, and sums of squares a long empty baseline.
+        both = np.array([rough, _ROUGHEST * spread]) / spread.max()
+        if both.sum(axis=1).argmin() == 0 or lengths_of(both).argmin() == 0:
+            # Neighbours lift an estimate that is low by chance.
+            nearby = np.convolve(rough, [0.2] * 5, "same")
+            return curve, np.maximum(np.maximum(rough, nearby), 1e-6 * spread)
+    return curve[:0], spread[:0]
+
+
+def _quantiles(x: Floats, *shares: float) -> Floats:
+    """Return quantiles of the columns of `x`, (n, p), apart from NaN: (shares, p)."""
+    ordered = np.sort(x, axis=0)
+    last = len(x) - 1
+    if not np.isnan(ordered[last]).any():
+        return ordered[[round(share * last) for share in shares]]
+    places = np.outer(shares, last - np.isnan(ordered).sum(axis=0))
+    return np.take_along_axis(ordered, places.round().astype(int), axis=0)
 
 
 def _with_components(cleaner: Cleaner, x: Floats, rank: int) -> Cleaner:
+    """Return the cleaner with at most `rank` components of the cleaned rows `x`."""
     n, p = x.shape
     z = ((x - cleaner.center) / cleaner.scale).clip(-LARGEST, LARGEST)
     lengths = lengths_of(z)
     reach = _REACH * middle(lengths) or 1.0
     z *= (reach / np.maximum(lengths, reach))[:, None]
     axes = Decomposer(z).axes(np.ones(n, dtype=bool), min(rank, n // 2, p // 2))
-    variances = axes.variances
-    noise = max(z.var(axis=0, ddof=1).sum() - variances.sum(), 0) / (p - len(variances))
+    variances, total = axes.variances, (np.vdot(z, z) - n * axes.center @ axes.center) / (n - 1)
+    noise = max(total - variances.sum(), 0) / (p - len(variances))
     return replace(
         cleaner,
         center=cleaner.center + axes.center * cleaner.scale,

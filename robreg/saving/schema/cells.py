@@ -3,4 +3,4 @@
 from robreg.estimators.outliers.cells import Cleaner
 from robreg.saving.records import Record
 
-CLEANER = Record(Cleaner, "center scale curve vectors ridge height n_replaced n_filled")
+CLEANER = Record(Cleaner, "center scale curve limits vectors ridge n_replaced n_filled")
