@@ -32,7 +32,7 @@ def mend(
     """
     n, p = x.shape
     left, model, work = np.empty(p), np.empty(p), np.empty((3, p))
-    sound, hidden = np.empty(p, np.int64), np.empty(p, np.bool_)
+    sound, sharp = np.empty(p, np.int64), np.empty(p, np.bool_)
     system = np.empty((len(ridge) + 1, len(ridge)))
     total = 0
     for i in range(n):
@@ -40,34 +40,36 @@ def mend(
         for j in range(p):
             left[j] = row[j] - center[j]
             count += np.isnan(row[j])
-        if not count and _is_smooth(left, curve, limits):
-            continue
-        if not count:  # the components explain the peaks that other rows have too
+        if not count:
+            if _is_smooth(left, curve, limits):
+                continue
+            # The components explain a real peak that other rows have too.
             _project(row, center, scale, vectors, ridge, gap, system, model)
             for j in range(p):
                 model[j] = left[j] - model[j]
             if _is_smooth(model, curve, limits):
                 continue
         for j in range(p):
-            gap[j] = hidden[j] = np.isnan(row[j])
-        for turn in range(p + 2):
-            size = 0
-            for j in curve:
-                sound[size] = j
-                size += not gap[j]
-            found = _mark_spikes(left, scale, limits, sound[:size], gap, hidden, work)
-            count += found
-            if (turn > 0 and not count) or (turn > 1 and not found):
-                break
-            # A spike would draw the model to itself, so the first one ignores all sharp bends.
-            _project(row, center, scale, vectors, ridge, gap if turn else hidden, system, model)
+            gap[j] = sharp[j] = np.isnan(row[j])
+        # Look in the row as it is; then in its residuals from a model that ignores all sharp
+        # bends, lest a spike draw the model to itself. The last model uses all sound cells.
+        for ignored in (sharp, gap):
+            found = 1
+            while found:
+                size = 0
+                for j in curve:
+                    sound[size] = j
+                    size += not gap[j]
+                found = _mark_spikes(left, scale, limits, sound[:size], gap, sharp, work)
+                count += found
+            _project(row, center, scale, vectors, ridge, ignored, system, model)
             for j in range(p):
                 left[j] = row[j] - center[j] - model[j]
         total += count
         if count:
             for j in range(p):
                 values[i, j] = center[j] + model[j]
-            _bridge(left, scale, curve, sound[:size], gap, values[i])
+            _bridge(left, curve, sound[:size], gap, values[i])
     return total
 
 
@@ -166,21 +168,16 @@ def _project(
 
 
 @inner
-def _bridge(
-    left: Floats, scale: Floats, curve: Ints, sound: Ints, gap: Flags, values: Floats
-) -> None:
-    """Add to each gap in the curve the line between the residuals on its sides, if smooth."""
-    products = squares = previous = 0.0
-    for j in sound:
-        value = min(max(left[j] / scale[j], -LARGEST), LARGEST)
-        products, squares, previous = products + value * previous, squares + value * value, value
-    if products <= 0:
-        return
-    passed = 0
+def _bridge(left: Floats, curve: Ints, sound: Ints, gap: Flags, values: Floats) -> None:
+    """Add to each gap in the curve the line between the residuals on its two sides."""
+    changes = passed = 0
+    for at in range(len(sound) - 1):
+        changes += (left[sound[at]] > 0) != (left[sound[at + 1]] > 0)
+    # Residuals that change sign at every other step are noise, and say nothing of a gap.
+    smoothness = min(2 - 4 * changes / len(sound), 1.0) if len(sound) else 0.0
     for j in curve:
         passed += not gap[j]
-        if gap[j]:
+        if gap[j] and smoothness > 0:
             before, after = sound[max(passed - 1, 0)], sound[min(passed, len(sound) - 1)]
             share = (j - before) / max(after - before, 1)
-            line = left[before] + share * (left[after] - left[before])
-            values[j] += line * products / squares  # their autocorrelation: noise is not copied
+            values[j] += smoothness * (left[before] + share * (left[after] - left[before]))

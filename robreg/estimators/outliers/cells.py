@@ -100,8 +100,10 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
     if cleaned is x:
         return cleaner, x
     missing = np.isnan(x)
-    counts = np.count_nonzero(gaps & ~missing, axis=0)
-    peaks = (counts > 2) & (special.pdtrc(counts - 1, counts.mean()) < _CHANCE / p)
+    # More spikes of one sign than chance would put in a column are a real peak.
+    columns = np.nonzero(spikes := gaps & ~missing)[1]
+    counts = np.abs(np.bincount(columns, np.sign(x[spikes] - cleaned[spikes]), p))
+    peaks = (counts > 2) & (special.pdtrc(counts - 1, len(columns) / p) < _CHANCE / p)
     if peaks.any():
         cleaner = replace(cleaner, limits=np.where(peaks, np.inf, cleaner.limits))
         cleaned, gaps = cleaner.clean(x)
