@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from unittest import mock
 
 import numpy as np
 from scipy.linalg import subspace_angles
@@ -39,13 +40,18 @@ def real_spectra(name):
         rng = np.random.default_rng([2018, seed])
         train, test = np.split(rng.permutation(len(x)), [3 * len(x) // 4])
         damaged = [(x, none), *(damage(x, kind, rng) for kind in DAMAGES)]
-        found.append([calibrate(z, y, train, test, hit) for z, hit in damaged])
+        only_new = damaged[1][0].copy()
+        only_new[train] = x[train]
+        figures = [calibrate(z, y, train, test, hit) for z, hit in [*damaged, (only_new, none)]]
+        with mock.patch("robreg.models.pls.fit_cleaner", lambda x, **_: (None, x)):
+            found.append(figures + [calibrate(z, y, train, test, hit) for z, hit in damaged[:2]])
     squares, covered, replaced, touched = np.mean(found, axis=0).T
     return [
         name + " *" * (name in DEVELOPMENT),
         f"{touched[0]:.4%}",
         f"{replaced[1]:.1%}",
-        *(f"{ratio:.2f}" for ratio in np.sqrt(squares[1:] / squares[0])),
+        f"{np.sqrt(squares[0] / squares[5]):.3f}",
+        *(f"{ratio:.2f}" for ratio in np.sqrt(squares[[1, 4, 6, 2, 3]] / squares[0])),
         " / ".join(f"{100 * share:.1f}" for share in covered[[0, 2, 3]]),
     ]
 
@@ -102,12 +108,15 @@ def timed_tables():
 def main():
     print_table(
         "Real spectra",
-        ["Spectra", "Intact cells replaced", "Spikes found", *DAMAGES, "Coverage, %"],
+        [
+            *("Spectra", "Intact cells replaced", "Spikes found", "Intact", "Spikes"),
+            *("Spikes in new rows", "Spikes, not cleaned", "Scattered", "Runs", "Coverage, %"),
+        ],
         map(real_spectra, DEVELOPMENT + OTHERS),
     )
     print_table(
         "ROBPCA's subspace",
-        ["n × p", "Bad rows", "Intact", *DAMAGES, "spikes, `refine=False`"],
+        ["n × p", "Bad rows", "Intact", *map(str.title, DAMAGES), "Spikes, `refine=False`"],
         (
             subspace(*shape, bad)
             for shape, bad in itertools.product([(60, 200), (200, 500)], (0, 0.1))

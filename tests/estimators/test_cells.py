@@ -39,6 +39,13 @@ def test_damage_is_mended_to_within_the_noise_in_old_and_new_rows(x, rng, kind):
     assert np.std((cleaned - x)[hit]) < 1.6 * MODEL.noise
 
 
+@pytest.mark.parametrize("kind", DAMAGES)
+def test_rows_without_noise_are_restored(rng, kind):
+    x = rng.standard_normal((80, 3)) @ MODEL.bands
+    damaged = damage(x, kind, rng)[0]
+    assert_allclose(cleaner_of(damaged).clean(damaged)[0], x, atol=1e-3)
+
+
 @pytest.mark.parametrize("height", [2, -1e6, 1e300])
 @pytest.mark.parametrize("columns", [[0], [119], [50], [50, 51], [50, 52]])
 def test_a_fit_to_intact_rows_mends_new_spikes(x, columns, height):
@@ -86,10 +93,10 @@ def test_molecular_descriptors_are_no_spectra(real_data):
 
 
 def test_other_columns_beside_spectra_are_kept(x, rng):
-    others = np.column_stack([np.arange(80) == 3, 1e3 * rng.lognormal(0, 2, 80)])
+    others = np.column_stack([np.arange(80) == 3, 1e3 * rng.lognormal(0, 2, (80, 2))])
     spiky, hit = damage(x, "spikes", rng)
     table = np.hstack([spiky, others])
-    assert_array_equal(cleaner_of(table).clean(table)[1], np.pad(hit, [(0, 0), (0, 2)]))
+    assert_array_equal(cleaner_of(table).clean(table)[1], np.pad(hit, [(0, 0), (0, 3)]))
 
 
 def test_a_table_is_filled_nearly_as_by_the_true_conditional_mean(rng):
@@ -168,3 +175,12 @@ def test_the_plots_show_the_cells_and_hotellings_limit(x, rng):
     with pytest.raises(ValueError, match="components must be one or two of"):
         results.plot_scores(components=(0, 1))
     plt.close("all")
+
+
+def test_spikes_are_found_where_the_roughness_of_columns_varies_a_hundredfold(real_data):
+    x = designs.calibration("meats", ["fat"], loader=real_data)[0]
+    for seed in range(10):
+        spiky, hit = damage(x, "spikes", np.random.default_rng(seed))
+        cleaned, changed = cleaner_of(spiky).clean(spiky)
+        assert changed[hit].all()
+        assert_allclose(cleaned, x, atol=0.02 * x.std())

@@ -20,17 +20,20 @@ _HEIGHT = 8.0
 # A spectrum has this many columns, and its roughness is under this share of its spread.
 _FEWEST_COLUMNS = 40
 _ROUGHEST = 0.5
-# Neighbours' spreads typically differ by less than the first ratio. A column that differs from
-# both of its own by the second is no part of the spectrum.
+# Neighbours' spreads typically differ by less than the first ratio. The spectrum starts and ends
+# with a run of steps under the second, which leaves out other columns before and after it.
 _ALIKE, _UNLIKE = np.log([1.7, 5.0])
+_RUN = 6
 # How often chance may crowd spikes into a column so that they pass for a real peak.
 _CHANCE = 1e-3
 # Intact rows get a few components from a glance. In damaged ones the rank grows in turns with
 # the cleaning, lest a component fit the damage.
 _GLANCE_ROWS, _GLANCE_RANK = 16, 8
-_MOST_ROWS, _RANKS = 2_000, (2, 4, 8, 16, 24, 30, 30)
+_MOST_ROWS, _RANKS = 500, (2, 4, 8, 16, 24, 30, 30)
 # A row counts in the components as if it were at most this many typical lengths out.
 _REACH = 3.0
+# In squared scales. Without it, rows that have no noise would lend a component to each error.
+_LEAST_NOISE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,8 +138,9 @@ def _find_curve(centred: Floats, spread: Floats) -> tuple[Ints, Floats]:
     curve = np.flatnonzero(spread)
     logs = np.log(spread[curve])
     steps = np.abs(logs[1:] - logs[:-1])
+    starts = np.flatnonzero(~np.convolve(np.append(steps >= _UNLIKE, True), [True] * _RUN, "valid"))
+    curve = curve[starts[0] : starts[-1] + _RUN + 1] if len(starts) else curve[:0]
     if len(curve) >= _FEWEST_COLUMNS and middle(steps) < _ALIKE:
-        curve = curve[np.convolve(steps < _UNLIKE, [True, True])]
         z = centred.take(np.concatenate([curve[1:2], curve, curve[-2:-1]]), axis=1)
         (rough,) = _quantiles(np.abs(z[:, 1:-1] - (z[:, 2:] + z[:, :-2]) / 2), 0.75)
         spread = spread[curve]
@@ -168,7 +172,7 @@ def _with_components(cleaner: Cleaner, x: Floats, rank: int) -> Cleaner:
     z *= (reach / np.maximum(lengths, reach))[:, None]
     axes = Decomposer(z).axes(np.ones(n, dtype=bool), min(rank, n // 2, p // 2))
     variances, total = axes.variances, (np.vdot(z, z) - n * axes.center @ axes.center) / (n - 1)
-    noise = max(total - variances.sum(), 0) / (p - len(variances))
+    noise = max(total - variances.sum(), 0) / (p - len(variances)) + _LEAST_NOISE
     return replace(
         cleaner,
         center=cleaner.center + axes.center * cleaner.scale,
