@@ -22,10 +22,14 @@ _LARGEST_SCORE = 4.0
 
 @dataclass(frozen=True)
 class Features:
-    """Stands for `squashed(z)`, (r, n), with zeros for those not `used`, and saves its memory."""
+    """Stands for `squashed(z)`, (r, n), and saves its memory.
+
+    Those not `used` are zeros. A `last` one, (n,), takes the place of the last as it is.
+    """
 
     z: Floats
     used: Flags | None = None
+    last: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.z)
@@ -69,6 +73,8 @@ def _blocks(features: Floats | Features) -> Iterator[tuple[slice, Floats]]:
         block = squashed(features.z[:, rows])
         if features.used is not None:
             block[~features.used] = 0.0
+        if features.last is not None:
+            block[-1] = features.last[rows]
         yield rows, block
 
 
@@ -79,7 +85,7 @@ def combine(effects: Floats, features: Floats | Features) -> Floats:
 
 def with_spread(
     candidate: Candidate[AnyFitted],
-    variables: Floats | Features | Callable[[AnyFitted], Floats],
+    variables: Floats | Features | Callable[[AnyFitted], Features],
     loss: Loss,
     noisy: Flags | None = None,
 ) -> tuple[Candidate[AnyFitted], Spread | None]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robreg.estimators.core import geometry
-from robreg.estimators.outliers.spread import squashed
+from robreg.estimators.outliers.spread import Features
 from robreg.estimators.sir import splines
 from robreg.kernels import link as kernels
 from robreg.kernels.jit import Floats
@@ -198,7 +198,7 @@ class Forward:
         """The standardised response less the link, (n,)."""
         return self.z[-1] - self.model.link(self.indices)
 
-    def features(self) -> Floats:
+    def features(self) -> Features:
         """Return `spread_features` of the rows."""
         return spread_features(self.z, self.model.link(self.indices))
 
@@ -260,11 +260,9 @@ class Forward:
         return moved
 
 
-def spread_features(z: Floats, fitted: Floats) -> Floats:
+def spread_features(z: Floats, fitted: Floats) -> Features:
     """Return what the errors' size may depend on: the predictors, and the log of the `fitted`."""
-    features = squashed(z)
-    features[-1] = np.arcsinh(fitted)
-    return features
+    return Features(z, last=np.arcsinh(fitted))
 
 
 def _orthonormal(rows: Floats) -> Floats:

@@ -85,12 +85,13 @@ class Linearised:
         outside = np.eye(p) - model.axes.T @ model.axes
         tugs = np.kron(model.axes @ self.held.slopes, outside).T * self.held.pull
         tugs = reach[:, model.turns] @ tugs @ np.linalg.pinv(model.whitening[:, 1:].T) @ inverse[1:]
-        tugs, reach = np.asarray(tugs / self.slopes.sum(), float), reach @ model.reduction()[:-1]
+        tugs /= self.slopes.sum()
+        of_design: Floats = reach @ model.reduction()[:-1]
 
         def of_rows(rows: slice) -> Floats:
             some = self._some(rows)
             misses = (some.z[-1] - geometry.apply(plane, some.z[:-1])) * self.working[rows]
-            own = geometry.apply(reach, some.design()) * self.scores[rows]
+            own = geometry.apply(of_design, some.design()) * self.scores[rows]
             return (own + geometry.apply(tugs, some.z[:-1]) * misses).T
 
         return of_rows
