@@ -14,7 +14,7 @@ from pathlib import Path
 import scipy.linalg  # noqa: F401  (Numba's BLAS must be loaded before its threads are limited)
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks.speed import everyday, peers, regression, scaling, startup
+from tests.benchmarks.speed import everyday, peers, pls_search, regression, scaling, startup
 
 LIBRARIES = ["numba", "numpy", "scipy", "statsmodels", "scikit-learn", "ikpls"]
 
@@ -25,8 +25,8 @@ def parse_options():
         "--only",
         default="",
         metavar="REGEX",
-        help="the rows to run. A row is named by its group (peers, determinant, startup, "
-        "scaling, threads, everyday), model and size, as in 'peers MCD 1,000 × 10'",
+        help="the rows to run. A row is named by its group (peers, determinant, panel, "
+        "search, startup, scaling, threads, everyday), model and size: 'peers MCD 1,000 × 10'",
     )
     parser.add_argument("--robpy", metavar="PYTHON", help="an interpreter that has robpy")
     parser.add_argument("--seconds", type=float, default=0.6, help="the time given to each timing")
@@ -51,7 +51,7 @@ def main():
     versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
     print(f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}.")
     with threadpool_limits(1):
-        for part in [peers, regression, startup, scaling, everyday]:
+        for part in [peers, regression, pls_search, startup, scaling, everyday]:
             part.report(options)
 
 

@@ -69,7 +69,7 @@ def tasks():
         for method in ["predict", "diagnose"]:
             yield f"`{method}`, formula", name, (1_000_000, 10), on_new_rows(method)
     yield "`predict`, formula", "RSIMPLS", (1, 2000), one_new_row
-    for method in ["asymptotic", "bootstrap", "permutation", "bic", "ladle"]:
+    for method in ["forward", "asymptotic", "bootstrap", "permutation", "bic", "ladle"]:
         prepare = after_fit("test_dimension", method=method)
         yield f"`fit` and `test_dimension`, {method}", "TauSIR", (1000, 10), prepare
     for action in ["cross_validate", "test_dimension"]:

@@ -49,6 +49,10 @@ def index_model(shape):
     return Data(*arrays(datasets.make_index_model, *shape))
 
 
+def two_indices(shape):
+    return Data(*arrays(datasets.make_index_model, *shape, 2), k=2)
+
+
 def spectra(shape):
     if shape != OCTANE:
         return Data(*arrays(datasets.make_spectra, *shape, 5), k=5)
@@ -68,6 +72,8 @@ CALLS = {
     "RSIMPLS": lambda d, _: lambda: rsimpls(d),
     "RSIMPLS summary": lambda d, threads: lambda: summarise(rsimpls(d), threads),
     "TauSIR": lambda d, _: lambda: tau_sir(d),
+    "TauSIR, K = 2": lambda d, _: lambda: tau_sir(d),
+    "TauSIR, K chosen": lambda d, _: lambda: rr.TauSIR(d.y, d.x).fit(),
     "TauSIR summary": lambda d, threads: lambda: summarise(tau_sir(d), threads),
     "SIR": lambda d, _: lambda: rr.SIR(d.y, d.x).fit(n_components=1),
     "SIMPLS": lambda d, _: lambda: rr.SIMPLS(d.y, d.x).fit(n_components=d.k),
@@ -79,7 +85,7 @@ def rsimpls(data, **options):
 
 
 def tau_sir(data):
-    return rr.TauSIR(data.y, data.x).fit(n_components=1)
+    return rr.TauSIR(data.y, data.x).fit(n_components=data.k)
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,8 @@ def cases():
         yield Case("RSIMPLS summary", spectra, shape, ("PcaHubert",))
     for n in [200, 1000, 5000]:
         yield Case("TauSIR", index_model, (n, 10), ("CovSest",))
+    for name in ["TauSIR, K = 2", "TauSIR, K chosen"]:
+        yield Case(name, two_indices, (400, 10), ("CovSest",))
     yield Case("TauSIR summary", index_model, (1000, 10), ("CovSest",))
     for n in [100_000, 1_000_000]:
         yield Case("SIR", index_model, (n, 20), ("statsmodels",))

@@ -51,14 +51,26 @@ def growth(options):
             yield [name, size(shapes[1]), *cells]
 
 
+def summary_costs(options):
+    robust = [name for name in FITS if name not in ("SIR", "SIMPLS")]
+    cases = [(name, shape) for name in robust for shape in [(10_000, 20), (2000, 50)]]
+    for name, shape in [("TauSIR", (1_000_000, 10)), *cases]:
+        if options.selects(f"scaling summary {name} {size(shape)}"):
+            fit = partial(FITS[name], *data_for(name, shape))
+            calls = fit, lambda fit=fit: str(fit().summary())
+            alone, both = (fastest(call, options.seconds) for call in calls)
+            yield [name, size(shape), *map(milliseconds, (alone, both)), f"{both / alone - 1:.1f}"]
+
+
 def summaries(options):
-    cases = [(name, TALL[0], 50) for name in FITS] + [(name, WIDE[1], 999) for name in FOR_SPECTRA]
+    cases = [(name, TALL[0], 50 if name in ("SIR", "MCD", "ROBPCA") else 999) for name in FITS]
+    cases += [(name, WIDE[1], 999) for name in FOR_SPECTRA]
     for name, shape, reps in cases:
         if options.selects(f"scaling summary {name} {size(shape)}"):
             y, x = data_for(name, shape)
             summarise(name, y[:100], x[:100, :10], reps)  # imports and compilation do not count
             memory = peak_memory(partial(summarise, name, y, x, reps), x)
-            yield [name, size(shape), str(reps), f"{memory:.1f}×", f"{max(shape) // min(shape):,}×"]
+            yield [name, size(shape), str(reps), f"{memory:.1f}×"]
 
 
 def summarise(name, y, x, reps):
@@ -89,8 +101,13 @@ def report(options):
         growth(options),
     )
     print_table(
+        "The default summary",
+        ["Model", "n × p", "Fit, ms", "With its summary, ms", "Summary, in fits"],
+        summary_costs(options),
+    )
+    print_table(
         "Memory of a fit with `summary()` and `bse`",
-        ["Model", "n × p", "Replicates", "Peak memory", "An n × n or p × p matrix would be"],
+        ["Model", "n × p", "Replicates", "Peak memory"],
         summaries(options),
     )
     if not options.one_thread:
