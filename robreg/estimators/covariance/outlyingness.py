@@ -16,7 +16,7 @@ DIRECTIONS = 250
 
 # Further rows would hardly move a direction's location and scale.
 _MOST_SORTED = 10_000
-_ROWS_PER_CHUNK = 2_000
+_CELLS_AT_ONCE = 500_000
 _LEAST_LENGTH = 1e-9
 
 
@@ -45,17 +45,17 @@ def outlyingness(z: Floats, h: int, rng: np.random.Generator) -> Floats:
     lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
     distinct = lengths > _LEAST_LENGTH
     directions, lengths = directions[distinct], lengths[distinct]
-    projected = directions @ (z if n <= _MOST_SORTED else z[evenly(n, _MOST_SORTED)]).T
-    location, scale = location_and_scale(projected, h / n)
-    # Where h rows share one projection, any other row is very far out.
-    scale = np.maximum(scale, _LEAST_LENGTH * lengths)
-    out = np.zeros(n)
-    if n <= _MOST_SORTED:
-        kernels.outlyingness(projected, location, scale, out)
-        return out
-    for start in range(0, n, _ROWS_PER_CHUNK):
-        chunk = slice(start, start + _ROWS_PER_CHUNK)
-        kernels.outlyingness(directions @ z[chunk].T, location, scale, out[chunk])
+    sample, out = z if n <= _MOST_SORTED else z[evenly(n, _MOST_SORTED)], np.zeros(n)
+    for first_one in range(0, len(directions), size := _CELLS_AT_ONCE // len(sample)):
+        some = slice(first_one, first_one + size)
+        projected = directions[some] @ sample.T
+        location, scale = location_and_scale(projected, h / n)
+        # Where h rows share one projection, any other row is very far out.
+        scale = np.maximum(scale, _LEAST_LENGTH * lengths[some])
+        for start in range(0, n, _MOST_SORTED):
+            rows = slice(start, start + _MOST_SORTED)
+            projected = projected if sample is z else directions[some] @ z[rows].T
+            kernels.outlyingness(projected, location, scale, out[rows])
     return out
 
 

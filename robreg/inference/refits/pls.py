@@ -26,7 +26,7 @@ from robreg.inference.cross_validation import (
 from robreg.inference.refits.mcd import retrim
 from robreg.inference.refits.pls_influence import simpls_influence
 from robreg.inference.refits.robpca import WeightedSubspace, rotated
-from robreg.inference.resampling import Leverage, Refit
+from robreg.inference.resampling import Blockwise, Leverage, Refit
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # Past this many coefficients, replicates keep the full sample's column scales, to save memory.
@@ -149,7 +149,7 @@ def refit_pls(fit: PLSFit, x: Floats, y: Floats, sample_weight: Floats | None = 
     )
 
 
-def _influence(solve: _Simpls | _Published, cloud: Cloud, n: int) -> Floats | None:
+def _influence(solve: _Simpls | _Published, cloud: Cloud, n: int) -> Blockwise | None:
     """Return each row's influence in the data's units, if the rows are many enough for that."""
     if not isinstance(solve, _Simpls):
         return None
@@ -157,10 +157,16 @@ def _influence(solve: _Simpls | _Published, cloud: Cloud, n: int) -> Floats | No
     if m < max(_LINEAR_ROWS, _LINEAR_ROWS_PER_COLUMN * p) or p * q > _MOST_LINEARISED:
         return None
     found = simpls_influence(solve.z, solve.y, solve.mass, solve.k, solve.standardise)
-    found *= solve.y_scale[:, None]
-    out = np.zeros((n, q, 1 + p))
-    out[solve.rows] = _to_data_units(found, cloud)
-    return out.reshape(n, -1)
+    places = np.full(n, -1)
+    places[solve.rows] = np.arange(m)
+
+    def block(rows: slice) -> Floats:
+        kept = places[rows] >= 0
+        out = np.zeros((len(kept), q, 1 + p))
+        out[kept] = _to_data_units(found(places[rows][kept]) * solve.y_scale[:, None], cloud)
+        return out.reshape(len(kept), -1)
+
+    return Blockwise(block, (n, q * (1 + p)))
 
 
 def _to_data_units(estimates: Floats, cloud: Cloud) -> Floats:

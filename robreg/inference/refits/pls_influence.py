@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.pls.simpls import extract
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Floats, Ints
 
 _STEP = 1e-6
 _PROBES_AT_ONCE = 256
-_CELLS_PER_CHUNK = 500_000
+_ROWS_AT_ONCE = 2000
 
 
-def simpls_influence(z: Floats, y: Floats, weights: Floats, k: int, standardise: bool) -> Floats:
-    """Return the derivatives of the intercepts and slopes, (m, q, 1 + p), in each log weight.
+def simpls_influence(
+    z: Floats, y: Floats, weights: Floats, k: int, standardise: bool
+) -> Callable[[Ints], Floats]:
+    """Return the function from b rows to the derivatives, (b, q, 1 + p), in their log weights.
 
     The slopes depend on `z`, (m, p), and `y`, (m, q), only through their covariance. So a row's
     influence is a quadratic form in it, which a few probes determine.
     """
     (m, p), q, shares = z.shape, y.shape[1], weights / weights.sum()
     center = np.append(shares @ z, shares @ y)
-    size = max(_CELLS_PER_CHUNK // ((p + q) * p * q), 1)
-    chunks = [slice(start, start + size) for start in range(0, m, size)]
     moments = np.diag(np.append(1.0, np.zeros(p + q)))
-    for rows in chunks:
+    for start in range(0, m, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
         steps = np.hstack([z[rows], y[rows]]) - center
         moments[1:, 1:] += steps.T * shares[rows] @ steps
     root, white = (it[1:, 1:] for it in geometry.factorise(moments))
     slopes, forms = _quadratic_forms(root.T, p, k, standardise)
-    out = np.empty((m, q, 1 + p))
-    for rows in chunks:
+
+    def influence(rows: Ints) -> Floats:
         steps = np.hstack([z[rows], y[rows]]) - center
         standard = steps @ white.T
-        halfway = (standard @ forms).reshape(len(steps), p + q, -1)
-        moves = (standard[:, None] @ halfway).reshape(-1, q, p)
-        out[rows, :, 0] = steps[:, p:] - steps[:, :p] @ slopes.T - moves @ center[:p]
-        out[rows, :, 1:] = moves
-    out *= shares[:, None, None]
-    return out
+        moves = np.zeros((len(rows), q, p))
+        for along, form in zip(standard.T, forms, strict=True):
+            moves += (along[:, None] * (standard @ form)).reshape(-1, q, p)
+        levels = steps[:, p:] - steps[:, :p] @ slopes.T - moves @ center[:p]
+        return np.concatenate([levels[..., None], moves], axis=2) * shares[rows, None, None]
+
+    return influence
 
 
 def _quadratic_forms(axes: Floats, p: int, k: int, standardise: bool) -> tuple[Floats, Floats]:
@@ -60,4 +64,4 @@ def _quadratic_forms(axes: Floats, p: int, k: int, standardise: bool) -> tuple[F
     sums = np.empty((d, d, found[0].shape[1]))
     sums[first, second] = sums[second, first] = np.vstack(found)
     own = sums[np.arange(d), np.arange(d)] / 4
-    return slopes[-1], ((sums - own[:, None] - own) / 2).reshape(d, -1)
+    return slopes[-1], (sums - own[:, None] - own) / 2
