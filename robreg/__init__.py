@@ -13,6 +13,7 @@ from robreg.exceptions import (
     SizeLimitError,
 )
 from robreg.models.base import Model
+from robreg.models.class_results import PLSClassResults
 from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.mcd import MCD, MCDResults
 from robreg.models.pls import RSIMPLS, SIMPLS
@@ -58,6 +59,7 @@ __all__ = [
     "MCDResults",
     "MarginalEffects",
     "Model",
+    "PLSClassResults",
     "PLSResults",
     "Prediction",
     "PredictorTest",

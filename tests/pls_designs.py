@@ -137,3 +137,19 @@ def noisy_factors(p):
 def independent(p):
     """Independent predictors, for which PLS with p components is least squares."""
     return Factors(np.eye(p), np.full(p, 2 / p**0.5), noise=0.0, error=1.0)
+
+
+def classes(rng, sizes, separation=5.0, p=80):
+    """Return shuffled spectra and codes. Each class adds a band to three that all rows share."""
+    codes, position = rng.permutation(np.repeat(range(len(sizes)), sizes)), np.linspace(0, 1, p)
+    own = np.exp(-(((position - np.linspace(0.1, 0.9, len(sizes))[:, None]) / 0.05) ** 2))
+    heights = separation / 2**0.5 * np.eye(len(sizes))[codes]
+    heights += rng.standard_normal(heights.shape)
+    return spectra(p).draw(rng, len(codes))[0] + 0.1 * heights @ own, codes
+
+
+def mislabel(codes, share, rng, scans=1):
+    """Return codes of which a share are another class's, in runs of `scans` rows."""
+    count, samples = codes.max() + 1, len(codes) // scans
+    wrong = rng.permutation(samples) < round(share * samples)
+    return (codes + np.repeat(wrong * rng.integers(1, count, samples), scans)) % count

@@ -87,6 +87,25 @@ def test_the_outlier_map_of_new_spectra(calibration):
     assert sorted(map(int, texts(figure.axes[0].texts))) == np.flatnonzero(new.outliers).tolist()
 
 
+def test_a_calibration_is_plotted_in_and_out_of_sample(calibration):
+    new = make_spectra(20, 50, rng=1).data
+    figure, found = calibration.plot_predictions(new=new), calibration.validate(new)
+    first = found.predictions.query("split == 0 and weight > 0")
+    for name, title in [("cv", "cross-validation"), ("test", "test")]:
+        drawn = points(figure, f"{title}, RMSE {found.table.loc[name, 'rmse']:.3g}")
+        np.testing.assert_array_equal(drawn, first[first.set == name][["reference", "predicted"]])
+    assert len(points(figure, "no weight")) == np.sum(calibration.weights == 0)
+
+
+def test_classes_are_plotted_as_a_confusion_table():
+    simulation = make_spectra(60, 50)
+    labels = np.where(simulation.endog > simulation.endog.median(), NOT_MATH, "low")
+    results = rr.RSIMPLS(labels, simulation.exog).fit()
+    figure, counts = results.plot_predictions(), results.validate().confusion.loc["cv"].to_numpy()
+    figure.savefig(io.BytesIO())
+    assert list(map(float, texts(figure.axes[0].texts))) == counts[counts > 0].round(1).tolist()
+
+
 def test_a_huge_cell_is_drawn_and_labelled():
     simulation = make_regression(60, 3)
     x, y = simulation.exog.to_numpy(copy=True), simulation.endog.to_numpy(copy=True)

@@ -18,6 +18,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from robreg import sklearn as estimators
 
+MODELS = [name for name in estimators.__all__ if not name.endswith("Classifier")]
+
 
 class NeverBinary:
     """Several checks pass a regressor two classes, which the robust regressions refuse."""
@@ -47,7 +49,7 @@ def test_scikit_learns_checks(name):
     assert unmet <= {"check_array_api_input", *copies} and len(outcomes) > 40
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize("name", MODELS)
 def test_the_parameters_are_the_options_of_the_model(name):
     options = set(inspect.signature(getattr(rr, name).fit).parameters)
     others = {"self", "rng", "cov_type", "cov_kwds", "groups", "normalize"}
@@ -55,7 +57,7 @@ def test_the_parameters_are_the_options_of_the_model(name):
     assert own == options - others
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize("name", MODELS)
 def test_sampling_weights_reach_the_model(name):
     simulation = make_regression(100, 4, contamination=0.1)
     x, y, weights = simulation.exog, simulation.endog, 1.0 + np.arange(100) % 5

@@ -261,7 +261,7 @@ def _code_responses(
     if terms.factors and not (needs.inverse or needs.classes):
         raise DataError(
             f"{needs.name} needs a numeric response, and {listing(terms.factors)} holds labels. "
-            "Convert it to numbers, or use SIR or TauSIR, which take classes."
+            "Convert it to numbers, or use TauSIR or RSIMPLS, which take classes."
         )
     endog, y = code_terms(terms, kept, as_codes=True)
     if needs.inverse and endog.width > 1:
@@ -277,8 +277,9 @@ def _code_responses(
     if terms.factors and not endog.transforms:
         endog = replace(endog, inputs=pd.Index(terms.factors))  # so that labels can be an array
     if len(y) > 1 and (np.fmax.reduce(y) == np.fmin.reduce(y)).all():
+        same = "is constant" + " (one class)" * bool(terms.factors)
         raise DataError(
-            f"The response {listing(endog.names)} is constant, so there is nothing to explain. "
+            f"The response {listing(endog.names)} {same}, so there is nothing to explain. "
             "Check the column, and any filter that was applied to the rows."
         )
     return replace(endog, keeps_gaps=bool(np.isnan(y).any())), y

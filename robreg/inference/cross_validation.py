@@ -9,8 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from robreg.estimators.core.records import RESIDUAL
 from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import Cloud, Span, find_cloud, span_of
+from robreg.estimators.pls import classes
 from robreg.estimators.pls.held_out import RowProducts, held_out_paths
 from robreg.estimators.pls.replicates import fold_units
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit, extract
@@ -288,6 +290,35 @@ def held_out_squares(
     """Return the squared residuals in the responses' units, (m, k + 1, q), as a mean of splits."""
     total = sum(held_out_residuals(data, labels, k, rng, n_jobs) ** 2 for labels in splits)
     return np.asarray(total * (data.y_scale**2 / len(splits)))
+
+
+def class_logs(data: Training, codes: Ints, folds: Ints, trust: Floats, k: int) -> Floats:
+    """Return the classes' log densities out of sample, (1, m, H), by fits to rows with `trust`."""
+    weights = classes.outside(folds, trust)
+    parts = data.fit(weights, max(k, 1))
+    return classes.held_out_logs(parts, data.z, codes, folds, weights * data.weights, [k])
+
+
+def classifier_of(
+    fit: PLSFit,
+    x: Floats,
+    y: Floats,
+    sample_weight: Floats | None,
+    groups: Ints | None,
+    rng: np.random.Generator,
+) -> classes.ClassFit:
+    """Turn a fit to the dummies of codes `y`, (n, 1), into a classifier that is not too sure."""
+    mass = np.ones(len(x)) if sample_weight is None else sample_weight
+    trust, counted, shares = np.ones(len(x)), mass, classes.WRONG_SHARES[:1]
+    if fit.screening is not None:
+        # The labels that were refused count too, or only the successes would be left.
+        trust, shares = fit.screening.weights, classes.WRONG_SHARES
+        counted = mass * ((trust > 0) | (fit.screening.reasons == RESIDUAL))
+    data = training_of(replace(fit, screening=None), x, classes.dummies(y), counted, groups)
+    codes, folds = y[data.rows, 0].astype(int), split(data, FOLDS, rng)[0]
+    logs = class_logs(data, codes, folds, trust[data.rows], fit.n_components)
+    share, sharpness, _ = classes.likeliest(logs, codes, data.weights, shares)
+    return classes.with_classes(fit, x, y, mass * trust, share, min(sharpness, 1.0))
 
 
 def _losses(

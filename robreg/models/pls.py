@@ -12,6 +12,7 @@ import numpy as np
 from robreg import options
 from robreg.data.sample import Needs, Sample
 from robreg.estimators.outliers.cells import fit_cleaner
+from robreg.estimators.pls.classes import dummies, select_labels
 from robreg.estimators.pls.published import fit_published
 from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
@@ -22,6 +23,7 @@ from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
 from robreg.inference.separate import SeparateFits
 from robreg.models.base import SupervisedModel
+from robreg.models.class_results import PLSClassResults
 from robreg.models.pls_results import FOLD_STREAM, PLSResults, fold_groups
 from robreg.models.separate_results import SeparatePLSResults
 from robreg.results.base import naming_columns
@@ -40,6 +42,8 @@ def _search(n_components: Any, max_components: Any, rule: Any, scale: Any) -> di
 
 class _PLSModel(SupervisedModel):
     def _results(self, model: SupervisedModel, *state: Any) -> Any:  # type: ignore[override]
+        if self._sample.classes is not None:
+            return PLSClassResults(model, *state)
         return (SeparatePLSResults if self._sample.endog.keeps_gaps else PLSResults)(model, *state)
 
     def _grouped(self, plan: Plan, groups: Any) -> Plan:
@@ -53,9 +57,20 @@ class _PLSModel(SupervisedModel):
             refine = settings.get("refine", False)
             cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
             method = self._fit_each if rows.endog.keeps_gaps else self._fit_and_choice
+            method = method if rows.classes is None else self._fit_classes
             fit, choice = method(replace(rows, x=x), settings, plan, groups is not None)
         memo = Memo(choice=choice, dimension=choice, basis=None)
         return self._results(self, replace(fit, cleaner=cleaner), settings, plan, memo)
+
+    def _fit_classes(
+        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
+    ) -> tuple[PLSFit, DimensionTest | None]:
+        if settings.get("refine") is False:
+            raise ValueError("The published RSIMPLS takes no labels. Leave out refine=False.")
+        coded = replace(rows, y=dummies(rows.y))
+        fit, choice = self._fit_and_choice(coded, settings, plan, replicates)
+        own = rows.sample_weight, fold_groups(plan, rows.nobs), plan.generator(FOLD_STREAM)
+        return cross_validation.classifier_of(fit, rows.x, rows.y, *own), choice
 
     def _fit_each(
         self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
@@ -93,11 +108,16 @@ class _PLSModel(SupervisedModel):
             groups=groups,
         )
         fit_with: Callable[[int], PLSFit]
-        fit_with, y_scale = partial(fit_simpls, x, y, scale=scale, weights=weights), None
+        y_scale = None if rows.classes is None else y.std(axis=0)  # a small class has equal say
+        fit_with = partial(fit_simpls, x, y, scale=scale, weights=weights, y_scale=y_scale)
         if settings.get("refine"):
             most = k or (most and min(most, max(min(x.shape[1], len(x) - y.shape[1] - 2), 1)))
             declared = groups if replicates else None  # cov_type may not change the estimate
-            chosen = select_rows(x, y, most, scale, settings["support"], declared, plan.generator())
+            chosen = (
+                select_rows(x, y, most, scale, settings["support"], declared, plan.generator())
+                if rows.classes is None
+                else select_labels(x, y, most, scale, declared)
+            )
             fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
             weights = chosen.weights(weights)
             y_scale, validate = chosen.y_scale(y, weights), partial(validate, expected=chosen.k)
@@ -126,6 +146,7 @@ class SIMPLS(_PLSModel):
     Parameters
     ----------
     endog : array_like, (n,) or (n, q)
+        Numbers; or one column of text or categories, which gives `PLSClassResults`.
     exog : array_like, (n, p)
         There may be more columns than rows. Text and categorical columns of a DataFrame
         become dummies.
@@ -137,7 +158,7 @@ class SIMPLS(_PLSModel):
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("SIMPLS", weights=True, imputes=True)
+    _needs = Needs("SIMPLS", weights=True, imputes=True, classes=True)
 
     @options.spellchecked
     def fit(
@@ -186,6 +207,7 @@ class RSIMPLS(_PLSModel):
     Parameters
     ----------
     endog : array_like, (n,) or (n, q)
+        Numbers; or one column of text or categories, which gives `PLSClassResults`.
     exog : array_like, (n, p)
         There may be more columns than rows. Text and categorical columns of a DataFrame
         become dummies.
@@ -197,7 +219,7 @@ class RSIMPLS(_PLSModel):
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("RSIMPLS", weights=True, imputes=True)
+    _needs = Needs("RSIMPLS", weights=True, imputes=True, classes=True)
 
     @options.spellchecked
     def fit(
@@ -233,7 +255,7 @@ class RSIMPLS(_PLSModel):
             Divide each predictor by its standard deviation in the rows kept. `coef` is in the
             units of the data either way.
         support : float or int
-            The share of rows, from 0.5 to 1, taken to be regular; or their number.
+            The share of rows, from 0.5 to 1, taken to be regular; or their number. Not for classes.
         regression : {"mcd", "robpca"}
             With ``refine=False``, how the responses are regressed on the scores: by MCD
             regression, or by least squares on ROBPCA's regular rows.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -81,7 +81,7 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
     @property
     def y_loadings(self) -> Matrix:
         """The slopes of the responses on the scores, (q, K)."""
-        return self._label(self._fit.y_loadings, self._sample.endog.index, self._components)
+        return self._label(self._fit.y_loadings, self._outputs, self._components)
 
     @property
     def scores(self) -> Matrix:
@@ -136,13 +136,11 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
             out than those of all rows fitted; and ``outlier``. Both verdicts are ``pd.NA`` for a
             row that cannot be judged.
         """
-        table = super().diagnose(exog, endog)
-        scores = table["score_distance"]
-        beyond = scores > self._fit.score_reach
-        unknown = scores.isna()
-        verdict = beyond.astype("boolean").mask(unknown) if unknown.any() else beyond
-        table.insert(table.shape[1] - 1, "extrapolates", verdict)
-        return table
+        return super().diagnose(exog, endog)
+
+    def _warnings(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
+        scores, reach = found["score_distance"], self._fit.score_reach or np.inf
+        return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
 
     def _validate(
         self,

@@ -28,7 +28,7 @@ from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import PredictorTest
-from robreg.results.labels import Matrix, Vector, for_rows, locate
+from robreg.results.labels import Matrix, Vector, as_classes, for_rows, locate
 from robreg.results.ranked import RankedResults
 from robreg.results.summary import Facts
 from robreg.results.supervised import SupervisedResults
@@ -218,8 +218,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         predicted = self._link.predict(self._indices(rows.values))
         if self._sample.classes is None:
             return for_rows(rows, predicted, name)
-        classes = np.asarray(self._classes(rows.restore(predicted)))
-        return classes if rows.index is None else pd.Series(classes, rows.index.copy(), name=name)
+        return as_classes(rows, predicted, self._sample.classes, name)
 
     def get_margeff(self) -> MarginalEffects:
         """Return the link's derivative in each predictor, averaged over the rows with weight.

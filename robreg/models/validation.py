@@ -62,10 +62,13 @@ class Validation(Printed):
             responses = self.table.index.unique("response")
             tables = [Table(self.table.loc[name], f"Validation of {name}") for name in responses]
         if self.confusion is not None:
-            for name in self.table.index[1:]:
-                counts = self.confusion.loc[name].map(lambda count: f"{round(count, 1):g}")
-                tables.append(Table(counts, f"True by predicted class: {name}"))
+            tables += [Table(*self._confusion(name)[::-1]) for name in self.table.index[1:]]
         return Summary("", tables=tables)
+
+    def _confusion(self, name: str) -> tuple[str, pd.DataFrame]:
+        assert self.confusion is not None
+        counts = self.confusion.loc[name].round(1).apply(lambda it: it.map("{:g}".format))
+        return f"True class by predicted class ({name})", counts
 
 
 def pairs(

@@ -33,6 +33,12 @@ def for_rows(rows: Rows, values: np.ndarray, columns: Any) -> Labelled:
     return values if rows.index is None else labelled(values, rows.index, columns)
 
 
+def as_classes(rows: Rows, codes: np.ndarray, classes: pd.Index, name: Any) -> Vector:
+    """Do as `for_rows`, for codes that stand for `classes`."""
+    found = np.asarray(pd.Categorical.from_codes(rows.restore(codes.astype(int), -1), classes))
+    return found if rows.index is None else pd.Series(found, rows.index.copy(), name=name)
+
+
 def spaced(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
     """Return `length` rows that have `values` at `places`, and NaN elsewhere."""
     full = np.full((length, *values.shape[1:]), np.nan)

@@ -27,6 +27,11 @@ class LinearResults(SupervisedResults[ModelT]):
         return self._sample.endog.names
 
     @property
+    def _outputs(self) -> pd.Index:
+        """The labels of what the linear rule predicts."""
+        return self._sample.endog.index
+
+    @property
     def _leading(self) -> int:
         return int(self._sample.intercept)
 
@@ -37,17 +42,17 @@ class LinearResults(SupervisedResults[ModelT]):
     @property
     def coef(self) -> Matrix:
         """The slopes in the units of the data, (p, q). NaN if not estimable."""
-        return self._by_predictor(self._fit.coef, self._sample.endog.index)
+        return self._by_predictor(self._fit.coef, self._outputs)
 
     @property
     def intercept(self) -> Vector:
         """The intercepts, (q,)."""
-        return self._label(self._fit.intercept, self._sample.endog.index, "Intercept")
+        return self._label(self._fit.intercept, self._outputs, "Intercept")
 
     @property
     def residual_cov(self) -> Matrix:
         """The covariance matrix of the errors, (q, q)."""
-        responses = self._sample.endog.index
+        responses = self._outputs
         return self._label(self._fit.residual_cov, responses, responses)
 
     @property
@@ -56,7 +61,7 @@ class LinearResults(SupervisedResults[ModelT]):
         variances = self._fit.residual_cov.diagonal()
         if len(variances) == 1:
             return float(variances[0])
-        return self._label(variances, self._sample.endog.index)
+        return self._label(variances, self._outputs)
 
     def _predict(self, x: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
@@ -67,7 +72,7 @@ class LinearResults(SupervisedResults[ModelT]):
         return self._predict(rows.values)
 
     def _per_response(self, rows: Rows, values: Floats) -> Labelled:
-        responses = self._sample.endog.index
+        responses = self._outputs
         if len(responses) == 1:
             return for_rows(rows, values[:, 0], responses[0])
         return for_rows(rows, values, responses)

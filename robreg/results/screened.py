@@ -146,9 +146,14 @@ class ScreenedResults(Results[ModelT]):
                 for name, values in fuller.items():
                     found[name][both] = values
                 verdicts[both] = _verdicts(screening, fuller, both.sum())
-        unknown, flags = np.isnan(verdicts), verdicts == 1
-        outlier = pd.arrays.BooleanArray(flags, unknown) if unknown.any() else flags
-        return pd.DataFrame({**found, "outlier": outlier}, index=rows.index)
+        for name, values in (self._warnings(found) | {"outlier": verdicts}).items():
+            unknown, flags = np.isnan(values), values == 1
+            found[name] = pd.arrays.BooleanArray(flags, unknown) if unknown.any() else flags
+        return pd.DataFrame(found, index=rows.index, copy=False)
+
+    def _warnings(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Return further verdicts on rows with these distances: 1, 0, or NaN if unknown."""
+        return {}
 
     def _diagnose_rows(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         """Do as `_diagnose`, for a family that also needs the rows' absorbed effects."""

@@ -203,7 +203,7 @@ class Equation(Estimates, Generic[ModelT]):
         """The model, as if this were its only equation."""
         results = self._results
         model = results._model_naming(self.param_names)
-        if not results._is_subspace:
+        if not results._is_subspace and results._sample.classes is None:
             model._sample = model._sample.with_response(self._position)
         return model
 

@@ -87,19 +87,20 @@ class Each:
 
 @dataclass(frozen=True)
 class Either:
-    """A `record`, or else an `other` one, which alone has the stored name `mark`."""
+    """The `usual` record, or one of some `others`, each under a stored name that it alone has."""
 
-    record: Record
-    other: Record
-    mark: str
+    usual: Record
+    others: Mapping[str, Record]
 
     def encode(self, record: Any) -> Any:
-        """Return the state of a record of either kind."""
-        return (self.other if isinstance(record, self.other.cls) else self.record).encode(record)
+        """Return the state of a record of any of the kinds."""
+        kinds = (it for it in self.others.values() if isinstance(record, it.cls))
+        return next(kinds, self.usual).encode(record)
 
     def decode(self, state: Any) -> Any:
         """Return the record that has this state."""
-        return (self.other if self.mark in state else self.record).decode(state)
+        kinds = (it for name, it in self.others.items() if name in state)
+        return next(kinds, self.usual).decode(state)
 
 
 def _map(function: Any, items: Any) -> Any:

@@ -13,7 +13,18 @@ except ImportError as error:
         "robreg.sklearn needs scikit-learn 1.6 or later: pip install -U scikit-learn"
     ) from error
 
-from robreg.sklearn.spectra import ROBPCA, RSIMPLS, SIMPLS
+from robreg.sklearn.spectra import ROBPCA, RSIMPLS, SIMPLS, RSIMPLSClassifier, SIMPLSClassifier
 from robreg.sklearn.tables import MCD, SIR, MCDRegression, TauRegression, TauSIR
 
-__all__ = ["MCD", "ROBPCA", "RSIMPLS", "SIMPLS", "SIR", "MCDRegression", "TauRegression", "TauSIR"]
+__all__ = [
+    "MCD",
+    "ROBPCA",
+    "RSIMPLS",
+    "SIMPLS",
+    "SIR",
+    "MCDRegression",
+    "RSIMPLSClassifier",
+    "SIMPLSClassifier",
+    "TauRegression",
+    "TauSIR",
+]

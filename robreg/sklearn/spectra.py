@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from robreg.kernels.jit import Floats
 from robreg.models import pls, robpca
@@ -73,7 +76,7 @@ class ROBPCA(Transformer):
         return np.asarray(check_array(X) @ self.components_ * self._scale + self.mean_)
 
 
-class _PLS(Transformer, Regressor):
+class _PLS(Transformer):
     def fit(
         self,
         X: ArrayLike,
@@ -89,18 +92,7 @@ class _PLS(Transformer, Regressor):
         return self._fit(X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
 
 
-class SIMPLS(_PLS):
-    """SIMPLS as a regressor and transformer. The options are those of `robreg.SIMPLS.fit`.
-
-    Attributes
-    ----------
-    coef_ : ndarray, (p,) or (q, p)
-    intercept_ : float or ndarray, (q,)
-    n_components_ : int
-    """
-
-    _model = pls.SIMPLS
-
+class _Search(_PLS):
     def __init__(
         self,
         n_components: int | None = None,
@@ -119,7 +111,20 @@ class SIMPLS(_PLS):
         self.random_state = random_state
 
 
-class RSIMPLS(_PLS):
+class SIMPLS(_Search, Regressor):
+    """SIMPLS as a regressor and transformer. The options are those of `robreg.SIMPLS.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray, (p,) or (q, p)
+    intercept_ : float or ndarray, (q,)
+    n_components_ : int
+    """
+
+    _model = pls.SIMPLS
+
+
+class RSIMPLS(_PLS, Regressor):
     """RSIMPLS as a regressor and transformer. The options are those of `robreg.RSIMPLS.fit`.
 
     Attributes
@@ -153,3 +158,44 @@ class RSIMPLS(_PLS):
         self.refine = refine
         self.missing = missing
         self.random_state = random_state
+
+
+class _Classifier(ClassifierMixin, _Search):
+    def _checked_with_response(self, X: Any, y: Any, checks: dict[str, Any]) -> tuple[Floats, Any]:
+        x, y = validate_data(self, X, y, **checks)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has one class only, so there is nothing to tell apart.")
+        return x, pd.Categorical.from_codes(codes, self.classes_)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return the probability of each of `classes_`, (m, H), for the rows of `X`, (m, p)."""
+        rows = self._new_rows(X)
+        found = np.zeros((len(rows), len(self.classes_)))  # a class may have had no weight
+        columns = pd.Index(self.classes_).get_indexer(self.results_.model.classes)
+        found[:, columns] = self.results_.predict_proba(rows)
+        return found
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the likeliest class, (m,), of each row of `X`, (m, p)."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+class SIMPLSClassifier(_Classifier):
+    """Discriminant PLS as a classifier and transformer, with the options of `robreg.SIMPLS.fit`.
+
+    Attributes
+    ----------
+    classes_ : ndarray, (H,)
+    n_components_ : int
+    """
+
+    _model = pls.SIMPLS
+
+
+class RSIMPLSClassifier(_Classifier):
+    """`SIMPLSClassifier` without the rows that have a wrong label or a faulty spectrum."""
+
+    _model = pls.RSIMPLS

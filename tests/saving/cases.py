@@ -48,12 +48,13 @@ class Case:
     rows: int = 80
     as_arrays: bool = False
     index: object = None
+    missing: str = "drop"
 
     def fit(self):
         data = table(self.rows, seed=1)
         data = data if self.index is None else data.set_axis(self.index)
         cls = getattr(rr, self.model)
-        model = cls.from_formula(self.formula, data, context=CONTEXT)
+        model = cls.from_formula(self.formula, data, missing=self.missing, context=CONTEXT)
         return (cls(model.endog, model.exog) if self.as_arrays else model).fit(**self.options)
 
 
@@ -117,6 +118,10 @@ CASES = {
     "rsimpls_tied_scaled": Case("RSIMPLS", f"y ~ {PLAIN} + mostly_zero + g", k(3, scale=True)),
     "rsimpls_scaled": Case("RSIMPLS", f"y ~ {PLAIN}", k(2, scale=True), "fresh", as_arrays=True),
     "rsimpls_exact": Case("RSIMPLS", "exact ~ a + b", k(2)),
+    "rsimpls_classes": Case("RSIMPLS", f"kind ~ {PLAIN}", stage="fresh"),
+    "simpls_classes": Case("SIMPLS", f"kind ~ {PLAIN}", k(2), "fresh"),
+    "rsimpls_imputed": Case("RSIMPLS", "y ~ a + b + gappy", k(3), "stripped", missing="impute"),
+    "rsimpls_separate": Case("RSIMPLS", "y + gappy ~ a + b + w1", missing="impute"),
     "robpca_chosen": Case("ROBPCA", f"~ {SPECTRUM}", stage="fresh", rows=40),
     "robpca_scaled": Case("ROBPCA", f"~ {PLAIN} + y", k(2, scale=True)),
     "robpca_stripped": Case("ROBPCA", f"~ {SPECTRUM}", k(3), "stripped", rows=40),
@@ -158,7 +163,8 @@ ALWAYS = {
         x if y else x.drop(columns=r.model.endog_names)
     ),
     "cutoffs": lambda r, x, y: pd.DataFrame([dict(r.cutoffs)]),
-    "counts": lambda r, x, y: [r.nobs, r.n_dropped, getattr(r, "n_components", -1)],
+    "counts": lambda r, x, y: [r.nobs, r.n_dropped, *np.ravel(getattr(r, "n_components", -1))],
+    "predict_proba": lambda r, x, y: r.predict_proba(x),
     "n_outliers": lambda r, x, y: r.n_outliers,
     "weights": lambda r, x, y: r.weights,
     "outliers": lambda r, x, y: r.outliers,

@@ -1,7 +1,10 @@
 """What is stored of a fit of SIMPLS or RSIMPLS."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from robreg.estimators.pls.classes import ClassFit
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
 from robreg.inference.separate import SeparateFits
 from robreg.saving.archive import State
@@ -35,7 +38,10 @@ SEPARATE_FITS = Record(
         "cleaner": CLEANER,
     },
 )
-FIT = Either(JOINT_FIT, SEPARATE_FITS, "fits")
+CLASS_FIT = replace(
+    JOINT_FIT, cls=ClassFit, plain=f"{JOINT_FIT.plain} class_logs log_sizes sharpness"
+)
+FIT = Either(JOINT_FIT, {"fits": SEPARATE_FITS, "class_logs": CLASS_FIT})
 
 
 def from_version_1(state: State) -> None:

@@ -1,4 +1,4 @@
-"""The default RSIMPLS, with K chosen, against ikpls's plain cross-validation; and its summary.
+"""The default RSIMPLS against ikpls's plain cross-validation; its summary; and one spectrum.
 
 python -m tests.benchmarks.speed.pls_search
 """
@@ -7,6 +7,7 @@ from argparse import Namespace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import robreg as rr
@@ -44,9 +45,30 @@ def rows(options):
             yield [name, size(x.shape), milliseconds(own), milliseconds(peer), *ratios]
 
 
+def one_spectrum(options):
+    from sklearn.cross_decomposition import PLSRegression
+
+    for name, response in [("corn", "oil"), ("meats", "fat"), ("tablet", "assay")]:
+        for kind, table in [("array", np.array), ("DataFrame", named)]:
+            if options.selects(f"one spectrum {name} {kind}"):
+                x, y = calibration(name, [response])
+                results, row = fit(table(x), y), x[:1].copy()
+                row[0, 50] += 10 * x[:, 50].std()
+                peer = PLSRegression(results.n_components).fit(table(x), y)
+                calls = peer.predict, results.predict, results.diagnose
+                base, *own = (fastest(partial(it, table(row)), options.seconds) for it in calls)
+                yield [name, kind, milliseconds(base), *(f"{it / base:.1f}×" for it in own)]
+
+
+def named(x):
+    return pd.DataFrame(x).add_prefix("w")
+
+
 def report(options):
     headings = ["Data", "n × p", "RSIMPLS, ms", "ikpls, ms", "Costs", "Summary, in fits"]
     print_table("RSIMPLS with K chosen, and plain 10-fold validation", headings, rows(options))
+    headings = ["Data", "Given as", "PLSRegression.predict, ms", "predict costs", "diagnose costs"]
+    print_table("One spectrum with a spike, through RSIMPLS", headings, one_spectrum(options))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,98 @@
+"""The results of PLS for a response of labels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from robreg.data.sample import Sample
+from robreg.estimators.pls.classes import ClassFit, dummies
+from robreg.inference.cross_validation import Training, class_logs
+from robreg.kernels.jit import Floats, Ints
+from robreg.models.pls_results import PLSResults
+from robreg.models.validation import SETS, Validation
+from robreg.results.labels import Matrix, Vector, as_classes, for_rows
+from robreg.results.summary import Facts
+
+
+class PLSClassResults(PLSResults):
+    """The results of `SIMPLS` and `RSIMPLS` for a response of labels: discriminant PLS.
+
+    `params` has an equation for each class's dummy. Rows are classified by a linear discriminant
+    of the scores, and ``residual_distance`` says how ill a row's label suits it.
+    """
+
+    _fit: ClassFit
+
+    @property
+    def _outputs(self) -> pd.Index:
+        return self._sample.classes
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The names of the classes."""
+        return [str(name) for name in self._outputs]
+
+    @property
+    def _rows(self) -> Sample:
+        return replace(super()._rows, y=dummies(self._model._rows.y))
+
+    def _answers(self, x: Floats) -> Floats:
+        return self._fit.probabilities(x).argmax(axis=1, keepdims=True).astype(np.float64)
+
+    def predict(self, exog: Any = None) -> Vector:
+        """Return the likeliest class of new rows, or of the training rows, (m,)."""
+        rows = self._read(exog)
+        codes = self._answers(rows.values)[:, 0]
+        return as_classes(rows, codes, self._outputs, self._sample.endog.index[0])
+
+    def predict_proba(self, exog: Any = None) -> Matrix:
+        """Return each class's probability for new rows, or for the training rows, (m, H)."""
+        rows = self._read(exog)
+        return for_rows(rows, self._fit.probabilities(rows.values), self._outputs)
+
+    def _prediction(self, exog: Any, equation: int | None) -> NoReturn:
+        raise ValueError("Classes have no prediction intervals. Use predict_proba.")
+
+    def _held_out(self, data: Training, folds: Ints) -> Floats:
+        fit, codes = self._fit, self._model._rows.y[data.rows, 0].astype(int)
+        logs = class_logs(data, codes, folds, np.ones(len(codes)), fit.n_components)[0]
+        return (fit.sharpness * logs + fit.log_sizes).argmax(axis=1, keepdims=True).astype(float)
+
+    def _figures(self, found: pd.DataFrame) -> Floats:
+        used, count = found[found["weight"] > 0], len(self._outputs)
+        cells = (used["reference"] * count + used["predicted"]).astype(int)
+        counts = np.bincount(cells, used["weight"], count**2).reshape(count, count)
+        return np.asarray(counts / (used["split"].max() + 1))
+
+    def _validation(self, figures: Floats, predictions: pd.DataFrame) -> Validation:
+        classes, sets = self._outputs, pd.Index(SETS[: len(figures)], name="set")
+        right, sizes = figures.diagonal(axis1=1, axis2=2), figures.sum(axis=2)
+        columns = {
+            "accuracy": right.sum(axis=1) / sizes.sum(axis=1),
+            "balanced_accuracy": np.nanmean(right / np.where(sizes > 0, sizes, np.nan), axis=1),
+            "n": sizes.sum(axis=1).round(),
+        }
+        index = pd.MultiIndex.from_product([sets, classes], names=["set", "true"])
+        confusion = pd.DataFrame(np.vstack(list(figures)), index, classes.rename("predicted"))
+        for column in ("reference", "predicted"):
+            predictions[column] = classes.take(predictions[column].to_numpy(int))
+        return Validation(pd.DataFrame(columns, sets), predictions, confusion)
+
+    def _options(self) -> dict[str, object]:
+        return {name: it for name, it in super()._options().items() if name != "support"}
+
+    def _facts(self) -> Facts:
+        cv = self._training_figures[1]
+        sizes = [("No. Classes", len(cv)), ("No. Predictors", len(self._fit.coef))]
+        return [("CV accuracy", cv.trace() / cv.sum()), *sizes, *self._component_facts()]
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        return [self.validate()._confusion("cv"), super()._tables(shown)[-1]]
+
+    def _notes(self) -> list[str]:
+        notes = [it for it in super()._notes() if not it.startswith(("R-squared", "Residual s.d."))]
+        return [*notes, "Coefficients and CV rmse are those of the classes' dummies."]
