@@ -95,4 +95,7 @@ class PLSClassResults(PLSResults):
 
     def _notes(self) -> list[str]:
         notes = [it for it in super()._notes() if not it.startswith(("R-squared", "Residual s.d."))]
+        notes += [
+            "CV accuracy omits rows with no weight, so confirm it on a test set."
+        ] * self._robust
         return [*notes, "Coefficients and CV rmse are those of the classes' dummies."]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,11 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         if name.startswith("_") or not hasattr(PLSResults, name) or hasattr(type(self), name):
             return object.__getattribute__(self, name)
         raise AttributeError(f"Each response has its own fit. Use for_response(name).{name}.")
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise AttributeError("Each response has its own components. Ask for_response(name).")
+
+    contributions = plot_scores = _refuse
 
     @property
     def n_components(self) -> Vector:

@@ -63,7 +63,7 @@ class Validation(Printed):
             tables = [Table(self.table.loc[name], f"Validation of {name}") for name in responses]
         if self.confusion is not None:
             tables += [Table(*self._confusion(name)[::-1]) for name in self.table.index[1:]]
-        return Summary("", tables=tables)
+        return Summary("", tables=tables, notes=["calibration and cv cover the rows with weight."])
 
     def _confusion(self, name: str) -> tuple[str, pd.DataFrame]:
         assert self.confusion is not None
