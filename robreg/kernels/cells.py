@@ -15,8 +15,33 @@ _ISOLATION = 6.0
 
 
 @kernel
+def find_suspects(x: Floats, center: Floats, curve: Ints, limits: Floats, out: Flags) -> None:
+    """Mark in `out`, (n,), the rows that have NaN or a sharp bend. Most need no closer look."""
+    for i in range(len(x)):
+        out[i] = _is_suspect(x[i], center, curve, limits)
+
+
+@inner
+def _is_suspect(row: Floats, center: Floats, curve: Ints, limits: Floats) -> bool:
+    count = 0
+    for j in range(len(row)):
+        count += np.isnan(row[j])
+    if len(curve):
+        last, second = np.uint64(curve[0]), curve[1]
+        before, here = row[second] - center[second], row[last] - center[last]
+        for at in range(len(curve) - 1):
+            column = np.uint64(curve[at + 1])
+            after = row[column] - center[column]
+            count += abs(here - (before + after) / 2) > limits[last]
+            before, here, last = here, after, column
+        count += abs(here - before) > limits[last]
+    return count > 0
+
+
+@kernel
 def mend(
     x: Floats,
+    rows: Ints,
     center: Floats,
     scale: Floats,
     curve: Ints,
@@ -26,31 +51,25 @@ def mend(
     gaps: Flags,
     values: Floats,
 ) -> int:
-    """Mark the spikes and missing cells of `x`, (n, p), in `gaps`, and return their number.
+    """Mark the spikes and missing cells of some `rows` of `x`, (n, p), in `gaps`; count them.
 
     What should stand in them goes to `values`, (n, p). The other arguments are as in `Cleaner`.
     """
-    n, p = x.shape
-    left, model, work = np.empty(p), np.empty(p), np.empty((3, p))
+    p = x.shape[1]
+    left, model, bends, work = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
     sound, sharp = np.empty(p, np.int64), np.empty(p, np.bool_)
-    system = np.empty((len(ridge) + 1, len(ridge)))
+    system, window = np.empty((len(ridge) + 1, len(ridge))), np.empty(_WINDOW)
     total = 0
-    for i in range(n):
+    for i in rows:
         row, gap, count = x[i], gaps[i], 0
         for j in range(p):
             left[j] = row[j] - center[j]
-            count += np.isnan(row[j])
-        if not count:
-            if _is_smooth(left, curve, limits):
-                continue
-            # The components explain a real peak that other rows have too.
-            _project(row, center, scale, vectors, ridge, gap, system, model)
-            for j in range(p):
-                model[j] = left[j] - model[j]
-            if _is_smooth(model, curve, limits):
-                continue
-        for j in range(p):
             gap[j] = sharp[j] = np.isnan(row[j])
+            count += gap[j]
+        if not count:  # the components explain a real peak that other rows have too
+            _project(row, center, scale, vectors, ridge, gap, system, model)
+            if not _is_suspect(left, model, curve, limits):
+                continue
         # Look in the row as it is; then in its residuals from a model that ignores all sharp
         # bends, lest a spike draw the model to itself. The last model uses all sound cells.
         for ignored in (sharp, gap):
@@ -60,7 +79,9 @@ def mend(
                 for j in curve:
                     sound[size] = j
                     size += not gap[j]
-                found = _mark_spikes(left, scale, limits, sound[:size], gap, sharp, work)
+                found = _mark_spikes(
+                    left, scale, limits, sound[:size], gap, sharp, bends, window, work
+                )
                 count += found
             _project(row, center, scale, vectors, ridge, ignored, system, model)
             for j in range(p):
@@ -74,22 +95,16 @@ def mend(
 
 
 @inner
-def _is_smooth(left: Floats, curve: Ints, limits: Floats) -> bool:
-    """Tell, at little cost, that `left` has no bend as sharp as a spike's."""
-    size, sharp = len(curve), 0
-    if size:
-        before, here = left[curve[1]], left[curve[0]]
-        for at in range(size - 1):
-            after = left[np.uint64(curve[at + 1])]
-            sharp += abs(here - (before + after) / 2) > limits[np.uint64(curve[at])]
-            before, here = here, after
-        sharp += abs(here - before) > limits[curve[size - 1]]
-    return not sharp
-
-
-@inner
 def _mark_spikes(
-    left: Floats, scale: Floats, limits: Floats, sound: Ints, gap: Flags, sharp: Flags, work: Floats
+    left: Floats,
+    scale: Floats,
+    limits: Floats,
+    sound: Ints,
+    gap: Flags,
+    sharp: Flags,
+    bends: Floats,
+    window: Floats,
+    work: Floats,
 ) -> int:
     """Mark in `gap` the `sound` cells of `left` that are tall and alone, and count them.
 
@@ -98,7 +113,6 @@ def _mark_spikes(
     size, found, noise = len(sound), 0, 0.0
     if size < _WINDOW:
         return 0
-    bends, window = work[0][:size], work[1][:_WINDOW]
     for at in range(size):
         j, before, after = sound[at], sound[abs(at - 1)], sound[size - 1 - abs(size - 2 - at)]
         bends[at] = abs(left[j] - (left[before] + left[after]) / 2) / scale[j]
@@ -109,12 +123,12 @@ def _mark_spikes(
             continue
         for step in range(_WINDOW):
             window[step] = left[sound[first + step]]
-        level, company = kth_smallest(window, _WINDOW // 2, work[2]), 0
+        level, company = kth_smallest(window, _WINDOW // 2, work), 0
         tall, sharp[j] = abs(left[j] - level), True
         for step in range(_WINDOW):
             company += abs(window[step] - level) * _ISOLATION > tall
         if company <= _WIDEST:
-            noise = noise or max(kth_smallest(bends, 3 * size // 4, work[2]), 1.0)
+            noise = noise or max(kth_smallest(bends[:size], 3 * size // 4, work), 1.0)
             gap[j] = tall > noise * limits[j]
             found += gap[j]
     return found

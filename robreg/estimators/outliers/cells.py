@@ -11,7 +11,7 @@ from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.principal_axes import Decomposer
 from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.core.row_space import lengths_of, middle
-from robreg.kernels.cells import mend
+from robreg.kernels.cells import find_suspects, mend
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.order import LARGEST
 
@@ -68,9 +68,13 @@ class Cleaner:
 
     def clean(self, x: Floats) -> tuple[Floats, Flags]:
         """Return rows `x`, (m, p), mended, and which cells changed. `x` itself if none did."""
-        gaps, values = np.zeros(x.shape, dtype=bool), np.empty(x.shape)
+        gaps, suspect = np.zeros(x.shape, dtype=bool), np.empty(len(x), dtype=bool)
+        find_suspects(x, self.center, self.curve, self.limits, suspect)
+        if not len(rows := suspect.nonzero()[0]):
+            return x, gaps
+        values = np.empty(x.shape)
         model = self.center, self.scale, self.curve, self.limits, self.vectors, self.ridge
-        if not mend(x, *model, gaps, values):
+        if not mend(x, rows, *model, gaps, values):
             return x, gaps
         np.copyto(values, x, where=~gaps)
         return values, gaps
