@@ -91,8 +91,6 @@ class _PLS(Transformer):
         """
         return self._fit(X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
 
-
-class _Search(_PLS):
     def __init__(
         self,
         n_components: int | None = None,
@@ -111,7 +109,7 @@ class _Search(_PLS):
         self.random_state = random_state
 
 
-class SIMPLS(_Search, Regressor):
+class SIMPLS(_PLS, Regressor):
     """SIMPLS as a regressor and transformer. The options are those of `robreg.SIMPLS.fit`.
 
     Attributes
@@ -149,10 +147,7 @@ class RSIMPLS(_PLS, Regressor):
         missing: str = "raise",
         random_state: Seed = None,
     ) -> None:
-        self.n_components = n_components
-        self.max_components = max_components
-        self.rule = rule
-        self.scale = scale
+        super().__init__(n_components, max_components=max_components, rule=rule, scale=scale)
         self.support = support
         self.regression = regression
         self.refine = refine
@@ -160,7 +155,7 @@ class RSIMPLS(_PLS, Regressor):
         self.random_state = random_state
 
 
-class _Classifier(ClassifierMixin, _Search):
+class _Classifier(ClassifierMixin, _PLS):
     def _checked_with_response(self, X: Any, y: Any, checks: dict[str, Any]) -> tuple[Floats, Any]:
         x, y = validate_data(self, X, y, **checks)
         check_classification_targets(y)
