@@ -13,6 +13,7 @@ import robreg as rr
 CONTEXT = {"POWER": 3, "KNOTS": [-0.5, 0.5], "RATES": {"north": 1.0, "south": 2.5, "west": 4.0}}
 PLAIN = "a + b + c + d"
 SPECTRUM = " + ".join(f"w{k}" for k in range(12))
+WIDE = " + ".join(f"s{k}" for k in range(60))
 
 
 def table(n, seed):
@@ -32,6 +33,11 @@ def table(n, seed):
     data["dummy"] = (g == "west") * 1.0
     spectra = np.c_[a, b, c] @ np.cos(np.outer([1, 2, 3], np.arange(12)) / 4)
     data[SPECTRUM.split(" + ")] = spectra + 0.05 * rng.normal(size=(n, 12))
+    wide = np.c_[a, b, c] @ np.cos(np.outer([1, 2, 3], np.arange(60)) / 20)
+    data[WIDE.split(" + ")] = wide + 0.05 * rng.normal(size=(n, 60))
+    data = data.assign(
+        mass=1.0 + np.arange(n) % 3, year=np.arange(n) // 20, fan=np.exp(a) * noise[0]
+    )
     data.loc[:3, ["b", "c", "w3", "w4"]] += 9
     data.loc[:3, ["y", "z", "exact"]] += 25
     return data.round(6).assign(exact=lambda it: it.exact.where(it.index < 4, 1 + 2 * it.a - it.b))
@@ -48,13 +54,17 @@ class Case:
     rows: int = 80
     as_arrays: bool = False
     index: object = None
-    missing: str = "drop"
+    intake: dict = field(default_factory=dict)
+    damaged: bool = False
 
     def fit(self):
         data = table(self.rows, seed=1)
         data = data if self.index is None else data.set_axis(self.index)
+        if self.damaged:
+            data.loc[10::7, "s5"] += 30
+            data.loc[12::9, ["s20", "s21"]] = np.nan
         cls = getattr(rr, self.model)
-        model = cls.from_formula(self.formula, data, missing=self.missing, context=CONTEXT)
+        model = cls.from_formula(self.formula, data, context=CONTEXT, **self.intake)
         return (cls(model.endog, model.exog) if self.as_arrays else model).fit(**self.options)
 
 
@@ -68,6 +78,7 @@ SPLINES = "y ~ bs(a, df=4, extrapolation='clip') + poly(b, 2) + center(c) + C(g,
 CONSTANTS = "y ~ I(a**POWER) + bs(b, knots=KNOTS, extrapolation='extend') + c:I(g.map(RATES))"
 SUMMARIES = "y ~ I(a - a.mean()) + scale(np.arcsinh(b)) + I(center(c) * center(d)) + gappy"
 CONTRASTS = "y ~ a * C(g, contr.treatment('south')) + C(kind, contr.helmert) + cr(b, df=3)"
+WEIGHTED, IMPUTED = {"sample_weight": "mass"}, {"missing": "impute"}
 POLYNOMIAL = np.polynomial.polynomial.polyvander(table(80, seed=1).y, 2)[:, 1:]
 
 CASES = {
@@ -91,8 +102,21 @@ CASES = {
     ),
     "tau_sir_classes": Case("TauSIR", f"kind ~ {PLAIN}", k(2), "fresh"),
     "tau_sir_classes_stripped": Case("TauSIR", f"kind ~ {PLAIN}", stage="stripped"),
-    "tau_sir_basis": Case("TauSIR", f"y ~ {PLAIN}", k(1, basis=POLYNOMIAL), "fresh"),
-    "tau_sir_basis_function": Case("TauSIR", f"y ~ {PLAIN}", k(1, basis=np.arcsinh)),
+    "tau_sir_basis": Case("TauSIR", f"y ~ {PLAIN}", k(1, basis=POLYNOMIAL, refine=False), "fresh"),
+    "tau_sir_basis_function": Case("TauSIR", f"y ~ {PLAIN}", k(1, basis=np.arcsinh, refine=False)),
+    "tau_sir_slices": Case("TauSIR", f"y ~ {PLAIN}", k(1, refine=False), "stripped"),
+    "tau_sir_spread": Case("TauSIR", f"fan ~ {PLAIN}", rows=300),
+    "tau_sir_weighted": Case("TauSIR", f"y ~ {PLAIN}", k(1), "fresh", intake=WEIGHTED),
+    "tau_sir_collinear": Case("TauSIR", f"y ~ {PLAIN} + I(a + b)", k(1)),
+    "absorbed": Case("TauRegression", f"y ~ {PLAIN} | firm + year", CLUSTERED, rows=120),
+    "absorbed_fresh": Case("TauRegression", f"y ~ {PLAIN} | g", stage="fresh", intake=WEIGHTED),
+    "absorbed_stripped": Case("TauRegression", f"y ~ {PLAIN} | g", stage="stripped"),
+    "rsimpls_weighted": Case("RSIMPLS", f"y ~ {SPECTRUM}", {"groups": "firm"}, intake=WEIGHTED),
+    "rsimpls_cells": Case("RSIMPLS", f"y ~ {WIDE}", intake=IMPUTED, damaged=True),
+    "rsimpls_cells_stripped": Case("RSIMPLS", f"y ~ {WIDE}", k(3), "stripped", damaged=True),
+    "simpls_classes_stripped": Case("SIMPLS", f"kind ~ {SPECTRUM}", k(3), "stripped"),
+    "robpca_cells": Case("ROBPCA", f"~ {WIDE}", k(3), intake=IMPUTED, damaged=True),
+    "mcd_weighted": Case("MCD", f"~ {PLAIN}", intake=WEIGHTED),
     "tau_sir_arrays": Case("TauSIR", f"y ~ {PLAIN}", k(1), as_arrays=True),
     "tau_regression_rank": Case("TauRegression", f"y + z + curved ~ {PLAIN}", {"rank": 2}),
     "tau_regression_rank_fresh": Case("TauRegression", f"y + z ~ {PLAIN}", {"rank": 1}, "fresh"),
@@ -120,8 +144,8 @@ CASES = {
     "rsimpls_exact": Case("RSIMPLS", "exact ~ a + b", k(2)),
     "rsimpls_classes": Case("RSIMPLS", f"kind ~ {PLAIN}", stage="fresh"),
     "simpls_classes": Case("SIMPLS", f"kind ~ {PLAIN}", k(2), "fresh"),
-    "rsimpls_imputed": Case("RSIMPLS", "y ~ a + b + gappy", k(3), "stripped", missing="impute"),
-    "rsimpls_separate": Case("RSIMPLS", "y + gappy ~ a + b + w1", missing="impute"),
+    "rsimpls_imputed": Case("RSIMPLS", "y ~ a + b + gappy", k(3), "stripped", intake=IMPUTED),
+    "rsimpls_separate": Case("RSIMPLS", "y + gappy ~ a + b + w1", intake=IMPUTED),
     "robpca_chosen": Case("ROBPCA", f"~ {SPECTRUM}", stage="fresh", rows=40),
     "robpca_scaled": Case("ROBPCA", f"~ {PLAIN} + y", k(2, scale=True)),
     "robpca_stripped": Case("ROBPCA", f"~ {SPECTRUM}", k(3), "stripped", rows=40),
@@ -151,6 +175,10 @@ for prefix, model in {"tau_regression": "TauRegression", "mcd_regression": "MCDR
         f"{prefix}_responses": Case(model, f"y + z ~ {PLAIN}", stage="fresh"),
         f"{prefix}_responses_stripped": Case(model, f"y + z ~ {PLAIN} + g", stage="stripped"),
         f"{prefix}_exact": Case(model, "exact ~ a + b + c"),
+        f"{prefix}_published": Case(model, f"y ~ {PLAIN}", {"refine": False}),
+        f"{prefix}_spread": Case(model, f"fan ~ {PLAIN}", rows=300, intake=WEIGHTED),
+        f"{prefix}_collinear": Case(model, f"y ~ {PLAIN} + I(a + b) - 1", stage="stripped"),
+        f"{prefix}_mean": Case(model, "y ~ 1"),
     }
 
 # Each question is put to results `r`, with the arguments `x` and `y` for new rows.
@@ -170,6 +198,8 @@ ALWAYS = {
     "outliers": lambda r, x, y: r.outliers,
     "diagnostics": lambda r, x, y: r.diagnostics,
     "fitted": lambda r, x, y: r.predict(),
+    "reasons": lambda r, x, y: [it if isinstance(it, str) else "" for it in r.reasons],
+    "bad_cells": lambda r, x, y: r.bad_cells,
     "row labels": lambda r, x, y: r.model.row_labels.astype(str),
 }
 FROM_DRAWS = {
