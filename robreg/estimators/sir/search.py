@@ -59,8 +59,12 @@ class Search:
         best, fitted = self.best, self.best.fitted
         z, known = fitted.z, fitted.model.directions
         scores = fitted.residuals.clip(-2 * best.scale**0.5, 2 * best.scale**0.5)
-        new = _telling_directions(z[:-1], scores, self.gentle * (best.weights > 0), known)[1:]
-        grown = _fit_along(z, np.vstack([known, new]), best.allowed, best.weights, self.loss)
+        allowed = best.allowed & ~self.apart.leveraged
+        trust = best.weights * allowed
+        new = _telling_directions(z[:-1], scores, self.gentle * (trust > 0), known)[1:]
+        grown = _fit_along(z, np.vstack([known, new]), allowed, trust, self.loss)
+        if (allowed != best.allowed).any():
+            grown = _readmit(_with_spread(grown, self.apart, self.loss)[0], self.apart, self.loss)
         return replace(self, best=grown)
 
     def finish(self, sample_weight: Floats | None) -> Finished:
@@ -144,7 +148,8 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     def begin(trust: Floats) -> Forward:
         # The other rows' direction may be far off where only the new rows tell.
         slope = _telling_directions(x, y, trust, x[:0, :0])[:1]
-        fits = (Forward.along(z, it, trust) for it in (best.fitted.model.directions, slope))
+        known = best.fitted.model.directions
+        fits = (Forward.along(z, it, trust) for it in (known, np.vstack([slope, known[1:]])))
         stepped, n = (fit.refit(trust) for fit in fits), len(y)
         return min(stepped, key=lambda fit: trust @ fit.squares * n ** (fit.df / n))  # the BIC
 
