@@ -250,3 +250,12 @@ def test_an_outlier_with_a_large_sampling_weight_is_still_an_outlier():
     x, y, truth, _ = index_model(np.random.default_rng(18), 400, 5, 1, share=0.02, distance=10)
     found = rr.TauSIR(y, x, sample_weight=np.where(np.arange(400) < 8, 1e3, 1)).fit()
     assert not found.weights[:8].any() and angle(found.directions, truth) < 8
+
+
+def test_a_cluster_that_one_index_let_in_is_judged_again_by_two():
+    rng, angles = np.random.default_rng(12), []
+    design = {"share": 0.3, "distance": 10, "where": "oblique", "link": "square and line"}
+    for _ in range(8):
+        x, y, truth, _ = index_model(rng, 400, 10, 2, **design)
+        angles.append(angle(fit(x, y, 2).directions, truth))
+    assert np.mean(angles) < 8

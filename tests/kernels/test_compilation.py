@@ -18,10 +18,11 @@ def test_each_kernel_is_compiled_once_whatever_the_input():
     forms = [x.astype("f4"), x.astype(int), np.asfortranarray(x), x.repeat(2, 1)[:, ::2]]
     for form in [*forms, read_only, pd.DataFrame(x)]:
         fits = [rr.MCD(form).fit(), rr.ROBPCA(form).fit()]
+        published = [rr.TauRegression(y, form).fit(refine=False)]
         for model in (rr.SIR, rr.TauSIR, rr.SIMPLS, rr.RSIMPLS, rr.MCDRegression, rr.TauRegression):
             fits.append(model(y, form).fit())
             fits[-1].predict(form)
-        for fit in fits:
+        for fit in fits + published:
             fit.bootstrap(20)
         fits[3].diagnose(form, y)
 

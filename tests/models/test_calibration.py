@@ -109,6 +109,12 @@ def test_the_richest_soils_are_data_and_a_crowd_of_wrong_values_is_not(spectra):
     assert not rr.RSIMPLS(y, x).fit().weights[::5].any()
 
 
+def test_errors_that_thin_out_are_a_tail_and_no_crowd(real_data):
+    soil = real_data("soil").query("set == 'train'").dropna(subset="Nt")
+    results = rr.RSIMPLS(soil.Nt, soil.filter(regex=r"^\d")).fit()
+    assert np.mean(results.weights == 0) < 0.03
+
+
 def test_spectra_of_another_kind_return_if_they_cost_little_and_are_still_flagged(spectra):
     results, alcohol = rr.RSIMPLS(*spectra("octane", "y")[::-1]).fit(), [24, 25, 35, 36, 37, 38]
     assert results.weights[alcohol].sum() >= 5 and results.outliers[alcohol].all()

@@ -150,7 +150,9 @@ class Judge:
         agree = allowed & (excess <= limit)
         beyond = squares[allowed & (excess > unit * PLS_RULE.crowd_cut**2)]
         if len(beyond) > PLS_RULE.crowd * len(excess):  # cut halfway to it, or it would creep in
-            agree &= squares <= max(unit * PLS_RULE.least_cut**2, middle(beyond) / 4)
+            cut = max(unit * PLS_RULE.least_cut**2, middle(beyond) / 4)
+            is_tail = _thins_out(squares[allowed], cut, middle(beyond))
+            agree &= (excess if is_tail else squares) <= cut
         return np.asarray(agree)
 
 
@@ -228,6 +230,13 @@ def _groups(z: Floats, residuals: Floats, limit: float) -> list[tuple[int, ...]]
         np.flatnonzero(max(alike, key=np.sum)),
     ]
     return list(dict.fromkeys(tuple(np.sort(rows)) for rows in largest))
+
+
+def _thins_out(squares: Floats, inner: float, outer: float) -> bool:
+    """Tell whether clearly more rows lie about the `inner` square than the `outer`, as in a tail."""
+    gaps = np.abs(np.sqrt(squares) - np.sqrt([[inner], [outer]]))
+    near, far = (gaps < inner**0.5 / 4).sum(axis=1)
+    return bool(near - far > 2 * (near + far) ** 0.5)
 
 
 def _variance(squares: Floats) -> float:
