@@ -8,17 +8,16 @@ import pandas as pd
 
 from robreg import options
 from robreg.inference.intervals import Draws
-from robreg.kernels.jit import Floats, Ints
-from robreg.results.estimates import Estimates
+from robreg.kernels.jit import Floats
 from robreg.results.hypotheses import Printed
 from robreg.results.labels import Vector
-from robreg.results.supervised import SupervisedResults
+from robreg.results.supervised import Derived, SupervisedResults
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 
-class MarginalEffects(Estimates, Printed):
+class MarginalEffects(Derived[Any], Printed):
     """Average derivatives, with `conf_int`, `pvalues` and tests as for any coefficients."""
 
     def __init__(self, results: SupervisedResults[Any], draws: Draws) -> None:
@@ -30,36 +29,12 @@ class MarginalEffects(Estimates, Printed):
         return self._results._sample.endog.names
 
     @property
-    def _regressors(self) -> list[str]:
-        return self._results._regressors
-
-    @property
-    def _all_regressors(self) -> list[str]:
-        return self._results._all_regressors
-
-    @property
-    def _estimable(self) -> Ints:
-        return self._results._estimable
-
-    @property
     def _estimate(self) -> Floats:
         return self._own_draws.coordinates
 
     @property
     def _draws(self) -> Draws:
         return self._own_draws
-
-    @property
-    def _interval(self) -> str:
-        return self._results._interval
-
-    @property
-    def _labelled(self) -> bool:
-        return self._results._labelled
-
-    @property
-    def _robust(self) -> bool:
-        return self._results._robust
 
     @property
     def margeff(self) -> Vector:

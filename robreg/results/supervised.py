@@ -144,18 +144,10 @@ class SupervisedResults(ScreenedResults[ModelT]):
         return [("Components (K)", f"{self._fit.n_components}, {how}")]
 
 
-class Equation(Estimates, Generic[ModelT]):
-    """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
+class Derived(Estimates, Generic[ModelT]):
+    """Estimates that follow from a fit's, for the same regressors."""
 
-    def __init__(self, results: SupervisedResults[ModelT], position: int) -> None:
-        self._results = results
-        self._position = position
-        self._cache = {}
-
-    @property
-    def equation_names(self) -> list[str]:
-        """The equation's name, in a list."""
-        return [self._results.equation_names[self._position]]
+    _results: SupervisedResults[ModelT]
 
     @property
     def _regressors(self) -> list[str]:
@@ -168,6 +160,32 @@ class Equation(Estimates, Generic[ModelT]):
     @property
     def _estimable(self) -> Ints:
         return self._results._estimable
+
+    @property
+    def _interval(self) -> str:
+        return self._results._interval
+
+    @property
+    def _labelled(self) -> bool:
+        return self._results._labelled
+
+    @property
+    def _robust(self) -> bool:
+        return self._results._robust
+
+
+class Equation(Derived[ModelT]):
+    """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
+
+    def __init__(self, results: SupervisedResults[ModelT], position: int) -> None:
+        self._results = results
+        self._position = position
+        self._cache = {}
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The equation's name, in a list."""
+        return [self._results.equation_names[self._position]]
 
     @property
     def _terms(self) -> dict[str, list[int]]:
@@ -185,18 +203,6 @@ class Equation(Estimates, Generic[ModelT]):
     def _fixed(self) -> Ints:
         equations, columns = np.divmod(self._results._fixed, self._estimate.size)
         return np.asarray(columns[equations == self._position])
-
-    @property
-    def _interval(self) -> str:
-        return self._results._interval
-
-    @property
-    def _labelled(self) -> bool:
-        return self._results._labelled
-
-    @property
-    def _robust(self) -> bool:
-        return self._results._robust
 
     @property
     def model(self) -> ModelT:

@@ -45,8 +45,15 @@ def index_rows():
 
 
 def wage_rows():
+    yield from wage_samples(
+        "education + experience + I(experience**2) + ethnicity + smsa + parttime"
+    )
+    for row in wage_samples("education + experience + ethnicity + smsa + parttime"):
+        yield [*row[:4], "left out", *row[4:]]
+
+
+def wage_samples(terms):
     """Samples from a real table, whose own fit is the truth."""
-    terms = "education + experience + I(experience**2) + ethnicity + smsa + parttime"
     table = real_tables.read("CPS1988", "AER", "CPS1988", f"np.log(wage) ~ {terms}")
     whole = rr.TauSIR(table.y, table.x).fit(n_components=1)
     truths = whole.params, whole.get_margeff().margeff

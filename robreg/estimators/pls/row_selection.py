@@ -233,7 +233,7 @@ def _groups(z: Floats, residuals: Floats, limit: float) -> list[tuple[int, ...]]
 
 
 def _thins_out(squares: Floats, inner: float, outer: float) -> bool:
-    """Tell whether clearly more rows lie about the `inner` square than the `outer`, as in a tail."""
+    """Tell whether clearly more rows lie about the `inner` square than the `outer`: a tail."""
     gaps = np.abs(np.sqrt(squares) - np.sqrt([[inner], [outer]]))
     near, far = (gaps < inner**0.5 / 4).sum(axis=1)
     return bool(near - far > 2 * (near + far) ** 0.5)

@@ -176,14 +176,14 @@ def fit_regression(
     return replace(fit, screening=screening)
 
 
-def ordinary_rows(data: Data) -> Flags:
+def usable_rows(data: Data) -> Flags:
     """Return the rows with no value so large that it would swamp a start."""
     return geometry.not_gross(data.z, (sum(data.z.shape) + 1) // 2)
 
 
 def trust_all(data: Data) -> Verdict:
     """Return the verdict of least squares."""
-    weights = (rows := ordinary_rows(data)).astype(float)
+    weights = (rows := usable_rows(data)).astype(float)
     return Verdict(weights=weights, central=rows, mass=data.sample_weight, agreement=weights)
 
 

@@ -13,7 +13,7 @@ from robreg.estimators.core.columns import WILD, Columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.covariance import mcd
 from robreg.estimators.covariance.degenerate import DegenerateError, fit_around_degeneracy
-from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, ordinary_rows
+from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, usable_rows
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
 from robreg.estimators.regression.weighted import Data
 from robreg.kernels.jit import Flags, Floats
@@ -43,7 +43,7 @@ def _decide(columns: Columns, support: float, rng: np.random.Generator, data: Da
     levels = standard.groupings(np.ascontiguousarray(z[:p].T))
     continuous = z[np.append(~columns.tied, np.ones(q, dtype=bool))]
     allowed = np.abs(z[:p][columns.tied]).max(axis=0, initial=0.0) <= WILD
-    usable, (k, n) = ordinary_rows(data) & allowed, continuous.shape
+    usable, (k, n) = usable_rows(data) & allowed, continuous.shape
     # As many rows are trimmed as if all took part, but never more than half.
     count, trimmed = int(allowed.sum()), n - mcd.subset_size(support, n, k)
     h = min(max(count - trimmed, (count + k + 1) // 2), int(usable.sum()))

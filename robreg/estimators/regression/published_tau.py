@@ -11,9 +11,9 @@ from robreg.estimators.core.row_order import canonical_sample
 from robreg.estimators.covariance import mcd_search
 from robreg.estimators.outliers.gaps import find_fences
 from robreg.estimators.outliers.starts import remoteness
-from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, ordinary_rows
+from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, usable_rows
 from robreg.estimators.regression.linear_fit import RegressionFit
-from robreg.estimators.regression.refined import central_rows
+from robreg.estimators.regression.refined import rows_for_scatter
 from robreg.estimators.regression.weighted import Data
 
 _RANDOM_STARTS = 100
@@ -25,7 +25,7 @@ def fit_published_tau(
     """Return the least τ objective reached from the central rows and from random subsets."""
 
     def decide(data: Data) -> Verdict:
-        z, p, usable = data.z, data.p, ordinary_rows(data)
+        z, p, usable = data.z, data.p, usable_rows(data)
         problem = tau.make_problem(z, 0, p, np.ones(z.shape[1]), efficiency, breakdown)
         rank, blur = data.q if data.rank is None else data.rank, find_fences(z).blur
         rows = canonical_sample(z, usable, mcd_search.sample_size(len(z)))
@@ -37,7 +37,7 @@ def fit_published_tau(
         weights = problem.solve(start, rank).weights
         if data.sample_weight is not None:
             weights = problem.resample(weights, rank, data.sample_weight[None])[0][0]
-        central = central_rows(remoteness(z[:p], usable, blur[:p]), usable, p)
+        central = rows_for_scatter(remoteness(z[:p], usable, blur[:p]), usable, p)
         return Verdict(weights=weights, central=central, mass=data.sample_weight)
 
     return fit_regression(regression, decide, "TauRegression")

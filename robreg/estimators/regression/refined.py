@@ -112,7 +112,7 @@ def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
 
 
 def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
-    """Return the best fit to the rows not set apart, those that are, and the `central_rows`."""
+    """Return the best fit to the rows not set apart, those that are, and the `rows_for_scatter`."""
     x = data.z[: data.p]
     fences = gaps.find_fences(x)
     tame = gaps.tame_rows(x, fences)
@@ -129,7 +129,7 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
     left = max(1 - safe.fitted.df / np.count_nonzero(apart.others), 0.1)
     rivals = (rule.settle(start, loss) for start in (safe, plain))
     best = rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left))
-    return best, apart, central_rows(remote, apart.others, data.p)
+    return best, apart, rows_for_scatter(remote, apart.others, data.p)
 
 
 def _misses(it: Candidate[Weighted]) -> Floats:
@@ -142,7 +142,7 @@ def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> C
     return rule.start_from(first, rows, trust, loss)
 
 
-def central_rows(remote: Floats, rows: Flags, p: int) -> Flags:
+def rows_for_scatter(remote: Floats, rows: Flags, p: int) -> Flags:
     """Return the rows from which to estimate the predictors' scatter."""
     inner = rows & (remote <= 1 + 1e-9)
     n, h = int(np.count_nonzero(rows)), int(np.count_nonzero(inner))
