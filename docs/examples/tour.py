@@ -18,8 +18,8 @@ def report_outliers(results, simulation):
 
 def dimension_reduction():
     print("y is a curved function of x1 + x2, and a tenth of the rows are wrong.\n", flush=True)
-    simulation = rr.datasets.make_index_model(n=400, p=5, contamination=0.1)
-    formula = "y ~ x1 + x2 + x3 + x4 + x5"
+    simulation = rr.datasets.make_index_model(n=400, p=4, contamination=0.1)
+    formula = "y ~ x1 + x2 + x3 + x4"
     robust = rr.TauSIR.from_formula(formula, simulation.data).fit()
     print(robust.summary())
     report_outliers(robust, simulation)

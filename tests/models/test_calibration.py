@@ -120,6 +120,13 @@ def test_spectra_of_another_kind_return_if_they_cost_little_and_are_still_flagge
     assert results.weights[alcohol].sum() >= 5 and results.outliers[alcohol].all()
 
 
+def test_one_row_of_a_wrong_kind_does_not_return_alone():
+    simulation = rr.datasets.make_spectra(contamination=0.1)
+    assert (
+        not rr.RSIMPLS(simulation.endog, simulation.exog).fit().weights[simulation.outliers].any()
+    )
+
+
 def test_a_bad_spectrum_is_set_apart_for_its_distance():
     x, y = designs.spectra(50).draw(seeded(1), 100)
     x[0, 20:26] += 30

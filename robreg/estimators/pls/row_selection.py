@@ -211,7 +211,8 @@ def returning(trial: Trial, strangers: Flags) -> Flags:
             # One like row in the fit makes a row far less remote, or its leverage about 1.
             vouched = 2 * after.remoteness <= trial.remoteness
             vouched |= after.distances[0] <= 2 * kept.sum()
-            found[group] |= (vouched & (after.squares <= limit))[group]
+            agree = (vouched & (after.squares <= limit))[group]
+            found[group] |= agree & (agree.sum() >= fewest)
     return found
 
 
