@@ -13,7 +13,7 @@ from tests.benchmarks.calibration_coverage import percent
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
 
-REPEATS = 1000
+REPEATS = 500
 REPLICATES = 199
 
 

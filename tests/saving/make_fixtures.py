@@ -54,7 +54,7 @@ def members(name):
         files[f"{name}.pickle"] = pickle.dumps(results, protocol=4)
     expected = {"new rows": rows, "answers": {}}
     for question, ask in (ALWAYS | ({} if case.stage == "fresh" else FROM_DRAWS)).items():
-        with suppress(AttributeError, KeyError, rr.DataError):  # not for this model, or stripped
+        with suppress(AttributeError, KeyError, ValueError):  # not for this model, or stripped
             expected["answers"][question] = plain(ask(results, x, y))
     if case.stage == "fresh":
         expected["later bse"] = plain(results.bootstrap(LATER_REPS).bse)[""]
