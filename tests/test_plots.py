@@ -165,8 +165,9 @@ def test_two_indices_get_a_surface_unless_one_is_chosen():
     figure = results.plot_link()
     bands, rows = figure.axes[0].collections
     np.testing.assert_array_equal(rows.get_offsets(), results.indices)
-    middle = bands.allsegs[len(bands.allsegs) // 2][0]
-    low, high = bands.levels[len(bands.allsegs) // 2 :][:2]
+    paths = bands.get_paths()
+    middle = paths[len(paths) // 2].vertices
+    low, high = bands.levels[len(paths) // 2 :][:2]
     assert abs(np.median(results.link(middle)) - (low + high) / 2) < high - low
     assert figure.axes[1].get_ylabel() == "y"
     assert results.plot_link(direction="dir2").axes[0].get_xlabel() == "Index 2"
