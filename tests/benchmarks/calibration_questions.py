@@ -59,8 +59,7 @@ def comparison_sample(rng, n, p, kind):
 
 
 def comparison_rows(repeats):
-    fits = {rr.TauRegression: {}, rr.MCDRegression: {}}
-    fits |= {rr.TauSIR: {"n_components": 1}, rr.RSIMPLS: {"n_components": 2}}
+    fits = {rr.TauSIR: {"n_components": 1}, rr.RSIMPLS: {"n_components": 2}}
     for (model, options), (n, p) in itertools.product(fits.items(), [(200, 3), (1000, 5)]):
         rng, rates = np.random.default_rng(53), []
         for kind in ("normal", "t₄", "unequal", "bad leverage"):

@@ -4,7 +4,6 @@ import io
 import json
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,12 @@ import pytest
 import robreg as rr
 from robreg.saving.saved_model import FORMAT_VERSION
 from tests.models.helpers import ALL, apply, assert_close, each, table
+from tests.real_data import FOLDER
 from tests.saving import make_fixtures
 from tests.saving.cases import ALWAYS, FROM_DRAWS, new_rows, plain
 from tests.saving.make_fixtures import LATER_REPS, SAVED, saved_files, to_bytes
 
-SHARED = Path(__file__).parents[3] / "shared" / "saved"
+SHARED = FOLDER.with_name("saved")
 FILES = {
     f"{folder.name}/{name}": content
     for folder in sorted(SAVED.iterdir())
