@@ -10,6 +10,8 @@ from scipy import special
 from robreg.kernels.jit import Floats
 
 LEVEL = 0.975
+# A median absolute deviation over this is a standard deviation.
+QUARTILE = float(special.ndtri(0.75))
 
 # Fitted to simulations at the normal by tests/benchmarks/mcd_constants.py.
 _VOLUME_TERMS = (0.727, -0.847, 0.575, 0.734, 0.282, 1.567)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators.core import geometry
+from robreg.estimators.core.cutoffs import QUARTILE
 from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.covariance.mcd_search import sample_size
 from robreg.estimators.covariance.projections import telling_directions
@@ -19,7 +20,6 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.kernels import order
 from robreg.kernels.jit import Flags, Floats
 
-_QUARTILE = float(special.ndtri(0.75))
 # An empty gap is clear beside three rows.
 _GAP_SCORE = 1.7
 _SPLIT_STEPS = 2
@@ -75,7 +75,7 @@ def find_fences(z: Floats, rows: Flags | None = None) -> Fences:
     center, step, _, ties, skew = np.concatenate(parts, axis=1)
     step[step == 0] = 1.0  # constant among these rows only, as a dummy may be
     ratio = np.clip([1 / skew, skew], 1 + 1e-9, RULE.most_skew)
-    reach = step * (ratio ** (RULE.wild / _QUARTILE) - 1) / (ratio - 1)
+    reach = step * (ratio ** (RULE.wild / QUARTILE) - 1) / (ratio - 1)
     blur = (RULE.blur * step * (ties - 1) / n) ** 2
     return Fences(center=center, below=reach[0], above=reach[1], blur=blur)
 
@@ -108,6 +108,12 @@ def tame_rows(z: Floats, fences: Fences) -> Flags:
     tame = fences.distance(z) <= 1
     enough = np.count_nonzero(tame) > 2 * len(z) + 2
     return tame if enough else geometry.not_gross(z, (len(tame) + len(z) + 1) // 2)
+
+
+def find_apart(z: Floats, responses: Floats | None = None) -> Apart:
+    """Put fences round `z`, (p, n), and then do as `set_apart`."""
+    fences = find_fences(z)
+    return set_apart(z, z[:0] if responses is None else responses, fences, tame_rows(z, fences))
 
 
 def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apart:
@@ -225,7 +231,7 @@ def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> flo
     blur = 1 - projected @ projected / n
     spread = max(main @ main / (n - m) - center**2 + blur, 0.0) ** 0.5
     distance = peak - center
-    if distance < RULE.separation * max(spread, (high - low) / (2 * _QUARTILE)):
+    if distance < RULE.separation * max(spread, (high - low) / (2 * QUARTILE)):
         return None
     # A long tail is as far away, but thins out steadily.
     cut = center + max(2.5 * spread, distance / 2)

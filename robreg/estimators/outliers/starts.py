@@ -50,7 +50,6 @@ def within_classes(z: Floats, classes: Floats) -> Floats:
 def ordinary_rows(z: Floats, classes: Floats | None = None) -> Flags:
     """Return the rows of standardised `z`, (p, n), that are neither set apart nor remote."""
     z = z if classes is None else within_classes(z, classes)
-    fences = gaps.find_fences(z)
-    apart = gaps.set_apart(z, z[:0], fences, gaps.tame_rows(z, fences))
+    apart = gaps.find_apart(z)
     limit = chi2_quantile(RULE.level, len(z)) / chi2_quantile(0.5, len(z))
     return apart.others & (remoteness(z, apart.others, apart.fences.blur) <= limit)

@@ -10,7 +10,13 @@ from scipy import special
 from robreg.estimators.core import geometry
 from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.columns import describe_columns
-from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency, predictive_quantile
+from robreg.estimators.core.cutoffs import (
+    LEVEL,
+    QUARTILE,
+    chi2_quantile,
+    consistency,
+    predictive_quantile,
+)
 from robreg.estimators.core.principal_axes import Axes, Decomposer
 from robreg.estimators.core.records import ExactFit, Screening, per_row
 from robreg.estimators.core.row_order import canonical_order
@@ -279,7 +285,7 @@ def robust_scales(x: Floats) -> Floats:
     columns = describe_columns(x)
     # One wild value in a constant column must not become its scale.
     flat = columns.constant | (columns.scale > FARTHEST)
-    return np.where(flat, 1.0, columns.scale / special.ndtri(0.75))
+    return np.where(flat, 1.0, columns.scale / QUARTILE)
 
 
 def published_cutoff(orthogonal: Floats, share: float) -> float:

@@ -14,6 +14,7 @@ from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL
 from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.pca.robpca import robust_scales
+from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.rsimpls import Selection
 from robreg.estimators.pls.simpls import Components, PLSFit, extract, require_variation
 from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
@@ -25,7 +26,7 @@ from robreg.kernels.projection import FARTHEST
 # The grids on which the likelihood of the labels is searched.
 WRONG_SHARES = np.array([0.001, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
 _SHARPNESS = 2.0 ** np.arange(-5, 1.1, 0.5)
-_MOST_COMPONENTS, _SIZES_TRIED = 25, 12
+_SIZES_TRIED = 12
 _MOST_ROWS = 2000
 # In each round, a row is kept if its label is so many times likelier right than wrong.
 # The first rounds take only sure rows, since wrong labels that are kept vouch for each other.
@@ -162,7 +163,8 @@ def select_labels(
     table = OrderedRows.of(x, y, responses, robust_scales(x) if scale else None)
     sample = SearchedRows(table, np.arange(len(x)), groups)
     z, y, folds = sample.products.z, y[table.order], sample.folds
-    codes, most = y.argmax(axis=1), max(min(most or _MOST_COMPONENTS, len(x) // 2, z.shape[1]), 1)
+    codes = y.argmax(axis=1)
+    most = max(min(most or PLS_RULE.most_components, len(x) // 2, z.shape[1]), 1)
     ks = np.unique(np.geomspace(1, most, _SIZES_TRIED).round().astype(int)).tolist()
     from_centers = [lengths_of(z - np.median(z[rows], axis=0)) for rows in y.T > 0]
     kept = near = _relative(np.min(from_centers, axis=0), codes) <= _NEAR

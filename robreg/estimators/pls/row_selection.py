@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from robreg.estimators.core.cutoffs import chi2_quantile
+from robreg.estimators.core.cutoffs import QUARTILE, chi2_quantile
 from robreg.estimators.core.row_space import lengths_of, middle
 from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import make_loss
@@ -20,7 +20,6 @@ from robreg.kernels.jit import Flags, Floats, Ints
 # In working units, a residual or a distance below this is the inner products' rounding error.
 ROUNDING = 1e-6
 
-_QUARTILE = float(special.ndtri(0.75))
 _SCORING_STEPS = 3
 
 
@@ -81,7 +80,7 @@ class Trial:
     def apart(self) -> Flags:
         """Which rows a gap in x parts from the kept ones, (n,)."""
         kept = self.logs[:, self.kept]
-        reach = np.array([RULE.wild * middle(np.abs(row)) / _QUARTILE for row in kept])
+        reach = np.array([RULE.wild * middle(np.abs(row)) / QUARTILE for row in kept])
         reach = reach.clip(np.log(PLS_RULE.far), np.log(PLS_RULE.farthest))
         return np.asarray((np.maximum(reach, kept.max(axis=1)) < self.logs.T).any(axis=1))
 
@@ -150,8 +149,9 @@ class Judge:
         agree = allowed & (excess <= limit)
         beyond = squares[allowed & (excess > unit * PLS_RULE.crowd_cut**2)]
         if len(beyond) > PLS_RULE.crowd * len(excess):  # cut halfway to it, or it would creep in
-            cut = max(unit * PLS_RULE.least_cut**2, middle(beyond) / 4)
-            is_tail = _thins_out(squares[allowed], cut, middle(beyond))
+            crowd = middle(beyond)
+            cut = max(unit * PLS_RULE.least_cut**2, crowd / 4)
+            is_tail = _thins_out(squares[allowed], cut, crowd)
             agree &= (excess if is_tail else squares) <= cut
         return np.asarray(agree)
 
@@ -241,7 +241,7 @@ def _thins_out(squares: Floats, inner: float, outer: float) -> bool:
 
 
 def _variance(squares: Floats) -> float:
-    return middle(squares) / _QUARTILE**2
+    return middle(squares) / QUARTILE**2
 
 
 def _nearest(trial: Trial, floor: float) -> Flags:

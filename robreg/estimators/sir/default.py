@@ -157,8 +157,7 @@ def fit_classes(x: Floats, response: Response, k: int, breakdown: float) -> clas
     y, columns = response.y, describe_columns(x)
     (labels, classes), z = np.unique(y, return_inverse=True), columns.standardise(x)
     within = within_classes(z, y)
-    fences = gaps.find_fences(within)
-    apart = gaps.set_apart(within, within[:0], fences, gaps.tame_rows(within, fences))
+    apart = gaps.find_apart(within)
     remote = remoteness(within, apart.others, apart.fences.blur, breakdown)
     for label in labels:
         remote[y == label] /= max(np.median(remote[y == label]), 1.0)

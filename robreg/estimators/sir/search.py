@@ -64,7 +64,7 @@ class Search:
         new = _telling_directions(z[:-1], scores, self.gentle * (trust > 0), known)[1:]
         grown = _fit_along(z, np.vstack([known, new]), allowed, trust, self.loss)
         if (allowed != best.allowed).any():
-            grown = _readmit(_with_spread(grown, self.apart, self.loss)[0], self.apart, self.loss)
+            grown = _readmit(grown, self.apart, self.loss)
         return replace(self, best=grown)
 
     def finish(self, sample_weight: Floats | None) -> Finished:
@@ -79,8 +79,7 @@ class Search:
 def first_index(z: Floats, loss: Loss) -> Search:
     """Choose the rows and fit one index. `z`, (p + 1, n), has the predictors above the response."""
     x, y = z[:-1], z[-1]
-    fences = gaps.find_fences(x)
-    apart = gaps.set_apart(x, z[-1:], fences, gaps.tame_rows(x, fences))
+    apart = gaps.find_apart(x, z[-1:])
     others = apart.others
     remote = remoteness(x, others, apart.fences.blur, loss.breakdown)
     gentle, safe = 1 / np.maximum(remote / 2, 1.0), safe_trust(remote) * others
@@ -92,8 +91,7 @@ def first_index(z: Floats, loss: Loss) -> Search:
     rivals = (_fit_along(z, direction, others, trust, loss) for direction, trust in starts)
     best = rule.best_of(rivals, loss, np.log(len(y)))
     if not others.all():
-        # The far end of a skewed table is often its noisiest, and must be judged as such.
-        best = _readmit(_with_spread(best, apart, loss)[0], apart, loss)
+        best = _readmit(best, apart, loss)
     return Search(best, apart, gentle, loss)
 
 
@@ -131,6 +129,8 @@ def _telling_directions(x: Floats, scores: Floats, weights: Floats, known: Float
 
 def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candidate[Forward]:
     """Let rows return. A link can bend to fit any far row, so a plane must vouch for those."""
+    # The far end of a skewed table is often its noisiest, and must be judged as such.
+    best = _with_spread(best, apart, loss)[0]
     z = best.fitted.z
     x, y = z[:-1], z[-1]
 
