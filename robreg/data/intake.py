@@ -28,7 +28,7 @@ def from_tables(
     needs: Needs, endog: Any, exog: Any, missing: str, sample_weight: Any = None
 ) -> Sample:
     """Return the sample of arrays or tables. `endog` is ignored if there is to be no response."""
-    _check_options(needs, missing, sample_weight)
+    _check_missing(needs, missing)
     argument = "exog" if needs.response else "data"
     table = columns = as_table(exog, argument)
     source = table if isinstance(table, pd.DataFrame) else None
@@ -62,7 +62,7 @@ def from_formula(
     sample_weight: Any = None,
 ) -> Sample:
     """Return the sample of a formula, whose names are columns of `data` or else in `scope`."""
-    _check_options(needs, missing, sample_weight)
+    _check_missing(needs, missing)
     table = as_table(data, "data")
     if not isinstance(table, pd.DataFrame):
         raise TypeError(
@@ -89,12 +89,10 @@ def from_formula(
     return replace(rows, formula=formula)
 
 
-def _check_options(needs: Needs, missing: str, sample_weight: Any) -> None:
+def _check_missing(needs: Needs, missing: str) -> None:
     if not needs.imputes and isinstance(missing, str) and missing == "impute":
         raise ValueError(f"{needs.name} does not take missing='impute'. Use missing='drop'.")
     options.choice("missing", missing, ("raise", "drop", "impute")[: 2 + needs.imputes])
-    if sample_weight is not None and not needs.weights:
-        raise ValueError(f"{needs.name} does not take sample_weight.")
 
 
 def _check_formula(

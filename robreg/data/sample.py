@@ -33,8 +33,6 @@ class Needs:
         no intercept.
     classes : bool
         Whether the response may be labels.
-    weights : bool
-        Whether it takes ``sample_weight``.
     absorbs : bool
         Whether it takes ``y ~ x | firm``.
     optional_intercept : bool
@@ -50,7 +48,6 @@ class Needs:
     inverse: bool = False
     _: KW_ONLY
     classes: bool = False
-    weights: bool = False
     absorbs: bool = False
     optional_intercept: bool = False
     drops_collinear: bool = False

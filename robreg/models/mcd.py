@@ -160,7 +160,7 @@ class MCD(TableModel):
         Sampling weights, for `location` and `scatter`. The raw estimate ignores them.
     """
 
-    _needs = Needs("MCD", response=False, weights=True)
+    _needs = Needs("MCD", response=False)
     _results = MCDResults
 
     @options.spellchecked

@@ -158,7 +158,7 @@ class SIMPLS(_PLSModel):
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("SIMPLS", weights=True, imputes=True, classes=True)
+    _needs = Needs("SIMPLS", imputes=True, classes=True)
 
     @options.spellchecked
     def fit(
@@ -219,7 +219,7 @@ class RSIMPLS(_PLSModel):
         Sampling weights, or the name of their column in `exog`.
     """
 
-    _needs = Needs("RSIMPLS", weights=True, imputes=True, classes=True)
+    _needs = Needs("RSIMPLS", imputes=True, classes=True)
 
     @options.spellchecked
     def fit(

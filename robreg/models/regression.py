@@ -172,7 +172,7 @@ class MCDRegression(SupervisedModel):
         Sampling weights. Their scale does not matter.
     """
 
-    _needs = Needs("MCDRegression", weights=True, optional_intercept=True, drops_collinear=True)
+    _needs = Needs("MCDRegression", optional_intercept=True, drops_collinear=True)
     _results = RegressionResults
 
     @options.spellchecked
@@ -230,9 +230,7 @@ class TauRegression(SupervisedModel):
         Sampling weights. Their scale does not matter.
     """
 
-    _needs = Needs(
-        "TauRegression", weights=True, absorbs=True, optional_intercept=True, drops_collinear=True
-    )
+    _needs = Needs("TauRegression", absorbs=True, optional_intercept=True, drops_collinear=True)
     _results = RegressionResults
 
     @options.spellchecked

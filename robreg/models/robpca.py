@@ -161,7 +161,7 @@ class ROBPCA(TableModel):
         Sampling weights, or the name of their column in `data`.
     """
 
-    _needs = Needs("ROBPCA", response=False, weights=True, imputes=True)
+    _needs = Needs("ROBPCA", response=False, imputes=True)
     _results = ROBPCAResults
 
     @options.spellchecked

@@ -126,7 +126,7 @@ class SIR(_InverseModel):
         Sampling weights.
     """
 
-    _needs = Needs("SIR", inverse=True, weights=True, drops_collinear=True)
+    _needs = Needs("SIR", inverse=True, drops_collinear=True)
 
     @options.spellchecked
     def fit(
@@ -178,7 +178,7 @@ class TauSIR(_InverseModel):
         Sampling weights.
     """
 
-    _needs = Needs("TauSIR", inverse=True, weights=True, drops_collinear=True)
+    _needs = Needs("TauSIR", inverse=True, drops_collinear=True)
 
     @options.spellchecked
     def fit(

@@ -4,10 +4,8 @@ from robreg.data import intake
 from robreg.data.sample import Needs
 
 PLAIN = Needs("Plain")
-REGRESSION = Needs(
-    "Regression", weights=True, absorbs=True, optional_intercept=True, drops_collinear=True
-)
-CALIBRATION = Needs("Calibration", weights=True, classes=True, imputes=True)
+REGRESSION = Needs("Regression", absorbs=True, optional_intercept=True, drops_collinear=True)
+CALIBRATION = Needs("Calibration", classes=True, imputes=True)
 
 
 def of_formula(formula, data, needs=REGRESSION, missing="drop", sample_weight=None):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from tests.data.samples import PLAIN, of_formula, of_tables
+from tests.data.samples import of_formula, of_tables
 from tests.models.helpers import COLUMNS, table
 
 
@@ -59,11 +59,6 @@ def test_a_weight_that_cannot_be_is_located(value, shown):
 def test_weights_of_the_wrong_shape_or_kind(weights, message):
     with pytest.raises(rr.DataError, match=message):
         of_formula("y ~ a", table(), sample_weight=weights)
-
-
-def test_a_model_that_takes_no_weights_says_so():
-    with pytest.raises(ValueError, match="Plain does not take sample_weight"):
-        of_formula("y ~ a", table(), PLAIN, sample_weight="firm")
 
 
 def test_clusters_in_several_ways_and_forms():
