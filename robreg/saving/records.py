@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from robreg.saving import values
-from robreg.saving.archive import State
-
-Steps: TypeAlias = dict[int, Callable[[State], None]]
 
 
 @dataclass(frozen=True)

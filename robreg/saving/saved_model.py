@@ -9,25 +9,15 @@ from robreg.exceptions import DataError
 from robreg.inference.plan import Memo, Plan
 from robreg.saving import values, version_1
 from robreg.saving.archive import State
-from robreg.saving.schema import core, data, inference, mcd, pca, pls, regression, sir
+from robreg.saving.schema import FITS, MEMO, PLAN, SAMPLE
 
 FORMAT_VERSION = 2
-
-FAMILIES: dict[str, Any] = {
-    "SIR": sir,
-    "TauSIR": sir,
-    "SIMPLS": pls,
-    "RSIMPLS": pls,
-    "MCD": mcd,
-    "ROBPCA": pca,
-    "MCDRegression": regression,
-    "TauRegression": regression,
-}
+STEPS = {1: version_1.upgrade}  # from the plain state of a version to that of the next
 
 
 def of_model(name: str, rows: Sample) -> State:
     """Return the state of a model."""
-    sample = data.SAMPLE.encode(rows.for_saving())
+    sample = SAMPLE.encode(rows.for_saving())
     return {"version": FORMAT_VERSION, "model": name, "sample": sample}
 
 
@@ -36,21 +26,21 @@ def of_results(
 ) -> State:
     """Return the state of a model's results."""
     return of_model(name, rows) | {
-        "fit": FAMILIES[name].FIT.encode(fit),
+        "fit": FITS[name].encode(fit),
         "settings": values.encode({key: rows.unless_data(it) for key, it in settings.items()}),
-        "plan": inference.PLAN.encode(plan),
-        "memo": inference.MEMO.encode(memo),
+        "plan": PLAN.encode(plan),
+        "memo": MEMO.encode(memo),
     }
 
 
 def parts(state: State) -> tuple[str, Sample, tuple[Any, dict[str, Any], Plan, Memo] | None]:
     """Return the model's name, its sample, and the other arguments of `of_results` or None."""
     state = _upgraded(state)
-    name, rows = state["model"], data.SAMPLE.decode(state["sample"])
+    name, rows = state["model"], SAMPLE.decode(state["sample"])
     if "fit" not in state:
         return name, rows, None
-    fit, settings = FAMILIES[name].FIT.decode(state["fit"]), values.decode(state["settings"])
-    plan, memo = inference.PLAN.decode(state["plan"]), inference.MEMO.decode(state["memo"])
+    fit, settings = FITS[name].decode(state["fit"]), values.decode(state["settings"])
+    plan, memo = PLAN.decode(state["plan"]), MEMO.decode(state["memo"])
     return name, rows, (fit, settings, plan, memo)
 
 
@@ -61,12 +51,8 @@ def _upgraded(state: State) -> State:
             f"This model was saved in format version {version} by a newer robreg, and "
             f"this one reads up to version {FORMAT_VERSION}. Upgrade robreg to load it."
         )
-    if name not in FAMILIES:
+    if name not in FITS:
         raise DataError(f"This robreg has no model {name!r}. Upgrade robreg to load it.")
-    state = version_1.respell(state) if version == 1 else state
-    schemas = [data, core, inference, FAMILIES[name]] if "fit" in state else [data]
     for old in range(version, FORMAT_VERSION):
-        for schema in schemas:
-            if old in schema.STEPS:
-                schema.STEPS[old](state)
+        state = STEPS[old](state)
     return state

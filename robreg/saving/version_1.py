@@ -1,8 +1,10 @@
-"""How version 1 spelt its values. What its records hold is the business of the schema's steps."""
+"""The step from format version 1 to version 2."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import numpy as np
 
 from robreg.saving import values
 from robreg.saving.archive import State
@@ -25,6 +27,29 @@ _SPELLINGS = {
 _UNITS = {spelling: unit for unit, known in _SPELLINGS.items() for spelling in known.split()}
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _DAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+
+
+def upgrade(state: State) -> State:
+    """Return the state of version 2. The schema supplies the fields that were only added."""
+    state = respell(state)
+    if "fit" not in state:
+        return state
+    name, fit, settings = state["model"], state["fit"], state["settings"]
+    if name == "ROBPCA":
+        settings["refine"] = False
+    elif name in ("MCDRegression", "TauRegression"):
+        settings["refine"] = None  # the estimator was neither of today's
+        del fit["tau_options"]  # the settings have them too
+    elif name in ("SIMPLS", "RSIMPLS"):
+        # Only identical rows shared a fold, and prediction intervals rest on the folds.
+        settings |= {"max_components": None, "rule": "one-se", "identical_folds": True}
+        fit["score_reach"] = None
+        if fit["gauge"] is not None:
+            ties = fit["gauge"].pop("ties")
+            bounds = np.array([ties["mode"] - ties["reach"], ties["mode"] + ties["reach"]])
+            fit["gauge"] |= {"bounded": ties["columns"], "bounds": bounds}
+            fit["score_reach"] = fit["screening"]["cutoffs"]["score_distance"]
+    return state
 
 
 def respell(state: State) -> State:

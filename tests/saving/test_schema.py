@@ -1,9 +1,7 @@
 """The schema covers every record, and keeps files apart from how records hold their fields."""
 
 import dataclasses
-import importlib
 import io
-import pkgutil
 
 import pytest
 
@@ -21,8 +19,7 @@ def within(entry):
 
 RECORDS = {
     record.cls.__name__: record
-    for info in pkgutil.iter_modules(schema.__path__)
-    for entry in vars(importlib.import_module(f"{schema.__name__}.{info.name}")).values()
+    for entry in vars(schema).values()
     if isinstance(entry, Record)
     for record in within(entry)
 }
@@ -55,9 +52,10 @@ def test_steps_are_taken_in_order_from_the_files_version(monkeypatch):
 
     def shift(saved):
         saved["fit"]["intercept"] = saved["fit"]["intercept"] + 1
+        return saved
 
     monkeypatch.setattr(saved_model, "FORMAT_VERSION", version + 1)
-    monkeypatch.setitem(saved_model.FAMILIES["SIMPLS"].STEPS, version, shift)
+    monkeypatch.setitem(saved_model.STEPS, version, shift)
     assert rr.load(path).params.iloc[0] == intercept + 1
 
 

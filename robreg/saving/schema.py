@@ -1,0 +1,189 @@
+"""What is stored of each record."""
+
+from dataclasses import replace
+
+from robreg.data.collinearity import Relations
+from robreg.data.design import Block, Design, NotEstimable
+from robreg.data.expressions import Expression
+from robreg.data.sample import Sample
+from robreg.data.variables import Effect, Variable
+from robreg.estimators.core.columns import Columns
+from robreg.estimators.core.geometry import Equations
+from robreg.estimators.core.records import ExactFit, Screening
+from robreg.estimators.covariance.mcd import MCDFit
+from robreg.estimators.outliers.cells import Cleaner
+from robreg.estimators.outliers.gaps import Fences
+from robreg.estimators.outliers.spread import Spread
+from robreg.estimators.pca.robpca import PCAFit
+from robreg.estimators.pls.classes import ClassFit
+from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
+from robreg.estimators.regression.absorbed import Absorbed
+from robreg.estimators.regression.linear_fit import RegressionFit
+from robreg.estimators.sir.classical import SIRFit
+from robreg.estimators.sir.forward import IndexModel
+from robreg.estimators.sir.judges import ClassJudge, ForwardJudge
+from robreg.estimators.sir.link import Link
+from robreg.estimators.sir.slicing import Regressors
+from robreg.estimators.sir.tau_distances import Metric, ResponseRange, TauModel
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.intervals import Draws
+from robreg.inference.plan import Memo, Plan
+from robreg.inference.separate import SeparateFits
+from robreg.saving.records import Each, Either, Record
+
+# The rows, and the recipe that turns new data into columns
+EXPRESSION = Record(Expression, "text inputs context state rowwise", added={"integers": ()})
+VARIABLE = Record(Variable, "levels", {"expression": EXPRESSION}, added={"fields": ()})
+BLOCK = Record(Block, "term start width codings")
+EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)})
+RELATIONS = Record(Relations, "positions center normals offsets tolerance")
+NOT_ESTIMABLE = Record(NotEstimable, "all_labels terms", {"relations": RELATIONS})
+DESIGN = Record(
+    Design,
+    "width prefix labels inputs by_name",
+    {
+        "variables": Each(VARIABLE),
+        "blocks": Each(BLOCK),
+        "not_estimable": NOT_ESTIMABLE,
+        "effects": Each(EFFECT),
+    },
+    added={"not_estimable": None, "effects": (), "keeps_gaps": False},
+)
+SAMPLE = Record(
+    Sample,
+    "x y nobs dropped labelled formula kept index table",
+    {"exog": DESIGN, "endog": DESIGN},
+    added={
+        "zero_weight": 0,
+        "singletons": 0,
+        "intercept": True,
+        "weighted": False,
+        "sample_weight": None,
+        "effect_codes": None,
+    },
+)
+
+# What the families share
+COLUMNS = Record(Columns, "center scale constant tied discrete dependent")
+EQUATIONS = Record(Equations, "variables equations tolerance")
+EXACT_FIT = Record(ExactFit, "normals offsets rows")
+SCREENING = Record(Screening, "cutoffs decisive diagnostics weights", added={"reasons": None})
+SPREAD = Record(Spread, "effects largest")
+CLEANER = Record(Cleaner, "center scale curve limits vectors ridge n_replaced n_filled")
+
+# SIR and TauSIR
+LINK = Record(Link, "linear knots radial categorical", added={"frame": None, "bounds": None})
+REGRESSORS = Record(Regressors, "edges independent", {"columns": COLUMNS})
+METRIC = Record(Metric, "transform first count rank tails")
+RESPONSE_RANGE = Record(ResponseRange, "median below above")
+TAU_MODEL = Record(
+    TauModel,
+    "efficiency breakdown screen screened active least",
+    {"columns": COLUMNS, "metric": METRIC, "response_range": RESPONSE_RANGE},
+)
+INDEX_MODEL = Record(IndexModel, "center whitening axes coefficients penalty")
+FORWARD = Record(
+    ForwardJudge,
+    "whitening scale df bounds spread_index efficiency breakdown refined allowed",
+    {"columns": COLUMNS, "model": INDEX_MODEL, "spread": SPREAD},
+)
+DISCRIMINANT = Record(ClassJudge, "whitening scores labels", {"columns": COLUMNS})
+SIR_FIT = Record(
+    SIRFit,
+    "n_components directions center scale eigenvalues scatter slice_means slices llf n_parameters",
+    {
+        "regressors": REGRESSORS,
+        "screening": SCREENING,
+        "exact_fit": EXACT_FIT,
+        "robust": TAU_MODEL,
+        "forward": FORWARD,
+        "discriminant": DISCRIMINANT,
+    },
+    added={"forward": None, "discriminant": None},
+)
+
+# The plan for resampling, and what has been computed since the fit
+PLAN = Record(Plan, "seed groups clustered block_length reps interval", added={"crossed": None})
+DIMENSION_TEST = Record(DimensionTest, "method hypothesis columns n_components alpha failed")
+DRAWS = Record(Draws, "coordinates deviations influence basis df scheme reps failed")
+MEMO = Record(
+    Memo,
+    "noise rsquared n_outliers n_exact basis",
+    {"choice": DIMENSION_TEST, "dimension": DIMENSION_TEST, "draws": DRAWS, "link": LINK},
+    added={"n_only_flagged": None, "excluded": None, "validation": None},
+)
+
+# MCD
+MCD_FIT = Record(
+    MCDFit,
+    "location scatter raw_location raw_scatter raw_support h log_det transform",
+    {"exact_fit": EXACT_FIT, "screening": SCREENING, "columns": COLUMNS, "planes": EQUATIONS},
+)
+
+# ROBPCA
+PCA_FIT = Record(
+    PCAFit,
+    "location scale loadings eigenvalues choice h axis_rows scatter_rows",
+    {"exact_fit": EXACT_FIT, "screening": SCREENING, "cleaner": CLEANER},
+    added={"cleaner": None},
+)
+
+# SIMPLS and RSIMPLS
+GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
+STAGES = Record(Stages, "axis_rows scatter_rows h regression")
+JOINT_FIT = Record(
+    PLSFit,
+    "coef intercept residual_cov center scale x_weights loadings y_loadings vip "
+    "explained_variance score_reach",
+    {
+        "screening": SCREENING,
+        "gauge": GAUGE,
+        "exact_fit": EXACT_FIT,
+        "stages": STAGES,
+        "cleaner": CLEANER,
+    },
+    added={"y_scale": None, "cleaner": None},
+)
+SEPARATE_FITS = Record(
+    SeparateFits,
+    "counts",
+    {
+        "fits": Each(JOINT_FIT),
+        "choices": Each(DIMENSION_TEST),
+        "screening": SCREENING,
+        "cleaner": CLEANER,
+    },
+)
+CLASS_FIT = replace(
+    JOINT_FIT, cls=ClassFit, plain=f"{JOINT_FIT.plain} class_logs log_sizes sharpness"
+)
+PLS_FIT = Either(JOINT_FIT, {"fits": SEPARATE_FITS, "class_logs": CLASS_FIT})
+
+# MCDRegression and TauRegression
+FENCES = Record(Fences, "center below above blur")
+ABSORBED = Record(Absorbed, "edges offsets variances", {"overall": COLUMNS})
+REGRESSION_FIT = Record(
+    RegressionFit,
+    "coef intercept residual_cov rank effects residual_transform leverage_transform",
+    {
+        "exact_fit": EXACT_FIT,
+        "screening": SCREENING,
+        "columns": COLUMNS,
+        "planes": EQUATIONS,
+        "fences": FENCES,
+        "spread": SPREAD,
+        "absorbed": ABSORBED,
+    },
+    added=dict.fromkeys(["fences", "spread", "absorbed", "mass", "agreement"]),
+)
+
+FITS: dict[str, Record | Either] = {
+    "SIR": SIR_FIT,
+    "TauSIR": SIR_FIT,
+    "SIMPLS": PLS_FIT,
+    "RSIMPLS": PLS_FIT,
+    "MCD": MCD_FIT,
+    "ROBPCA": PCA_FIT,
+    "MCDRegression": REGRESSION_FIT,
+    "TauRegression": REGRESSION_FIT,
+}
