@@ -14,7 +14,7 @@ from robreg.data.column_values import row_name, to_factor, used_levels
 from robreg.data.design import Design
 from robreg.data.frames import Frame, align
 from robreg.estimators.core.records import per_row
-from robreg.exceptions import ColumnError, DataError
+from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 
 _ROWS_EXAMINED = 20
@@ -142,11 +142,6 @@ class Sample:
             kept=kept,
             sample_weight=None if weights is None else weights[rows] / weights[rows].mean(),
         )
-
-    def name_columns(self, error: ColumnError) -> DataError:
-        """Return an estimator's error with the names of its columns."""
-        design = self.endog if error.role == "endog" else self.exog
-        return DataError(error.named(design.index.tolist()))
 
     def align(self, data: Any, argument: str) -> Any:
         """Return the rows used of a table that has a row for each row given, or each row used."""

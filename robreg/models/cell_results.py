@@ -45,13 +45,16 @@ class CellResults(_Host):
 
     def _read(self, exog: Any) -> Rows:
         rows = super()._read(exog)
-        if exog is None or self._fit.cleaner is None:
+        return rows if exog is None else self._cleaned(rows)
+
+    def _cleaned(self, rows: Rows) -> Rows:
+        if self._fit.cleaner is None:
             return rows
         values = self._clean(rows.values)[0]
         return rows if values is rows.values else replace(rows, values=values)
 
-    def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
-        return super()._diagnose(self._clean(x)[0], y)
+    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+        return super()._diagnose(self._cleaned(rows), y)
 
     @property
     def bad_cells(self) -> Matrix:

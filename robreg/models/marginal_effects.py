@@ -21,7 +21,8 @@ class MarginalEffects(Derived[Any], Printed):
     """Average derivatives, with `conf_int`, `pvalues` and tests as for any coefficients."""
 
     def __init__(self, results: SupervisedResults[Any], draws: Draws) -> None:
-        self._results, self._own_draws, self._cache = results, draws, {}
+        super().__init__(results)
+        self._own_draws = draws
 
     @property
     def equation_names(self) -> list[str]:

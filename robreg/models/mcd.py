@@ -30,6 +30,7 @@ class MCDResults(ScreenedResults[TableModel]):
     """
 
     _fit: MCDFit
+    _first_name = "location"
 
     def _square(self, values: Floats) -> Matrix:
         return self._by_column(values, self._sample.exog.index if self._labelled else None)
@@ -96,10 +97,6 @@ class MCDResults(ScreenedResults[TableModel]):
     def equation_names(self) -> list[str]:
         """The names of the columns."""
         return self._sample.exog.names
-
-    @property
-    def _regressors(self) -> list[str]:
-        return ["location", *self._sample.exog.names]
 
     @property
     def _estimate(self) -> Floats:

@@ -71,7 +71,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
     @property
     def estimator(self) -> str:
         """The estimator that was run, in words."""
-        name = "τ regression" if self._name == "TauRegression" else "MCD regression"
+        name = "τ regression" if self._needs.name == "TauRegression" else "MCD regression"
         forms = {True: f"refined {name}", False: f"published {name}", None: f"{name} of format 1"}
         return forms[self._settings["refine"]]
 
@@ -82,7 +82,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
             return self._fit.predict(rows.values, rows.effect_codes)
 
-    def _diagnose_rows(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         return self._fit.diagnose(rows.values, y, rows.effect_codes)
 
     def _prediction(self, exog: Any, equation: int | None) -> Prediction:
@@ -118,7 +118,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
 
     @property
     def _has_rank(self) -> bool:
-        return self._name == "TauRegression" and min(self._fit.coef.shape) > 1
+        return self._needs.name == "TauRegression" and min(self._fit.coef.shape) > 1
 
     def _facts(self) -> Facts:
         facts = super()._facts()

@@ -33,6 +33,7 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     """
 
     _fit: PCAFit
+    _first_name = "eigenvalue"
 
     plot_loadings = plots.loadings
     plot_scree = plots.scree
@@ -101,14 +102,6 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
             factor=1 / scale,
             residual_transform=np.empty((0, 0)),
         )
-
-    @property
-    def _regressors(self) -> list[str]:
-        return ["eigenvalue", *self._sample.exog.names]
-
-    @property
-    def _leading(self) -> int:
-        return 1
 
     @property
     def _estimate(self) -> Floats:

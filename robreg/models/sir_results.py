@@ -10,6 +10,7 @@ import pandas as pd
 
 from robreg import plots
 from robreg.data.basis import evaluate_basis
+from robreg.data.design import Rows
 from robreg.data.frames import listing
 from robreg.data.user_objects import unpack
 from robreg.estimators.sir.classical import SIRFit, fit_sir
@@ -243,11 +244,11 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
             refit = inverse_derivatives(directions, self._link, self._indices(x), response.y, mass)
         return MarginalEffects(self, self._resample(refit=refit))
 
-    def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
+    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         basis = None
         if y is not None and len(y) and callable(function := unpack(self._settings["basis"])):
             basis = evaluate_basis(function, y[:, 0])
-        return self._fit.diagnose(x, y, basis)
+        return self._fit.diagnose(rows.values, y, basis)
 
     def _refit(self) -> Refit:
         return inference.refit_sir(self._fit, self._rows.x, self._response)

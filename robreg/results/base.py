@@ -14,7 +14,7 @@ import numpy as np
 from robreg import options
 from robreg.data.design import Rows
 from robreg.data.sample import Needs, Sample
-from robreg.exceptions import ColumnError, ResamplingError
+from robreg.exceptions import ColumnError, DataError, ResamplingError
 from robreg.inference import resampling
 from robreg.inference.intervals import INTERVALS, Draws
 from robreg.inference.parallel import blas_threads_for
@@ -54,7 +54,8 @@ def naming_columns(rows: Sample) -> Iterator[None]:
     try:
         yield
     except ColumnError as error:
-        raise rows.name_columns(error) from None
+        design = rows.endog if error.role == "endog" else rows.exog
+        raise DataError(error.named(design.index.tolist())) from None
 
 
 class Results(Summarised, Generic[ModelT]):
@@ -68,12 +69,12 @@ class Results(Summarised, Generic[ModelT]):
         plan: Plan,
         memo: Memo | None = None,
     ) -> None:
-        self._model = model
+        super().__init__(model._sample, plan.interval, fit.screening is not None)
+        self._model, self._sample, self._needs = model, model._sample, model._needs
         self._fit = fit
         self._settings = settings
         self._plan = plan
         self._memo = memo or Memo(basis=None)
-        self._cache = {}
 
     @property
     def model(self) -> ModelT:
@@ -85,18 +86,6 @@ class Results(Summarised, Generic[ModelT]):
         model = self._model._of(self._sample)
         model.data = SimpleNamespace(param_names=param_names)
         return model
-
-    @property
-    def _name(self) -> str:
-        return self._model._needs.name
-
-    @property
-    def _imputes(self) -> bool:
-        return self._model._needs.imputes
-
-    @property
-    def _sample(self) -> Sample:
-        return self._model._sample
 
     @property
     def _rows(self) -> Sample:
@@ -118,14 +107,6 @@ class Results(Summarised, Generic[ModelT]):
         if self._plan.clustered:
             return "cluster"
         return "bootstrap" if self._plan.block_length is None else "block"
-
-    @property
-    def _labelled(self) -> bool:
-        return self._sample.labelled
-
-    @property
-    def _interval(self) -> str:
-        return self._plan.interval
 
     def _label(self, values: np.ndarray, index: Any, columns: Any = None) -> Labelled:
         """Return a copy of values: with labels if the data had any. `index` may be a function."""
@@ -284,9 +265,8 @@ class Results(Summarised, Generic[ModelT]):
         return results
 
     def _state(self) -> archive.State:
-        name = self._model._needs.name
         return saved_model.of_results(
-            name, self._sample, self._fit, self._settings, self._plan, self._memo
+            self._needs.name, self._sample, self._fit, self._settings, self._plan, self._memo
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

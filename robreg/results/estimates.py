@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from robreg import options
 from robreg.data.frames import listing
+from robreg.data.sample import Sample
 from robreg.exceptions import DataError, SizeLimitError
 from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
@@ -36,20 +37,18 @@ class Estimates(ABC):
 
     use_t = True
 
-    _cache: dict[str, Any]
+    _first_name = ""  # of a parameter that precedes the predictors' in each equation
+
+    def __init__(self, sample: Sample, interval: str, robust: bool) -> None:
+        self._design, self._labelled = sample.exog, sample.labelled
+        self._interval, self._robust = interval, robust
+        self._leading = int(bool(self._first_name) and sample.intercept)
+        self._cache: dict[str, Any] = {}
 
     @property
     @abstractmethod
     def equation_names(self) -> list[str]:
         """The names of the equations: the responses, directions or components."""
-
-    @property
-    @abstractmethod
-    def _regressors(self) -> list[str]: ...
-
-    @property
-    def _terms(self) -> dict[str, list[int]]:
-        return {name: [position] for position, name in enumerate(self._regressors)}
 
     @property
     @abstractmethod
@@ -61,33 +60,27 @@ class Estimates(ABC):
     def _draws(self) -> Draws: ...
 
     @property
-    @abstractmethod
-    def _interval(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def _labelled(self) -> bool: ...
-
-    @property
-    @abstractmethod
-    def _robust(self) -> bool: ...
+    def _regressors(self) -> list[str]:
+        return [self._first_name] * self._leading + self._design.names
 
     @property
     def _all_regressors(self) -> list[str]:
         """The regressors, with those that are not estimable in their places."""
-        return self._regressors
+        return [self._first_name] * self._leading + list(map(str, self._design.all_labels.tolist()))
 
     @property
-    def _estimable(self) -> Ints:
-        """The places of `_regressors` among `_all_regressors`."""
-        return np.arange(self._estimate.shape[1])
+    def _terms(self) -> dict[str, list[int]]:
+        terms, shift = self._design.terms, self._leading
+        shifted = {name: [at + shift for at in columns] for name, columns in terms.items()}
+        return {self._first_name: [0]} | shifted if shift else shifted
 
     @property
     def _places(self) -> Ints:
         """The places in `params` of the estimable parameters, which alone have draws."""
         if "places" not in self._cache:
             starts = len(self._all_regressors) * np.arange(len(self.equation_names))
-            self._cache["places"] = np.add.outer(starts, self._estimable).ravel()
+            estimable = np.r_[: self._leading, self._leading + self._design.estimable]
+            self._cache["places"] = np.add.outer(starts, estimable).ravel()
         return np.asarray(self._cache["places"])
 
     @property

@@ -21,6 +21,8 @@ from robreg.results.supervised import SupervisedResults
 class LinearResults(SupervisedResults[ModelT]):
     """Results that predict ``intercept + exog @ coef``."""
 
+    _first_name = "Intercept"
+
     @property
     def equation_names(self) -> list[str]:
         """The names of the responses."""
@@ -30,10 +32,6 @@ class LinearResults(SupervisedResults[ModelT]):
     def _outputs(self) -> pd.Index:
         """The labels of what the linear rule predicts."""
         return self._sample.endog.index
-
-    @property
-    def _leading(self) -> int:
-        return int(self._sample.intercept)
 
     @property
     def _estimate(self) -> Floats:

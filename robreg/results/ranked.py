@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from robreg import options
-from robreg.data.sample import Sample
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
-from robreg.inference.plan import Memo, Plan
-from robreg.inference.resampling import Scheme
-from robreg.results.base import naming_columns
+from robreg.results.base import Results, naming_columns
 from robreg.results.hypotheses import DimensionResults
+
+if TYPE_CHECKING:
+    _Host = Results[Any]
+else:
+    _Host = ABC
 
 _TEST_STREAM = 2
 _ALPHA = 0.05
 
 
-class RankedResults(ABC):
+class RankedResults(_Host):
     """A mixin for results whose coefficients have a rank that can be tested."""
-
-    _memo: Memo
 
     @property
     @abstractmethod
@@ -35,19 +35,9 @@ class RankedResults(ABC):
         """Run this family's test."""
 
     @property
-    @abstractmethod
-    def _rows(self) -> Sample: ...
-
-    @property
     def _methods(self) -> tuple[str, ...]:
         """The tests that apply, the default first."""
         return rank.METHODS
-
-    @abstractmethod
-    def _scheme(self, plan: Plan | None = None) -> Scheme: ...
-
-    @abstractmethod
-    def _replanned(self, groups: Any, block_length: int | None, rng: options.Seed) -> Plan: ...
 
     @property
     def _default_test(self) -> DimensionTest:

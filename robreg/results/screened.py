@@ -51,13 +51,9 @@ class ScreenedResults(Results[ModelT]):
     plot_distances = plots.distances
 
     @property
-    def _robust(self) -> bool:
-        return self._fit.screening is not None
-
-    @property
     def _screening(self) -> Screening:
         if not self._robust:
-            name = self._model._needs.name
+            name = self._needs.name
             twin = "TauSIR" if name == "SIR" else "RSIMPLS"
             raise AttributeError(
                 f"{name} is not robust and does not look for outliers. {twin} does."
@@ -130,18 +126,16 @@ class ScreenedResults(Results[ModelT]):
         rows = self._sample.exog.read(exog, "the new data")
         responses = self._responses(exog, endog, rows, self._sample.endog)
         if responses is not None and responses.complete is None and rows.complete is None:
-            found = self._diagnose_rows(rows, responses.values)
+            found = self._diagnose(rows, responses.values)
             verdicts = _verdicts(screening, found, len(rows.values))
         else:
-            alone = self._diagnose_rows(rows, None)
+            alone = self._diagnose(rows, None)
             found = {name: rows.restore(values) for name, values in alone.items()}
             verdicts = rows.restore(_verdicts(screening, alone, len(rows.values)))
             if responses is not None:
                 has_x, has_y = _complete(rows), _complete(responses)
                 both = has_x & has_y
-                fuller = self._diagnose_rows(
-                    _some(rows, has_y[has_x]), responses.values[has_x[has_y]]
-                )
+                fuller = self._diagnose(_some(rows, has_y[has_x]), responses.values[has_x[has_y]])
                 found = {name: found.get(name, np.full(len(both), np.nan)) for name in fuller}
                 for name, values in fuller.items():
                     found[name][both] = values
@@ -155,18 +149,14 @@ class ScreenedResults(Results[ModelT]):
         """Return further verdicts on rows with these distances: 1, 0, or NaN if unknown."""
         return {}
 
-    def _diagnose_rows(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
-        """Do as `_diagnose`, for a family that also needs the rows' absorbed effects."""
-        return self._diagnose(rows.values, y)
-
-    def _diagnose(self, x: Floats, y: Floats | None) -> dict[str, Floats]:
+    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         """Return the columns of `diagnose`. A NaN distance means that it cannot be told."""
-        return dict(self._fit.diagnose(x, y))
+        return dict(self._fit.diagnose(rows.values, y))
 
     def _responses(self, exog: Any, endog: Any, rows: Rows, design: Design) -> Rows | None:
         if endog is not None:
             if not design.width:
-                raise DataError(f"{self._model._needs.name} has no response. Leave out endog.")
+                raise DataError(f"{self._needs.name} has no response. Leave out endog.")
             if design.transforms and np.ndim(endog) < 2 and not isinstance(endog, Mapping):
                 raise DataError(
                     f"The formula transforms the response, so endog could be before or after "

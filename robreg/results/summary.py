@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
-from robreg.data.sample import Sample
+from robreg.data.sample import Needs, Sample
 from robreg.inference.intervals import ratio
 from robreg.kernels.jit import Floats
 from robreg.results.estimates import Estimates
@@ -31,19 +31,8 @@ _INTERVALS = {"normal": "normal (t)", "percentile": "percentile", "bca": "BCa"}
 class Summarised(Estimates):
     """Estimates with a summary of the fit that they come from."""
 
-    @property
-    @abstractmethod
-    def _sample(self) -> Sample: ...
-
-    @property
-    @abstractmethod
-    def _name(self) -> str:
-        """The name of the model's class."""
-
-    @property
-    @abstractmethod
-    def _imputes(self) -> bool:
-        """Whether the model takes ``missing="impute"``."""
+    _sample: Sample
+    _needs: Needs
 
     @property
     @abstractmethod
@@ -69,11 +58,6 @@ class Summarised(Estimates):
     def _notes(self) -> list[str]:
         """Return the sentences under the tables."""
         return []
-
-    @property
-    def _leading(self) -> int:
-        """The number of parameters that precede the predictors' in an equation."""
-        return 0
 
     def _importance(self) -> tuple[Floats, str]:
         """Return each predictor's importance, (p,), and what that is."""
@@ -135,7 +119,7 @@ class Summarised(Estimates):
             )
         frames = [*self._blocks(alpha, shown, equations), *self._tables(shown)]
         tables = [Table(frame, title) for title, frame in frames]
-        return Summary(f"{self._name} Results", self._header(), tables, notes)
+        return Summary(f"{self._needs.name} Results", self._header(), tables, notes)
 
     def _summary2(self, alpha: float, equations: Sequence[int], names: list[str]) -> Summary2:
         from robreg.report.summary2 import Summary2
@@ -150,7 +134,7 @@ class Summarised(Estimates):
             table = self._coefficients(alpha, None if every else positions)
             table = table.set_axis(self._places[: len(table)]).reindex(range(len(names)))
         table = table.set_axis(names).set_axis(headings, axis=1)
-        return Summary2(f"{self._name} Results", self._header(), table, self._all_notes())
+        return Summary2(f"{self._needs.name} Results", self._header(), table, self._all_notes())
 
     def _header(self) -> Facts:
         sample = self._sample
@@ -167,7 +151,7 @@ class Summarised(Estimates):
             ),
         }
         header += [
-            ("Model", self._name),
+            ("Model", self._needs.name),
             ("Estimator", self.estimator),
             ("No. Observations", sample.nobs),
             ("Dropped as missing", sample.dropped),
@@ -191,7 +175,8 @@ class Summarised(Estimates):
             names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
             notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
         rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
-        hint = " missing='impute' keeps such rows." * (self._imputes and not design.keeps_gaps)
+        could_keep = self._needs.imputes and not design.keeps_gaps
+        hint = " missing='impute' keeps such rows." * could_keep
         return notes + ([f"{dropped} {rows} dropped.{hint}"] if dropped else [])
 
 

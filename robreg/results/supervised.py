@@ -40,26 +40,6 @@ class SupervisedResults(ScreenedResults[ModelT]):
     plot_predictions = plots.predictions
 
     @property
-    def _regressors(self) -> list[str]:
-        return ["Intercept"] * self._leading + self._sample.exog.names
-
-    @property
-    def _all_regressors(self) -> list[str]:
-        if self._sample.exog.not_estimable is None:
-            return self._regressors
-        return ["Intercept"] * self._leading + list(map(str, self._sample.exog.all_labels))
-
-    @property
-    def _estimable(self) -> Ints:
-        return np.r_[: self._leading, self._leading + self._sample.exog.estimable]
-
-    @property
-    def _terms(self) -> dict[str, list[int]]:
-        terms, shift = self._sample.exog.terms, self._leading
-        shifted = {name: [at + shift for at in columns] for name, columns in terms.items()}
-        return {"Intercept": [0]} | shifted if shift else shifted
-
-    @property
     def df_model(self) -> int:
         """The number of predictors or, for PLS, of components."""
         return self._sample.exog.width
@@ -147,49 +127,22 @@ class SupervisedResults(ScreenedResults[ModelT]):
 class Derived(Estimates, Generic[ModelT]):
     """Estimates that follow from a fit's, for the same regressors."""
 
-    _results: SupervisedResults[ModelT]
-
-    @property
-    def _regressors(self) -> list[str]:
-        return self._results._regressors
-
-    @property
-    def _all_regressors(self) -> list[str]:
-        return self._results._all_regressors
-
-    @property
-    def _estimable(self) -> Ints:
-        return self._results._estimable
-
-    @property
-    def _interval(self) -> str:
-        return self._results._interval
-
-    @property
-    def _labelled(self) -> bool:
-        return self._results._labelled
-
-    @property
-    def _robust(self) -> bool:
-        return self._results._robust
+    def __init__(self, results: SupervisedResults[ModelT]) -> None:
+        self._results, self._first_name = results, results._first_name
+        super().__init__(results._sample, results._interval, results._robust)
 
 
 class Equation(Derived[ModelT]):
     """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
 
     def __init__(self, results: SupervisedResults[ModelT], position: int) -> None:
-        self._results = results
+        super().__init__(results)
         self._position = position
-        self._cache = {}
 
     @property
     def equation_names(self) -> list[str]:
         """The equation's name, in a list."""
         return [self._results.equation_names[self._position]]
-
-    @property
-    def _terms(self) -> dict[str, list[int]]:
-        return self._results._terms
 
     @property
     def _estimate(self) -> Floats:
