@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -18,27 +18,33 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from robreg.kernels.jit import Floats
 
-Seed = int | np.random.RandomState | np.random.Generator | None
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+    from typing_extensions import Self
 
 
 class Adapter(BaseEstimator):
-    """Checks input by scikit-learn's rules and hands it to a robreg model."""
+    """Checks input by scikit-learn's rules and hands it to a robreg model.
+
+    Subclasses are dataclasses, whose fields are the parameters; printing stays scikit-learn's.
+    """
 
     _model: ClassVar[Any]
     _supervised: ClassVar[bool] = True
 
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
-    ) -> Any:
+    ) -> Self:
         """Fit the model to `X`, (n, p), and, if it has a response, to `y`, (n,) or (n, q).
 
         `sample_weight`, (n,), holds sampling weights: their scale does not matter.
         """
         return self._fit(X, y, sample_weight)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         checks = self._checks | {"ensure_min_samples": 2}
-        own = self._options()
+        own = self.get_params(deep=False)
+        own["rng"] = own.pop("random_state", None)
         missing = own.pop("missing", "raise")
         if missing not in ("raise", "impute"):
             raise ValueError(f"missing must be 'raise' or 'impute'; got {missing!r}.")
@@ -70,25 +76,18 @@ class Adapter(BaseEstimator):
         self._flat_response = y.ndim == 1
         return x, y
 
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        seed = options.pop("random_state", None)
-        if isinstance(seed, np.random.RandomState):
-            seed = int(seed.randint(2**31 - 1))
-        return options if seed is None else options | {"rng": seed}
-
     def _copy_attributes(self, results: Any) -> None:
         """Set the fitted attributes that scikit-learn's users look for."""
 
-    def _named(self, x: Floats) -> Any:
+    def _named(self, x: Floats) -> Floats | pd.DataFrame:
         names = getattr(self, "feature_names_in_", None)
         return x if names is None else pd.DataFrame(x, columns=names, copy=False)
 
-    def _new_rows(self, X: ArrayLike) -> Any:
+    def _new_rows(self, X: ArrayLike) -> Floats | pd.DataFrame:
         check_is_fitted(self, "results_")
         return self._named(validate_data(self, X, reset=False, **self._checks))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self._supervised
         tags.input_tags.allow_nan = self._imputes

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from robreg.kernels.jit import Floats
 from robreg.models import pls, robpca
-from robreg.sklearn.base import Regressor, Seed, Transformer
+from robreg.options import Seed
+from robreg.sklearn.base import Regressor, Transformer
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
+@dataclass(eq=False, repr=False)
 class ROBPCA(Transformer):
     """Robust principal components as a transformer. The options are those of `robreg.ROBPCA.fit`.
 
@@ -36,22 +42,13 @@ class ROBPCA(Transformer):
     _model = robpca.ROBPCA
     _supervised = False
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        support: float = 0.75,
-        scale: bool = False,
-        refine: bool = True,
-        missing: str = "raise",
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.support = support
-        self.scale = scale
-        self.refine = refine
-        self.missing = missing
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    support: float = 0.75
+    scale: bool = False
+    refine: bool = True
+    missing: str = "raise"
+    random_state: Seed = None
 
     def _copy_attributes(self, results: Any) -> None:
         super()._copy_attributes(results)
@@ -76,37 +73,29 @@ class ROBPCA(Transformer):
         return np.asarray(check_array(X) @ self.components_ * self._scale + self.mean_)
 
 
+@dataclass(eq=False, repr=False)
 class _PLS(Transformer):
+    n_components: int | None = None
+    _: KW_ONLY
+    max_components: int | None = None
+    rule: str = "near-minimum"
+    scale: bool = False
+    missing: str = "raise"
+    random_state: Seed = None
+
     def fit(
         self,
         X: ArrayLike,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Any:
+    ) -> Self:
         """Fit the model to `X`, (n, p), and `y`, (n,) or (n, q).
 
         `sample_weight`, (n,), holds sampling weights. Rows that share one of the `groups`, (n,),
         share a fold.
         """
         return self._fit(X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        max_components: int | None = None,
-        rule: str = "near-minimum",
-        scale: bool = False,
-        missing: str = "raise",
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.max_components = max_components
-        self.rule = rule
-        self.scale = scale
-        self.missing = missing
-        self.random_state = random_state
 
 
 class SIMPLS(_PLS, Regressor):
@@ -122,6 +111,7 @@ class SIMPLS(_PLS, Regressor):
     _model = pls.SIMPLS
 
 
+@dataclass(eq=False, repr=False)
 class RSIMPLS(_PLS, Regressor):
     """RSIMPLS as a regressor and transformer. The options are those of `robreg.RSIMPLS.fit`.
 
@@ -134,25 +124,10 @@ class RSIMPLS(_PLS, Regressor):
 
     _model = pls.RSIMPLS
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        max_components: int | None = None,
-        rule: str = "near-minimum",
-        scale: bool = False,
-        support: float = 0.75,
-        regression: str = "mcd",
-        refine: bool = True,
-        missing: str = "raise",
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(n_components, max_components=max_components, rule=rule, scale=scale)
-        self.support = support
-        self.regression = regression
-        self.refine = refine
-        self.missing = missing
-        self.random_state = random_state
+    _: KW_ONLY
+    support: float = 0.75
+    regression: str = "mcd"
+    refine: bool = True
 
 
 class _Classifier(ClassifierMixin, _PLS):

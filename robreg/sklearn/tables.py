@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    OutlierMixin,
-)
+from sklearn.base import OutlierMixin
 from sklearn.utils.validation import validate_data
 
 from robreg.kernels.jit import Floats, Ints
 from robreg.models import mcd, regression, sir
-from robreg.sklearn.base import Adapter, Regressor, Seed, Transformer
+from robreg.options import Seed
+from robreg.sklearn.base import Adapter, Regressor, Transformer
 
 Basis = Callable[[Floats], ArrayLike] | None
 
@@ -31,6 +31,7 @@ class _InverseRegression(Transformer):
         self.components_ = np.array(results.directions).T
 
 
+@dataclass(eq=False, repr=False)
 class SIR(_InverseRegression):
     """Sliced inverse regression as a transformer. The options are those of `robreg.SIR.fit`.
 
@@ -44,14 +45,13 @@ class SIR(_InverseRegression):
 
     _model = sir.SIR
 
-    def __init__(
-        self, n_components: int | None = None, *, n_slices: int | None = None, basis: Basis = None
-    ) -> None:
-        self.n_components = n_components
-        self.n_slices = n_slices
-        self.basis = basis
+    n_components: int | None = None
+    _: KW_ONLY
+    n_slices: int | None = None
+    basis: Basis = None
 
 
+@dataclass(eq=False, repr=False)
 class TauSIR(_InverseRegression):
     """τ-SIR as a transformer. The options are those of `robreg.TauSIR.fit`.
 
@@ -65,28 +65,18 @@ class TauSIR(_InverseRegression):
 
     _model = sir.TauSIR
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_slices: int | None = None,
-        basis: Basis = None,
-        efficiency: float = 0.95,
-        breakdown: float = 0.5,
-        screen: bool = True,
-        refine: bool = True,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_slices = n_slices
-        self.basis = basis
-        self.efficiency = efficiency
-        self.breakdown = breakdown
-        self.screen = screen
-        self.refine = refine
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    n_slices: int | None = None
+    basis: Basis = None
+    efficiency: float = 0.95
+    breakdown: float = 0.5
+    screen: bool = True
+    refine: bool = True
+    random_state: Seed = None
 
 
+@dataclass(eq=False, repr=False)
 class MCDRegression(Regressor):
     """MCD regression as a regressor. The options are those of `robreg.MCDRegression.fit`.
 
@@ -98,14 +88,13 @@ class MCDRegression(Regressor):
 
     _model = regression.MCDRegression
 
-    def __init__(
-        self, *, support: float = 0.75, refine: bool = True, random_state: Seed = None
-    ) -> None:
-        self.support = support
-        self.refine = refine
-        self.random_state = random_state
+    _: KW_ONLY
+    support: float = 0.75
+    refine: bool = True
+    random_state: Seed = None
 
 
+@dataclass(eq=False, repr=False)
 class TauRegression(Regressor):
     """τ regression as a regressor. The options are those of `robreg.TauRegression.fit`.
 
@@ -117,22 +106,15 @@ class TauRegression(Regressor):
 
     _model = regression.TauRegression
 
-    def __init__(
-        self,
-        *,
-        rank: int | None = None,
-        efficiency: float = 0.95,
-        breakdown: float = 0.5,
-        refine: bool = True,
-        random_state: Seed = None,
-    ) -> None:
-        self.rank = rank
-        self.efficiency = efficiency
-        self.breakdown = breakdown
-        self.refine = refine
-        self.random_state = random_state
+    _: KW_ONLY
+    rank: int | None = None
+    efficiency: float = 0.95
+    breakdown: float = 0.5
+    refine: bool = True
+    random_state: Seed = None
 
 
+@dataclass(eq=False, repr=False)
 class MCD(OutlierMixin, Adapter):
     """The MCD as an outlier detector. The options are those of `robreg.MCD.fit`.
 
@@ -147,9 +129,9 @@ class MCD(OutlierMixin, Adapter):
     _model = mcd.MCD
     _supervised = False
 
-    def __init__(self, *, support: float = 0.5, random_state: Seed = None) -> None:
-        self.support = support
-        self.random_state = random_state
+    _: KW_ONLY
+    support: float = 0.5
+    random_state: Seed = None
 
     def _copy_attributes(self, results: Any) -> None:
         self.location_ = np.array(results.location)

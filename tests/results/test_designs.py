@@ -29,7 +29,9 @@ class LeastSquares(rr.LinearResults):
     def of(cls, formula, data, weights):
         rows = of_formula(formula, data, sample_weight=weights)
         model = rr.TauRegression._of(rows)
-        results = cls(model, SimpleNamespace(screening=None), {}, model._plan(None, "bootstrap", None))
+        results = cls(
+            model, SimpleNamespace(screening=None), {}, model._plan(None, "bootstrap", None)
+        )
         estimate = results._refit().estimate
         coef, intercept = estimate[:, rows.intercept :].T, estimate[:, 0] * rows.intercept
         results._fit = SimpleNamespace(
