@@ -8,16 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from robreg.kernels.jit import Flags, Floats
+from robreg.options import count
 
 __all__ = ["Simulation", "make_index_model", "make_regression", "make_spectra"]
-
-Seed = int | np.random.Generator | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,7 @@ def make_index_model(
     correlation: float = 0.0,
     contamination: float = 0.0,
     distance: float = 10.0,
-    rng: Seed = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> Simulation:
     """Simulate a response that depends on normal predictors through one or two indices.
 
@@ -85,7 +83,7 @@ def make_index_model(
     Simulation
         Its `truth`, (p, K), gives indices of unit variance.
     """
-    _require_counts(n=(n, 1), p=(p, 3))
+    n, p = count("n", n), count("p", p, 3)
     if n_components not in (1, 2):
         raise ValueError(f"n_components must be 1 or 2, not {n_components!r}.")
     generator = np.random.default_rng(rng)
@@ -114,7 +112,7 @@ def make_regression(
     correlation: float = 0.0,
     contamination: float = 0.0,
     distance: float = 10.0,
-    rng: Seed = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> Simulation:
     """Simulate a linear regression with normal predictors and intercepts of zero.
 
@@ -139,7 +137,7 @@ def make_regression(
     Simulation
         Its `truth`, (p, q), holds the slopes, which are 1 / (1 + abs(i - j)).
     """
-    _require_counts(n=(n, 1), p=(p, 1), n_responses=(n_responses, 1))
+    n, p, n_responses = count("n", n), count("p", p), count("n_responses", n_responses)
     generator = np.random.default_rng(rng)
     x = _predictors(n, p, correlation, generator)
     errors = generator.standard_normal((n, n_responses))
@@ -159,7 +157,7 @@ def make_spectra(
     *,
     noise: float = 0.1,
     contamination: float = 0.0,
-    rng: Seed = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> Simulation:
     """Simulate spectra of mixtures, and responses that are linear in their concentrations.
 
@@ -186,9 +184,8 @@ def make_spectra(
     Simulation
         Its `truth`, (p, q), holds the slopes of the best linear predictor.
     """
-    _require_counts(
-        n=(n, 1), n_components=(n_components, 1), p=(p, n_components), n_responses=(n_responses, 1)
-    )
+    n, n_components = count("n", n), count("n_components", n_components)
+    p, n_responses = count("p", p, n_components), count("n_responses", n_responses)
     generator = np.random.default_rng(rng)
     position = (np.arange(p) + 0.5) / p
     centres = (np.arange(n_components) + 0.5) / n_components
@@ -207,12 +204,6 @@ def make_spectra(
     names = [f"nm{1100 + 2 * column}" for column in range(p)]
     slopes = bands @ np.linalg.solve(gram, effects)
     return _labelled(x, y, pd.DataFrame(slopes, names, _response_names(n_responses)), planted)
-
-
-def _require_counts(**counts: tuple[int, int]) -> None:
-    for name, (value, least) in counts.items():
-        if not isinstance(value, Integral) or value < least:
-            raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 
 def _predictors(n: int, p: int, correlation: float, generator: np.random.Generator) -> Floats:
@@ -239,12 +230,12 @@ def _band(position: Floats, centre: Floats | float, width: float) -> Floats:
     return np.exp(-(((position - centre) / width) ** 2))
 
 
-def _numbered(stem: str, count: int) -> Sequence[str]:
-    return [f"{stem}{number}" for number in range(1, count + 1)]
+def _numbered(stem: str, last: int) -> Sequence[str]:
+    return [f"{stem}{number}" for number in range(1, last + 1)]
 
 
-def _response_names(count: int) -> Sequence[str]:
-    return ["y"] if count == 1 else _numbered("y", count)
+def _response_names(q: int) -> Sequence[str]:
+    return ["y"] if q == 1 else _numbered("y", q)
 
 
 def _labelled(x: Floats, y: Floats, truth: pd.DataFrame, planted: Flags) -> Simulation:

@@ -7,6 +7,13 @@ from collections.abc import Iterable, Sequence
 _MOST_NAMES_SHOWN = 8
 
 
+def listing(names: Sequence[object]) -> str:
+    """Return names for a message, cut short if they are many."""
+    hidden = len(names) - _MOST_NAMES_SHOWN
+    shown = ", ".join(repr(name) for name in names[:_MOST_NAMES_SHOWN])
+    return shown + (f" and {hidden} more" if hidden > 0 else "")
+
+
 class DataError(ValueError):
     """The data cannot support the fit or the request."""
 
@@ -35,10 +42,7 @@ class ColumnError(DataError):
 
     def named(self, names: Sequence[object]) -> str:
         """Return the message, given the names of all columns of this role."""
-        shown = ", ".join(repr(names[column]) for column in self.columns[:_MOST_NAMES_SHOWN])
-        hidden = len(self.columns) - _MOST_NAMES_SHOWN
-        more = f" and {hidden} more" if hidden > 0 else ""
-        return self.template.replace("{columns}", shown + more)
+        return self.template.replace("{columns}", listing([names[at] for at in self.columns]))
 
 
 class SizeLimitError(ValueError):

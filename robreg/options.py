@@ -11,6 +11,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from robreg.exceptions import listing
+
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | np.random.RandomState | None
 
 DEFAULT_SEED = 0
@@ -50,6 +52,20 @@ def choice(name: str, value: object, choices: Sequence[str]) -> str:
             f"{name} must be one of {listed}; got {value!r}.{suggestion(value, choices)}"
         )
     return value
+
+
+def locate(
+    argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
+) -> int:
+    """Return the position of a name. An integer that is no name is a position."""
+    places = places or {name: position for position, name in enumerate(names)}
+    if str(item) in places:
+        return places[str(item)]
+    if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
+        return int(item) % len(names)
+    raise ValueError(
+        f"{argument} must be one of {listing(names)}; got {item!r}.{suggestion(item, names)}"
+    )
 
 
 def flag(name: str, value: object) -> bool:

@@ -221,3 +221,12 @@ def test_coefficients_are_drawn_without_the_training_rows():
     expected = points(results.plot_coefficients(), "y")
     results.remove_data()
     np.testing.assert_array_equal(points(results.plot_coefficients(), "y"), expected)
+
+
+def test_a_response_named_by_a_number_is_plotted_under_its_own_name():
+    simulation = make_regression(100, 3, 2)
+    results = rr.TauRegression(simulation.endog.set_axis([1, 2], axis=1), simulation.exog).fit()
+    for name in (1, 2):
+        (ax,) = results.plot_coefficients(equation=name).axes
+        assert ax.get_xlabel().startswith(f"{name}: slope")
+        np.testing.assert_array_equal(ax.lines[0].get_xdata(), results.coef[name])

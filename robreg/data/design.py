@@ -12,9 +12,9 @@ import pandas as pd
 
 from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
-from robreg.data.frames import Frame, as_table, is_numeric, listing
+from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Effect, Variable
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 
 

@@ -11,20 +11,13 @@ import numpy as np
 import pandas as pd
 
 from robreg.data.column_values import read_numbers
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import suggestion
 
-_MOST_NAMES_SHOWN = 8
+_HEADINGS_EXAMINED = 8
 _UNNAMED = re.compile(r"Unnamed: \d+")  # what pandas calls a column of a file that has no heading
 _UNMATERIALISED = ("_matrix", "_array", "LazyFrame")
-
-
-def listing(names: Sequence[object]) -> str:
-    """Return names for a message, cut short if they are many."""
-    hidden = len(names) - _MOST_NAMES_SHOWN
-    shown = ", ".join(repr(name) for name in names[:_MOST_NAMES_SHOWN])
-    return shown + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def as_table(data: Any, argument: str) -> pd.DataFrame | pd.Series | np.ndarray:
@@ -282,7 +275,7 @@ def stray_columns(table: pd.DataFrame, names: Iterable[object], argument: str) -
 
 
 def _remedy(columns: pd.Index) -> str:
-    names = [str(label) for label in columns[:_MOST_NAMES_SHOWN]]
+    names = [str(label) for label in columns[:_HEADINGS_EXAMINED]]
     if len(names) == 1 and re.search(r"[;\t|,]", names[0]):
         return "if they come from a file, read it with the right sep="
     if any(map(_UNNAMED.fullmatch, names[1:])):

@@ -14,10 +14,10 @@ from robreg.data import formula as formulas
 from robreg.data.coding import code_effects, code_terms, without_singletons
 from robreg.data.column_values import read_numbers, row_name
 from robreg.data.design import Design
-from robreg.data.frames import Frame, align, as_table, check_same_rows, listing, own_index
+from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
 from robreg.data.sample import Needs, Sample
 from robreg.data.terms import NO_INSTRUMENTS, TermValues, read_effects, read_table, read_terms
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats
 
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.

@@ -10,8 +10,8 @@ import pandas as pd
 from robreg.data import column_values
 from robreg.data.column_values import Values, row_name
 from robreg.data.expressions import Expression, read_values
-from robreg.data.frames import Frame, listing
-from robreg.exceptions import DataError
+from robreg.data.frames import Frame
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Floats, Ints
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from robreg.exceptions import DataError
 from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats, Ints
-from robreg.results.estimates import locate
+from robreg.options import locate
 
 
 def find_anchors(normalize: Any, names: Sequence[str]) -> tuple[int, ...]:

@@ -16,7 +16,8 @@ from robreg.models.base import SupervisedModel
 from robreg.models.cell_results import CellResults
 from robreg.models.pls_results import PLSResults
 from robreg.models.validation import ValidatedResults
-from robreg.results.labels import Matrix, Vector, for_rows, locate
+from robreg.options import locate
+from robreg.results.labels import Matrix, Vector, for_rows
 from robreg.results.linear import LinearResults
 from robreg.results.summary import Facts
 

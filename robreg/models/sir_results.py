@@ -11,12 +11,11 @@ import pandas as pd
 from robreg import plots
 from robreg.data.basis import evaluate_basis
 from robreg.data.design import Rows
-from robreg.data.frames import listing
 from robreg.data.user_objects import unpack
 from robreg.estimators.sir.classical import SIRFit, fit_sir
 from robreg.estimators.sir.link import Link, fit_link
 from robreg.estimators.sir.slicing import Response
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
@@ -27,9 +26,10 @@ from robreg.kernels.jit import Floats, Ints
 from robreg.models.base import SupervisedModel
 from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
+from robreg.options import locate
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import PredictorTest
-from robreg.results.labels import Matrix, Vector, as_classes, for_rows, locate
+from robreg.results.labels import Matrix, Vector, as_classes, for_rows
 from robreg.results.ranked import RankedResults
 from robreg.results.summary import Facts
 from robreg.results.supervised import SupervisedResults

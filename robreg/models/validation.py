@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import plots
-from robreg.data.frames import listing
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Floats
 from robreg.results.hypotheses import Printed
 from robreg.results.linear import LinearResults

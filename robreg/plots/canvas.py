@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -44,12 +43,3 @@ def plain(label: object) -> str:
 def legend_entry(label: object) -> str:
     """Return a plain label that a legend shows even if it starts with an underscore."""
     return " " + plain(label)
-
-
-def position_of(choice: int | str, names: Sequence[str], argument: str) -> int:
-    """Return the position of a response or direction that is given by name or position."""
-    if choice in names:
-        return list(names).index(str(choice))
-    if not isinstance(choice, str) and choice in range(len(names)):
-        return choice
-    raise ValueError(f"{argument} must be one of {list(names)} or its position, not {choice!r}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Floats
-from robreg.plots.canvas import GUIDE, axes, finish, legend_entry, plain, position_of
+from robreg.plots.canvas import GUIDE, axes, finish, legend_entry, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,18 +36,17 @@ def coefficients(
     alpha : float
         One minus the level of the intervals, which hold for each coefficient alone.
     """
-    names = results.equation_names
     if not results.model.exog_names:
         raise DataError("This fit has no slopes to plot.")
-    if not len(names):
+    if not results.equation_names:
         raise DataError("This fit has no direction to plot. Give n_components to get one.")
-    position = position_of(equation, names, "equation")
-    view = results.equation(position)
+    view = results.equation(equation)
+    (name,) = view.equation_names
     estimable = np.flatnonzero(~np.isnan(np.asarray(view.params)))
     slopes = estimable[len(estimable) - len(results.model.exog_names) :]
-    values = {names[position]: np.asarray(view.params)[slopes]}
+    values = {name: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
-    quantity = f"{names[position]}: slope, {100 * (1 - alpha):g}% interval"
+    quantity = f"{name}: slope, {100 * (1 - alpha):g}% interval"
     return by_predictor(results, ax, values, quantity, 0, interval)
 
 

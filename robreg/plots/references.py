@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from robreg.plots.canvas import FLAGGED, REGULAR, axes, finish, plain, position_of
+from robreg.options import locate
+from robreg.plots.canvas import FLAGGED, REGULAR, axes, finish, plain
 from robreg.plots.rows import diagonal, draw_points, name_furthest
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def validation(
     if new is None:
         _ = results.model.row_labels  # says so if the rows have been removed
     names = results.equation_names
-    name = names[position_of(response, names, "response")]
+    name = names[locate("response", response, names)]
     errors = (found.table.loc[name] if len(names) > 1 else found.table)["rmse"]
     rows = found.predictions[found.predictions["response"] == name]
     rows = rows[rows["split"] == 0]

@@ -9,7 +9,8 @@ import pandas as pd
 
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
-from robreg.plots.canvas import FLAGGED, GUIDE, OUTLIER, REGULAR, axes, finish, plain, position_of
+from robreg.options import locate
+from robreg.plots.canvas import FLAGGED, GUIDE, OUTLIER, REGULAR, axes, finish, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -126,7 +127,7 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     """
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
-    position = position_of(direction or 0, results.equation_names, "direction")
+    position = locate("direction", direction or 0, results.equation_names)
     indices, kinds = np.asarray(results.indices), kinds_of(results)
     used = indices[kinds != "no weight"]
     ranges = np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
@@ -183,7 +184,7 @@ def predictions(
     model, kinds = results.model, kinds_of(results)
     flagged = kinds != "regular"
     names = np.atleast_1d(model.endog_names).tolist()
-    position = position_of(response, names, "response")
+    position = locate("response", response, names)
     columns = [
         np.asarray(table).reshape(len(flagged), -1)[:, position]
         for table in (model.endog, results.predict())

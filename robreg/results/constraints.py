@@ -15,11 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from robreg.data.frames import listing
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Floats, Ints
-from robreg.options import suggestion
-from robreg.results.labels import locate
+from robreg.options import locate, suggestion
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 

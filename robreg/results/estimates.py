@@ -11,14 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robreg import options
-from robreg.data.frames import listing
 from robreg.data.sample import Sample
-from robreg.exceptions import DataError, SizeLimitError
+from robreg.exceptions import DataError, SizeLimitError, listing
 from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.kernels.jit import Floats, Ints
+from robreg.options import locate
 from robreg.report import exporters
 from robreg.results.constraints import Constraints, read_constraints
-from robreg.results.labels import Labelled, Matrix, Vector, locate, made_unique, spaced
+from robreg.results.labels import Labelled, Matrix, Vector, made_unique, spaced
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import WaldTestResults

@@ -1,17 +1,14 @@
-"""Putting the data's labels back on arrays, and finding things by their labels."""
+"""Putting the data's labels back on arrays."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from robreg import options
 from robreg.data.design import Rows
-from robreg.data.frames import listing
 
 # Results are pandas objects if the data had labels, and arrays otherwise.
 Vector: TypeAlias = pd.Series | np.ndarray
@@ -44,21 +41,6 @@ def spaced(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
     full = np.full((length, *values.shape[1:]), np.nan)
     full[places] = values
     return full
-
-
-def locate(
-    argument: str, item: object, names: Sequence[str], places: dict[str, int] | None = None
-) -> int:
-    """Return the position of a name. An integer that is no name is a position."""
-    places = places or {name: position for position, name in enumerate(names)}
-    if str(item) in places:
-        return places[str(item)]
-    if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
-        return int(item) % len(names)
-    raise ValueError(
-        f"{argument} must be one of {listing(names)}; got {item!r}."
-        f"{options.suggestion(item, names)}"
-    )
 
 
 def made_unique(names: list[str]) -> list[str]:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from robreg import plots
 from robreg.data.design import Design, Rows
-from robreg.data.frames import Frame, as_table, check_same_rows, listing, own_index
+from robreg.data.frames import Frame, as_table, check_same_rows, own_index
 from robreg.estimators.core.records import DISTANCE, KEPT, REASONS, Screening
-from robreg.exceptions import DataError, ExactFitWarning
+from robreg.exceptions import DataError, ExactFitWarning, listing
 from robreg.kernels.jit import Flags, Floats
 from robreg.results.base import ModelT, Results
 from robreg.results.labels import Matrix, Vector

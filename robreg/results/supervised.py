@@ -15,10 +15,11 @@ from robreg.inference.intervals import Draws, ratio
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats, Ints
+from robreg.options import locate
 from robreg.results.base import ModelT, naming_columns
 from robreg.results.comparison import Comparison
 from robreg.results.estimates import Estimates
-from robreg.results.labels import Vector, for_rows, locate
+from robreg.results.labels import Vector, for_rows
 from robreg.results.prediction import Prediction
 from robreg.results.screened import ScreenedResults
 from robreg.results.summary import Facts
