@@ -152,6 +152,8 @@ class Model:
 class TableModel(Model):
     """The base of the models that have no response."""
 
+    endog_names = ""  # tables of several fits head a column with it
+
     def __init__(
         self, data: Any, missing: str = "raise", *, sample_weight: ArrayLike | str | None = None
     ) -> None:

@@ -1,7 +1,8 @@
-"""What stargazer and maketables need to know of a fit. summary_col reads its attributes."""
+"""What summary_col, stargazer and maketables need to know of a fit."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
@@ -9,27 +10,52 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from wrapt import register_post_import_hook
+from wrapt import register_post_import_hook, wrap_function_wrapper
 
 
 def register(cls: type) -> None:
-    """Teach both libraries to read instances of `cls`, now or whenever they are imported."""
+    """Teach the libraries to read instances of `cls`, now or whenever they are imported."""
 
-    def rsquared(fit: Any) -> object:
-        value = _rsquared(fit) if isinstance(fit, cls) else getattr(fit, "rsquared", None)
-        return format(value, ".3f") if isinstance(value, _Marked) else value
-
-    # A version that lacks these names must still import.
     def teach_stargazer(module: ModuleType) -> None:
-        with suppress(AttributeError):
+        with suppress(AttributeError):  # a version that lacks a name must still import
             module.register_class(cls, _for_stargazer)
 
-    def teach_maketables(module: ModuleType) -> None:
-        with suppress(AttributeError):  # its reader of statsmodels claims all that has `params`
-            module.StatsmodelsExtractor.STAT_MAP["r2"] = rsquared
+    def amend(module_name: str, name: str, change: Callable[..., object]) -> None:
+        """Pass a function's answer through `change`, if it is about one of our fits."""
+
+        def wrapper(function: Any, _: object, args: Any, kwargs: Any) -> object:
+            answer = function(*args, **kwargs)
+            return change(answer, *args) if args and isinstance(args[0], cls) else answer
+
+        def teach(module: ModuleType) -> None:
+            with suppress(AttributeError):
+                wrap_function_wrapper(module, name, wrapper)
+
+        register_post_import_hook(teach, module_name)
 
     register_post_import_hook(teach_stargazer, "stargazer.stargazer")
-    register_post_import_hook(teach_maketables, "maketables.extractors")
+    # summary_col has no hook, and maketables' is never asked about what has `params`.
+    amend("statsmodels.iolib.summary2", "_col_params", _without_nan)
+    amend("maketables.extractors", "StatsmodelsExtractor.coef_table", _estimable_by_name)
+    amend("maketables.extractors", "StatsmodelsExtractor.fixef_string", _absorbed)
+    amend("maketables.extractors", "StatsmodelsExtractor.stat", _statistic)
+
+
+def _without_nan(column: pd.DataFrame, *_: object) -> pd.DataFrame:
+    return column.replace(r"(?i)^\(?\s*\+?nan\s*\)?$", "", regex=True)
+
+
+def _estimable_by_name(table: pd.DataFrame, results: Any) -> pd.DataFrame:
+    return table.set_axis(pd.Index(results.param_names, name=table.index.name)).dropna(subset="b")
+
+
+def _absorbed(_: object, results: Any) -> str | None:
+    return "+".join(effect.name for effect in results._design.effects) or None
+
+
+def _statistic(value: object, results: Any, key: str = "") -> object:
+    marked = _rsquared(results) if key == "r2" else None
+    return format(marked, ".3f") if isinstance(marked, _Marked) else value
 
 
 @dataclass(frozen=True)
@@ -55,7 +81,7 @@ def _for_stargazer(results: Any) -> dict[str, Any]:
 
     estimates, fixed = by_name(results.params), _Marked("fixed")
     lower, upper = np.asarray(results.conf_int()).T
-    responses = np.atleast_1d(getattr(results.model, "endog_names", ""))
+    responses = np.atleast_1d(results.model.endog_names)
     scale = getattr(results, "scale", None)
     return {
         **dict.fromkeys(["r2_adj", "pseudo_r2", "f_statistic", "f_p_value"]),

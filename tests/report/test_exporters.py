@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from statsmodels.iolib.summary2 import summary_col
 
-from tests.models.helpers import SUPERVISED, fit_formula, table
+from tests.models.helpers import SUPERVISED, UNSUPERVISED, arrays, each, fit, fit_formula, table
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +63,49 @@ def test_a_normalised_coefficient_has_no_stars_and_no_nan():
     results = fit_formula("SIR", table(planted=0), normalize="a").bootstrap(30)
     latex = pytest.importorskip("stargazer.stargazer").Stargazer([results]).render_latex()
     assert "& 1.000$^{}$" in latex and "(fixed)" in latex and "nan" not in latex
+
+
+@pytest.fixture(scope="module")
+def collinear():
+    data = table().eval("twice = 2 * a")
+    return [fit_formula("TauRegression", data, right) for right in ("a + twice + b", "a + b")]
+
+
+def test_summary_col_leaves_blank_what_a_fit_does_not_have(collinear):
+    normalised = fit_formula("SIR", table(planted=0), normalize="a")
+    cells = summary_col([*collinear, normalised], stars=True).tables[0]
+    assert cells.loc["twice"].tolist() == ["", "", ""] and "nan" not in cells.to_string()
+    assert cells.iloc[:, 0].tolist() == cells.iloc[:, 1].tolist()
+    assert cells.loc["a"].iloc[2] == "1.0000"
+
+
+def test_summary_col_shows_the_fits_of_others_as_before(collinear):
+    ols = smf.ols("y ~ a", table()).fit()
+    ols.params = ols.params.mask(ols.params.index == "a")
+    assert summary_col([ols, collinear[0]]).tables[0].loc["a"].iloc[0] == "nan"
+
+
+@each(UNSUPERVISED)
+def test_summary_col_takes_a_fit_with_no_response(name):
+    results = fit_formula(name, table()).bootstrap(30)
+    assert_shows(str(summary_col([results], float_format="%.3f")), [results])
+
+
+def test_maketables_leaves_out_what_is_not_estimable(collinear):
+    etable = pytest.importorskip("maketables").ETable
+    assert etable(collinear[:1]).df.equals(etable(collinear[1:]).df)
+
+
+def test_maketables_names_the_columns_of_arrays():
+    results = fit("TauRegression", *arrays())
+    cells = pytest.importorskip("maketables").ETable([results], coef_fmt="b:.3f").df
+    assert cells.droplevel(0).loc["x2"].item() == f"{results.params[2]:.3f}"
+
+
+def test_maketables_says_which_effects_are_absorbed():
+    fits = [fit_formula("TauRegression", table(), right) for right in ("a + b", "a + b | firm")]
+    cells = pytest.importorskip("maketables").ETable(fits).df
+    assert cells.droplevel(0).loc["firm"].tolist() == ["-", "x"]
 
 
 def test_stargazer_may_be_imported_after_the_fit():
