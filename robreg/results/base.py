@@ -79,12 +79,9 @@ class Results(Summarised, Generic[ModelT]):
     @property
     def model(self) -> ModelT:
         """The model, with its data."""
-        return self._model_naming(self.param_names)
-
-    def _model_naming(self, param_names: list[str]) -> ModelT:
         # The names depend on the fit, so each fit gets a model of its own over the same rows.
         model = self._model._of(self._sample)
-        model.data = SimpleNamespace(param_names=param_names)
+        model.data = SimpleNamespace(param_names=self.param_names)
         return model
 
     @property

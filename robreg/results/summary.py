@@ -100,7 +100,7 @@ class Summarised(Estimates):
 
     def summary2(self, alpha: float = 0.05) -> Summary2:
         """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter."""
-        return self._summary2(alpha, range(len(self._estimate)), self.param_names)
+        return self._summary2(alpha, self)
 
     def _summary(self, alpha: float, top: int | str | None, equations: Sequence[int]) -> Summary:
         from robreg.report.tables import Summary, Table
@@ -121,19 +121,13 @@ class Summarised(Estimates):
         tables = [Table(frame, title) for title, frame in frames]
         return Summary(f"{self._needs.name} Results", self._header(), tables, notes)
 
-    def _summary2(self, alpha: float, equations: Sequence[int], names: list[str]) -> Summary2:
+    def _summary2(self, alpha: float, of: Estimates) -> Summary2:
         from robreg.report.summary2 import Summary2
 
         alpha = options.fraction("alpha", alpha)
         headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        table = pd.DataFrame(columns=headings, dtype=float)
-        if equations:
-            width = self._estimate.shape[1]
-            positions = np.add.outer(width * np.array(equations), np.arange(width)).ravel()
-            every = len(equations) == len(self._estimate)
-            table = self._coefficients(alpha, None if every else positions)
-            table = table.set_axis(self._places[: len(table)]).reindex(range(len(names)))
-        table = table.set_axis(names).set_axis(headings, axis=1)
+        columns = [of.params, of.bse, of.tvalues, of.pvalues, of.conf_int(alpha)]
+        table = pd.DataFrame(np.column_stack(columns), of.param_names, headings)
         return Summary2(f"{self._needs.name} Results", self._header(), table, self._all_notes())
 
     def _header(self) -> Facts:

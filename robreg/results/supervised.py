@@ -162,7 +162,8 @@ class Equation(Derived[ModelT]):
     def model(self) -> ModelT:
         """The model, as if this were its only equation."""
         results = self._results
-        model = results._model_naming(self.param_names)
+        model = results.model
+        model.data.param_names = self.param_names
         if not results._is_subspace and results._sample.classes is None:
             model._sample = model._sample.with_response(self._position)
         return model
@@ -230,7 +231,7 @@ class Equation(Derived[ModelT]):
 
     def summary2(self, alpha: float = 0.05) -> Summary2:
         """Summarise the fit in DataFrames, with this equation's coefficients only."""
-        return self._results._summary2(alpha, [self._position], self.param_names)
+        return self._results._summary2(alpha, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("equation", self.equation_names[0]), (self._results,)

@@ -107,3 +107,8 @@ def test_tests_and_exports_skip_what_is_not_estimable(collinear):
             results.t_test(constraint)
     stargazer = pytest.importorskip("stargazer.stargazer").Stargazer
     assert stargazer([results]).render_html() == stargazer([plain]).render_html()
+
+
+def test_a_fit_of_effects_alone_has_an_empty_table_of_coefficients():
+    summary = fit_formula("TauRegression", table(), "1 | firm").summary2()
+    assert summary.tables[1].shape == (0, 6) and "firm (20)" in summary.as_text()
