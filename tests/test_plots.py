@@ -230,3 +230,9 @@ def test_a_response_named_by_a_number_is_plotted_under_its_own_name():
         (ax,) = results.plot_coefficients(equation=name).axes
         assert ax.get_xlabel().startswith(f"{name}: slope")
         np.testing.assert_array_equal(ax.lines[0].get_xdata(), results.coef[name])
+
+
+def test_a_fit_without_predictors_has_no_distances_to_plot(regression):
+    results = rr.TauRegression.from_formula("y1 ~ 1", regression[0].data).fit()
+    with pytest.raises(rr.DataError, match="no predictors"):
+        results.plot_distances()
