@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ _TEXT_KINDS = {"string", "mixed", "mixed-integer", "bytes"}
 
 _ORNAMENTS = "[.,'\u2019\\s%$€£¥()\u2212]|-$"  # separators, currencies, and other minus signs
 _BOUND_OR_UNIT = r"^[<>~≤≥]|\D{1,8}$"
+# Not before a digit, as in 1.5, and no signs, as in A+ or C#: those tell levels apart.
+_PUNCTUATION = re.compile(r"[.,;:](?!\d)")
 
 _MOST_CODES = 10
 _FEW_LEVELS = 20
@@ -155,12 +158,13 @@ def _check_levels_repeat(factor: pd.Categorical, what: str) -> None:
         )
     spellings: dict[str, Any] = {}
     for level in levels:
-        words = unicodedata.normalize("NFKC", str(level)).casefold().split()
-        other = spellings.setdefault("".join(filter(str.isprintable, " ".join(words))), level)
+        text = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
+        visible = "".join(filter(str.isprintable, " ".join(text.split())))
+        other = spellings.setdefault(visible, level)
         if other != level:
             raise DataError(
                 f"{what} has the levels {other!r} and {level!r}, which differ only in case, "
-                f"spacing or encoding. Spell them alike. {remedy}"
+                f"spacing, punctuation or encoding. Spell them alike. {remedy}"
             )
 
 

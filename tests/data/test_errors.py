@@ -150,6 +150,22 @@ def test_text_is_a_factor_where_that_is_plain_or_asked_for():
         rr.SIMPLS.from_formula("y ~ np.log(zip)", data)
 
 
+@pytest.mark.parametrize(
+    "levels", [("north", "north."), ("St Louis", "St. Louis"), ("a b", "a, b"), ("U.S.", "US")]
+)
+def test_levels_that_differ_only_in_punctuation_are_refused_unless_marked(levels):
+    data = table().assign(g=np.resize(levels, 100))
+    with refused(f"levels {levels[0]!r} and {levels[1]!r}, which differ only"):
+        rr.SIMPLS.from_formula("y ~ g", data)
+    assert len(rr.SIMPLS.from_formula("y ~ C(g)", data).exog_names) == 1
+
+
+def test_signs_and_decimal_points_tell_levels_apart():
+    levels = ["A", "A+", "A-", "A*", "A'", "C", "C#", "dose 1.5", "dose 15", "dose .5", "dose 5"]
+    model = rr.SIMPLS.from_formula("y ~ g", table().assign(g=np.resize(levels, 100)))
+    assert len(model.exog_names) == len(levels) - 1
+
+
 def test_columns_that_are_no_predictors():
     data = table()
     with refused("'id' is text with 100 different values in 100 rows"):

@@ -59,7 +59,7 @@ def test_a_blank_does_not_turn_a_count_into_a_factor():
         (TEXT.replace("g\n", "g\nkg,m,s,\n", 1), "'y' looks like numbers.*'kg' in row 0"),
         (TEXT + TEXT, "'y' looks like numbers.*'y' in row 100"),
         (TEXT.replace("-", "−"), "looks like numbers read as text, such as '−"),
-        (TEXT.replace("west", "west\u200b", 1), "differ only in case, spacing or encoding"),
+        (TEXT.replace("west", "west\u200b", 1), "differ only in case, spacing, punctuation or enc"),
     ],
     ids=["index", "semicolons", "title", "units", "two headers", "minus sign", "invisible"],
 )
