@@ -20,7 +20,6 @@ SINGULAR = 1e-12
 def add_moments(z: Floats, weights: Floats, moments: Floats) -> None:
     """Add the weighted sums of squares and products of (1, z) to `moments`, (p + 1, p + 1)."""
     p, n = z.shape
-    tile = np.empty((4, 2))
     for start in range(0, n, BLOCK):
         # Unsigned indices need no wraparound check, which would stop vectorisation.
         rows = range(np.uint64(start), np.uint64(min(start + BLOCK, n)))
@@ -35,19 +34,21 @@ def add_moments(z: Floats, weights: Floats, moments: Floats) -> None:
             moments[j + 1, 0] += total
         for j in range(0, p, 4):
             j1, j2, j3 = min(j + 1, p - 1), min(j + 2, p - 1), min(j + 3, p - 1)
-            for k in range(0, j3 + 1, 2):
-                k1 = min(k + 1, p - 1)
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            for k in range(0, j3 + 1, 4):
+                k1, k2, k3 = min(k + 1, p - 1), min(k + 2, p - 1), min(k + 3, p - 1)
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
                 for i in rows:
                     a, b = weights[i] * z[k, i], weights[i] * z[k1, i]
+                    c, d = weights[i] * z[k2, i], weights[i] * z[k3, i]
                     z0, z1, z2, z3 = z[j, i], z[j1, i], z[j2, i], z[j3, i]
                     a0, a1, a2, a3 = a0 + a * z0, a1 + a * z1, a2 + a * z2, a3 + a * z3
                     b0, b1, b2, b3 = b0 + b * z0, b1 + b * z1, b2 + b * z2, b3 + b * z3
-                tile[0, 0], tile[1, 0], tile[2, 0], tile[3, 0] = a0, a1, a2, a3
-                tile[0, 1], tile[1, 1], tile[2, 1], tile[3, 1] = b0, b1, b2, b3
+                    c0, c1, c2, c3 = c0 + c * z0, c1 + c * z1, c2 + c * z2, c3 + c * z3
+                    d0, d1, d2, d3 = d0 + d * z0, d1 + d * z1, d2 + d * z2, d3 + d * z3
+                tile = (a0, b0, c0, d0, a1, b1, c1, d1, a2, b2, c2, d2, a3, b3, c3, d3)
                 for row in range(j, j3 + 1):
-                    for column in range(k, k1 + 1):
-                        moments[row + 1, column + 1] += tile[row - j, column - k]
+                    for column in range(k, k3 + 1):
+                        moments[row + 1, column + 1] += tile[4 * (row - j) + column - k]
     for j in range(p + 1):
         for k in range(j):
             moments[k, j] = moments[j, k]
@@ -141,8 +142,8 @@ def squared_distances(z: Floats, transform: Floats, out: Floats) -> None:
                 first[i], second[i] = a, b
             for k in range(0, width, 4):
                 k1, k2, k3 = min(k + 1, p - 1), min(k + 2, p - 1), min(k + 3, p - 1)
-                a0, a1, a2, a3 = _four_coefficients(transform, row, k)
-                b0, b1, b2, b3 = _four_coefficients(transform, other, k)
+                a0, a1, a2, a3 = four_entries(transform, row, k + 1)
+                b0, b1, b2, b3 = four_entries(transform, other, k + 1)
                 for i in range(size):
                     at = offset + i
                     z0, z1, z2, z3 = z[k, at], z[k1, at], z[k2, at], z[k3, at]
@@ -176,13 +177,14 @@ def regression_squares(z: Floats, p: int, weights: Floats, out: Floats) -> None:
 
 
 @inner
-def _four_coefficients(transform: Floats, row: int, k: int) -> tuple[float, float, float, float]:
-    width = transform.shape[1]
+def four_entries(matrix: Floats, row: int, k: int) -> tuple[float, float, float, float]:
+    """Return a row's entries from column `k` on, with zeros beyond its end."""
+    width = matrix.shape[1]
     return (
-        transform[row, k + 1],
-        transform[row, k + 2] if k + 2 < width else 0.0,
-        transform[row, k + 3] if k + 3 < width else 0.0,
-        transform[row, k + 4] if k + 4 < width else 0.0,
+        matrix[row, k],
+        matrix[row, k + 1] if k + 1 < width else 0.0,
+        matrix[row, k + 2] if k + 2 < width else 0.0,
+        matrix[row, k + 3] if k + 3 < width else 0.0,
     )
 
 

@@ -68,8 +68,10 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
         spread = max(
             median - ordered[j, low + 1 - fewest], ordered[j, high - 1 + wanted - fewest] - median
         )
-        mode, longest, run = median, 1, 1
-        for i in range(1, n):
+        mode, longest, run, repeats = median, 1, 1, 0
+        for i in range(np.uint64(n - 1)):  # this loop vectorises, and mostly spares the next
+            repeats += ordered[j, i] == ordered[j, i + np.uint64(1)]
+        for i in range(1, n if repeats else 0):
             run = run + 1 if ordered[j, i] == ordered[j, i - 1] else 1
             if run > longest:
                 mode, longest = ordered[j, i], run
@@ -82,7 +84,7 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
             below, above = above, ordered[j, (high + 3 * n - 3) // 4] - median
         elif high == n:
             below, above = median - ordered[j, low // 4], below
-        summary[4, j] = (above + 1e-100) / (below + 1e-100)
+        summary[4, j] = above / below if below > 0 else 1.0
 
 
 @kernel

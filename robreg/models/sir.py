@@ -60,7 +60,7 @@ def _robust(
             return inference.choose_published(x, response, efficiency, breakdown, scheme)
         return fit_published(x, response, k, efficiency, breakdown), None
     if response.grouped:
-        return _by_slices(lambda k: fit_classes(x, response, k, breakdown), x, response, k, scheme)
+        return _by_slices(fit_classes(x, response, breakdown), x, response, k, scheme)
     path, test = ForwardPath(x, response, efficiency, breakdown), None
     if k is None:
         test = inference.forward_test(path, inference.ALPHA, scheme)

@@ -48,6 +48,19 @@ class Columns:
     discrete: Flags
     dependent: Flags
 
+    @classmethod
+    def of(cls, summary: Floats) -> Columns:
+        """Describe columns, none of them tied, from `summarise_columns`."""
+        constant, none = summary[1] == 0, np.zeros((3, summary.shape[1]), dtype=bool)
+        return cls(
+            center=summary[0],
+            scale=summary[1] + constant,
+            constant=constant,
+            tied=none[0],
+            discrete=none[1],
+            dependent=none[2],
+        )
+
     def standardise(
         self, x: Floats, which: Flags | None = None, out: Floats | None = None
     ) -> Floats:
@@ -117,33 +130,28 @@ class Columns:
 
 def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     """Find the robust centre and scale of each column of `x`, (n, p), and if asked its ties."""
-    n, p = x.shape
-    center, scale, mode, count, _ = summarise_columns(x)
-    constant = scale == 0
-    tied, discrete, dependent = np.zeros((3, p), dtype=bool)
-    scale[constant] = 1.0
-    for j in np.flatnonzero(ties & ~constant & (count >= max(_SINGULAR_SHARE * n, 4))):
+    summary = summarise_columns(x)
+    columns, (mode, count) = Columns.of(summary), summary[2:4]
+    if not ties:
+        return columns
+    for j in np.flatnonzero(~columns.constant & (count >= max(_SINGULAR_SHARE * len(x), 4))):
         steps = np.abs(x[:, j] - mode[j])
         step = np.quantile(steps[steps > 0], 0.5, method="lower")
-        discrete[j] = len(np.unique(x[steps <= WILD * step, j])) <= _MOST_LEVELS
-        tied[j], center[j], scale[j] = True, mode[j], _widened(step, steps)
-    return Columns(
-        center=center,
-        scale=scale,
-        constant=constant,
-        tied=tied,
-        discrete=discrete,
-        dependent=dependent,
-    )
+        columns.discrete[j] = len(np.unique(x[steps <= WILD * step, j])) <= _MOST_LEVELS
+        columns.tied[j], columns.center[j], columns.scale[j] = True, mode[j], _widened(step, steps)
+    return columns
 
 
-def summarise_columns(x: Floats) -> Floats:
-    """Return what `kernels.order.summarise_sorted` says of each column of `x`, (n, p)."""
-    ordered = np.empty(x.shape[::-1])
-    for start in range(0, len(x), _ROWS_IN_CACHE):
-        ordered[:, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
+def summarise_columns(x: Floats, y: Floats | None = None) -> Floats:
+    """Return what `order.summarise_sorted` says of the columns of `x`, (n, p), and then of `y`."""
+    n, p = x.shape
+    ordered = np.empty((p if y is None else p + y.shape[1], n))
+    for start in range(0, n, _ROWS_IN_CACHE):
+        ordered[:p, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
+    if y is not None:
+        ordered[p:] = y.T
     ordered.sort(axis=1)
-    summary = np.empty((order.SUMMARIES, x.shape[1]))
+    summary = np.empty((order.SUMMARIES, len(ordered)))
     order.summarise_sorted(ordered, summary)
     return summary
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import exp, log
 
 import numpy as np
@@ -18,6 +19,7 @@ _VOLUME_TERMS = (0.727, -0.847, 0.575, 0.734, 0.282, 1.567)
 _CUTOFF_TERMS = (3.095, -0.591, -0.28, 2.307, -3.114, 3.623)
 
 
+@lru_cache
 def chi2_quantile(level: float, p: float) -> float:
     """Return the `level` quantile of χ² on `p` degrees of freedom; 0 if there are none."""
     return float(special.chdtri(p, 1 - level)) if p > 0 else 0.0
@@ -47,7 +49,7 @@ def predictive_quantile(level: float, p: int, df: float) -> float:
     if p == 0:
         return 0.0
     spare = max(df - p + 1, 1.0)
-    return float(p * (spare + p - 1) / spare * special.fdtri(p, spare, level))
+    return float(p * (spare + p - 1) / spare * special.fdtri(float(p), float(spare), level))
 
 
 def score_moments(totals: Floats) -> tuple[float, float]:

@@ -12,12 +12,14 @@ import numpy as np
 from scipy import special
 
 from robreg.estimators.core import geometry
+from robreg.estimators.core.columns import Columns, summarise_columns
 from robreg.estimators.core.cutoffs import QUARTILE
 from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.covariance.mcd_search import sample_size
 from robreg.estimators.covariance.projections import telling_directions
 from robreg.estimators.outliers.constants import RULE
 from robreg.kernels import order
+from robreg.kernels.clusters import split_sorted
 from robreg.kernels.jit import Flags, Floats
 
 # An empty gap is clear beside three rows.
@@ -25,6 +27,7 @@ _GAP_SCORE = 1.7
 _SPLIT_STEPS = 2
 _CELLS_AT_ONCE = 200_000
 _DIRECTIONS_TRIED = 3
+_SIDES = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,19 @@ class Fences:
     above: Floats
     blur: Floats
 
+    @classmethod
+    def of(cls, summary: Floats, n: int) -> Fences:
+        """Put fences round variables, given `order.summarise_sorted` of their `n` values.
+
+        A shifted logarithm would make the quartiles symmetric. The fences lie `RULE.wild` standard
+        deviations out on that scale, and never nearer than on the column's own.
+        """
+        step = summary[1] + (summary[1] == 0)  # a dummy may be constant among some rows
+        ratio = np.minimum(np.maximum(summary[4] ** _SIDES, 1 + 1e-9), RULE.most_skew)
+        reach = step * (ratio ** (RULE.wild / QUARTILE) - 1) / (ratio - 1)
+        blur = (RULE.blur / n * step * (summary[3] - 1)) ** 2
+        return cls(center=summary[0], below=reach[0], above=reach[1], blur=blur)
+
     def around(self, z: Floats, rows: Flags) -> Fences:
         """Return these fences, moved out where they must be to take in `rows` of `z`, (p, n)."""
         rows = rows & (self.distance(z) > 1)
@@ -61,23 +77,23 @@ class Fences:
 
 
 def find_fences(z: Floats, rows: Flags | None = None) -> Fences:
-    """Put fences round each variable of `z`, (p, n), from all observations or some `rows`.
-
-    A shifted logarithm would make the quartiles symmetric. The fences lie `RULE.wild` standard
-    deviations out on that scale, and never nearer than on the column's own.
-    """
-    n, parts = z.shape[1] if rows is None else np.count_nonzero(rows), []
-    for part in np.array_split(z, z.size // _CELLS_AT_ONCE + 1) if z.size > _CELLS_AT_ONCE else [z]:
+    """Put fences round each variable of `z`, (p, n), from all observations or some `rows`."""
+    summary, size = np.empty((order.SUMMARIES, len(z))), _CELLS_AT_ONCE // z.shape[1] + 1
+    for start in range(0, len(z), size):
+        part = z[start : start + size]
         ordered = part.copy() if rows is None else part.compress(rows, axis=1)
         ordered.sort()
-        parts.append(np.empty((order.SUMMARIES, len(part))))
-        order.summarise_sorted(ordered, parts[-1])
-    center, step, _, ties, skew = np.concatenate(parts, axis=1)
-    step[step == 0] = 1.0  # constant among these rows only, as a dummy may be
-    ratio = np.clip([1 / skew, skew], 1 + 1e-9, RULE.most_skew)
-    reach = step * (ratio ** (RULE.wild / QUARTILE) - 1) / (ratio - 1)
-    blur = (RULE.blur * step * (ties - 1) / n) ** 2
-    return Fences(center=center, below=reach[0], above=reach[1], blur=blur)
+        order.summarise_sorted(ordered, own := np.empty((order.SUMMARIES, len(part))))
+        summary[:, start : start + size] = own
+    return Fences.of(summary, z.shape[1] if rows is None else int(np.count_nonzero(rows)))
+
+
+def standardise_and_fence(x: Floats, y: Floats) -> tuple[Floats, Columns, Fences]:
+    """Return `x` above `y` standardised, (p + q, n), how that was done, and the fences of `x`."""
+    summary = summarise_columns(x, y)
+    columns, of_x = Columns.of(summary), summary[:, : x.shape[1]].copy()
+    of_x[0], of_x[1] = 0.0, 1.0  # ties and skew are as they were, which spares a second sort
+    return columns.standardise_pair(x, y), columns, Fences.of(of_x, len(x))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,9 +126,9 @@ def tame_rows(z: Floats, fences: Fences) -> Flags:
     return tame if enough else geometry.not_gross(z, (len(tame) + len(z) + 1) // 2)
 
 
-def find_apart(z: Floats, responses: Floats | None = None) -> Apart:
-    """Put fences round `z`, (p, n), and then do as `set_apart`."""
-    fences = find_fences(z)
+def find_apart(z: Floats, responses: Floats | None = None, fences: Fences | None = None) -> Apart:
+    """Do as `set_apart`, with `fences` round `z`, (p, n), that are found if they are not given."""
+    fences = fences or find_fences(z)
     return set_apart(z, z[:0] if responses is None else responses, fences, tame_rows(z, fences))
 
 
@@ -122,7 +138,7 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
     responses = responses.clip(
         (of_y.center - of_y.below)[:, None], (of_y.center + of_y.above)[:, None]
     )
-    p, blur, rows = len(z), np.append(fences.blur, of_y.blur), np.flatnonzero(tame)
+    p, blur, rows = len(z), np.concatenate([fences.blur, of_y.blur]), tame.nonzero()[0]
     if len(rows) > 1.5 * sample_size(p):
         lengths = np.einsum("ji,ji->i", z, z) + np.einsum("ji,ji->i", responses, responses)
         rows = canonical_order(lengths, z.T, responses.T)[0]
@@ -130,9 +146,9 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
         rows = rows[geometry.evenly(len(rows), sample_size(p))]
     others, clusters, fewest = tame, [], (len(rows) + len(blur) + 1) // 2
     for _ in range(RULE.most_clusters):
-        sample = np.vstack([z.take(rows, axis=1), responses.take(rows, axis=1)])
-        hints = np.vstack([sample[p:][:1], np.abs(sample).sum(axis=0)])
-        boundary = find_cluster(sample, blur, hints)
+        sample = np.concatenate([z.take(rows, axis=1), responses.take(rows, axis=1)])
+        hints = np.concatenate([sample[p:][:1], np.abs(sample).sum(axis=0, keepdims=True)])
+        boundary = _find_cluster(sample, blur, hints)
         if boundary is None:
             break
         cluster = others & (geometry.apply(boundary[: p + 1], z) > -boundary[p + 1 :] @ responses)
@@ -158,9 +174,7 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
     )
 
 
-def find_cluster(
-    z: Floats, blur: Floats | float = 0.0, hints: Floats | None = None
-) -> Floats | None:
+def _find_cluster(z: Floats, blur: Floats, hints: Floats) -> Floats | None:
     """Look for a minority of the observations that a clear gap parts from the rest.
 
     Parameters
@@ -168,7 +182,7 @@ def find_cluster(
     z : ndarray, (p, n)
     blur : ndarray, (p,)
         Added to the variances; see `Fences`.
-    hints : ndarray, (k, n), optional
+    hints : ndarray, (k, n)
         Variables at whose two ends a cluster is sought with special care.
 
     Returns
@@ -181,12 +195,13 @@ def find_cluster(
         return None
     transform = geometry.whitening(z, np.ones(n), blur)
     white = geometry.apply(transform, z)
-    ends = _best_splits(z, blur)
-    if hints is not None:
-        ordered = np.sort(hints)
-        ends += [hints <= ordered[:, n // 10, None], hints >= ordered[:, -1 - n // 10, None]]
-    directions, outcomes = telling_directions(white, np.vstack(ends, dtype=float), _SPLIT_STEPS)
-    hollow = np.flatnonzero(outcomes[:, 2] < 1 / 3)
+    cuts, shares = np.empty((2, p))
+    split_sorted(np.sort(z), blur, cuts, shares)
+    two, ordered = shares.argsort()[-2:], np.sort(hints)
+    low, high = ordered[:, n // 10, None], ordered[:, -1 - n // 10, None]
+    ends = np.concatenate([z[two] > cuts[two, None], hints <= low, hints >= high], dtype=float)
+    directions, outcomes = telling_directions(white, ends, _SPLIT_STEPS)
+    hollow = (outcomes[:, 2] < 1 / 3).nonzero()[0]
     for best in hollow[(-outcomes[hollow, 1]).argsort()[:_DIRECTIONS_TRIED]]:
         projected, (split, explained, _) = directions[best] @ white, outcomes[best].tolist()
         sign = 1.0 if 2 * np.count_nonzero(projected > split) <= n else -1.0
@@ -196,17 +211,6 @@ def find_cluster(
             boundary[0] -= cut
             return boundary
     return None
-
-
-def _best_splits(z: Floats, blur: Floats | float) -> list[Flags]:
-    """Return the upper parts of the two variables of `z`, (p, n), that split best."""
-    n = z.shape[1]
-    ordered = np.sort(z)
-    centred = ordered - ordered.sum(axis=1, keepdims=True) / n
-    before = np.arange(1.0, n)
-    between = centred[:, :-1].cumsum(axis=1) ** 2 / (before * (n - before))
-    explained = between.max(axis=1) / (np.einsum("ji,ji->j", centred, centred) / n + blur + 1e-300)
-    return [z[j] > ordered[j, between[j].argmax()] for j in explained.argsort()[-2:]]
 
 
 def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> float | None:

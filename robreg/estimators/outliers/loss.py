@@ -75,8 +75,9 @@ class Loss:
 
     def census(self, rows: Flags | Floats) -> Floats:
         """Return how much each of `rows`, (n,), counts in the scale."""
-        counted = rows if self.untied is None else rows * self.untied
-        return np.asarray(counted if counted.any() else rows, dtype=float)
+        if self.untied is not None and (counted := rows * self.untied).any():
+            rows = counted
+        return np.asarray(rows, dtype=float)
 
     def total(self, squares: Floats, scale: float, rows: Flags | Floats) -> float:
         """Return the loss of some `rows`, (n,), to which a rejected row adds 1."""

@@ -12,6 +12,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import predictive_quantile
 from robreg.estimators.core.records import CLUSTER, KEPT, RESIDUAL, WILD_CELL
 from robreg.estimators.core.row_space import middle
@@ -23,6 +24,8 @@ from robreg.kernels.jit import Flags, Floats, Ints
 
 # The tolerance on the root mean square change in the weights, and the most steps.
 SEARCHING = (1e-2, 20)
+# Beyond this leverage a row would leave the others no digits.
+_MOST_LEVERAGE = 1e40
 
 _Self = TypeVar("_Self", bound="Fitted")
 
@@ -82,7 +85,8 @@ class Candidate(Generic[AnyFitted]):
     @property
     def population(self) -> Floats:
         """What each row that is not set apart stands for, (n,)."""
-        return np.where(self.allowed, 1.0 if self.sample_weight is None else self.sample_weight, 0)
+        counts = self.allowed.astype(float)
+        return counts if self.sample_weight is None else counts * self.sample_weight
 
     @property
     def mass(self) -> Floats:
@@ -103,7 +107,7 @@ def start_from(
 ) -> Candidate[AnyFitted]:
     """Take a first fit toward least absolute deviations, with rows counting as `trust`, (n,)."""
     (weights, working), scale = np.zeros((2, len(allowed))), np.inf
-    trust, census = np.where(allowed, np.maximum(trust, 1e-300), 0.0), loss.census(allowed)
+    trust, census = np.maximum(trust, 1e-300) * allowed, loss.census(allowed)
     for step in range(SEARCHING[1] + 1):
         fitted, last = fitted.refit(working) if step else fitted, scale
         scale, _ = reweigh(
@@ -118,12 +122,8 @@ def settle(
     candidate: Candidate[AnyFitted], loss: Loss, stopping: tuple[float, int] = SEARCHING
 ) -> Candidate[AnyFitted]:
     """Alternate the fit, the scale of the rows kept and their weights, until these stay."""
-    fitted, scale, spread, mass = (
-        candidate.fitted,
-        candidate.scale,
-        candidate.spread,
-        candidate.mass,
-    )
+    fitted, scale, spread = candidate.fitted, candidate.scale, candidate.spread
+    mass = candidate.mass
     weights, working = candidate.weights.copy(), np.empty(len(mass))
     census, shape = loss.census(candidate.population), loss.shape
     for step in range(stopping[1] + 1):
@@ -175,9 +175,11 @@ def readmit(
         Gives the rows' squared residuals, (n,), over their variance with the fit's own error.
     """
     waiting, reach = list(apart.clusters), RULE.wild
+    judged = None
     refused: list[Flags] = []
     while not best.allowed.all():
-        missed = misses(best)
+        if best is not judged:
+            judged, missed = best, misses(best)
         limit = predictive_quantile(RULE.level, loss.q, best.weights.sum() - best.fitted.df)
         if not waiting and len(refused) > 1:  # they may all ask for the same change
             waiting, refused, reach = [np.logical_or.reduce(refused)], [], RULE.near_together
@@ -188,12 +190,24 @@ def readmit(
         rows = waiting.pop(at)
         # A large cluster that is not far off is likelier a second population than an error.
         near = typical <= reach**2 * limit / loss.chance
-        credit = near * (rows.mean() / RULE.large_share) ** 2
+        credit = near * (np.count_nonzero(rows) / len(rows) / RULE.large_share) ** 2
         best = _try_rows(best, rows, np.inf if typical <= limit else credit, begin, loss)
         if not best.allowed[rows].all():
             refused.append(rows)
     # Rows that are apart only in their response cannot draw a settled fit to them.
     return replace(best, allowed=best.allowed | ~apart.leveraged)
+
+
+def linear_misses(it: Candidate[AnyFitted], x: Floats) -> Floats:
+    """Return the squared residuals, (n,), over their variance in a linear fit to `x`, (p, n).
+
+    For rows that are set apart, the fit's own error counts beside the row's.
+    """
+    apart, missed = (~it.allowed).nonzero()[0], it.squares / it.scale
+    whitening = geometry.whitening(x, it.weights, 1e-10)
+    leverage = geometry.squared_distances(x.take(apart, axis=1), whitening) / it.weights.sum()
+    missed[apart] = np.where(leverage < _MOST_LEVERAGE, missed[apart] / (1 + leverage), np.inf)
+    return missed
 
 
 def _try_rows(

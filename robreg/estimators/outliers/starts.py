@@ -29,13 +29,14 @@ def remoteness(z: Floats, rows: Flags, blur: Floats | float, breakdown: float = 
         if step:
             central = rows & (squares <= 1 + 1e-9)
             squares = geometry.squared_distances(z, geometry.whitening(z, central, blur + 1e-6))
-        squares /= max(np.partition(squares[rows], edge)[edge], _LEAST_EDGE)
+        (own := squares[rows]).partition(edge)
+        squares /= max(own[edge], _LEAST_EDGE)
     return squares
 
 
 def safe_trust(remote: Floats) -> Floats:
     """Return 1 for central rows, and for others just enough to fit the levels that they lack."""
-    return np.where(remote <= 1 + 1e-9, 1.0, _OUTER_TRUST / np.clip(remote, 1.0, 100.0) ** 2)
+    return np.where(remote <= 1 + 1e-9, 1.0, _OUTER_TRUST / remote.clip(1.0, 100.0) ** 2)
 
 
 def within_classes(z: Floats, classes: Floats) -> Floats:

@@ -13,7 +13,7 @@ from robreg.estimators.core.columns import WILD, Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import KEPT, RESIDUAL, Screening
-from robreg.estimators.outliers.gaps import Fences
+from robreg.estimators.outliers.gaps import Fences, standardise_and_fence
 from robreg.estimators.outliers.spread import Features, Spread
 from robreg.estimators.regression.absorbed import Absorbed, Levels
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
@@ -212,17 +212,17 @@ def _standardise(
     regression: Regression, of_x: Columns | None
 ) -> tuple[Data, Columns, Absorbed | None]:
     x, y = regression.x, regression.y
-    of_x = of_x or describe_columns(x)
-    if regression.codes is None:
+    if of_x is not None:
         columns = of_x.followed_by(describe_columns(y))
         return regression.data(columns.standardise_pair(x, y), columns), columns, None
-    table, levels = np.hstack([x, y]), Levels.number(regression.codes)
-    offsets = levels.medians(table)
-    table = levels.less(table, offsets)
-    columns = describe_columns(table)
-    data = replace(
-        regression.data(columns.standardise(table), columns), overall=of_x.standardise(x)
-    )
+    if regression.codes is None:
+        z, columns, fences = standardise_and_fence(x, y)
+        return replace(regression.data(z, columns), fences=fences), columns, None
+    levels, of_x = Levels.number(regression.codes), describe_columns(x)
+    of_both = levels.medians(x), levels.medians(y)
+    z, columns, fences = standardise_and_fence(*map(levels.less, (x, y), of_both))
+    data = replace(regression.data(z, columns), overall=of_x.standardise(x), fences=fences)
+    offsets = np.hstack(of_both)
     _require_variation_within(data, levels)
     variances = np.empty(len(offsets))
     absorbed = Absorbed(edges=levels.edges, offsets=offsets, variances=variances, overall=of_x)

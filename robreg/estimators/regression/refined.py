@@ -10,7 +10,6 @@ from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency, re
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.outliers import gaps, rule, starts
 from robreg.estimators.outliers.constants import RULE
-from robreg.estimators.outliers.linear import linear_misses
 from robreg.estimators.outliers.loss import Loss, make_loss
 from robreg.estimators.outliers.rule import Candidate
 from robreg.estimators.outliers.spread import (
@@ -61,7 +60,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
     # A level of a few rows cannot show the size of its errors.
-    counts = np.count_nonzero(data.overall, axis=1)
+    counts = np.array([np.count_nonzero(column != 0) for column in data.overall])
     features = Features(data.overall, counts >= max(_FEWEST_IN_LEVEL, data.p))
     best = replace(best, power=RULE.spread_power)
     best, spread = with_spread(best, features, loss, _noisy(best, central, features))
@@ -114,7 +113,7 @@ def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
 def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
     """Return the best fit to the rows not set apart, those that are, and the `rows_for_scatter`."""
     x = data.z[: data.p]
-    fences = gaps.find_fences(x)
+    fences = data.fences or gaps.find_fences(x)
     tame = gaps.tame_rows(x, fences)
     plain = _median_fit(data, tame, tame, loss)
     apart = gaps.set_apart(x, plain.fitted.residuals(plain.weights), fences, tame)
@@ -133,7 +132,7 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
 
 
 def _misses(it: Candidate[Weighted]) -> Floats:
-    return linear_misses(it.fitted.z[: it.fitted.data.p], it.squares, it.scale, it.weights)
+    return rule.linear_misses(it, it.fitted.z[: it.fitted.data.p])
 
 
 def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> Candidate[Weighted]:

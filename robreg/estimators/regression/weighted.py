@@ -8,6 +8,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
+from robreg.estimators.outliers.gaps import Fences
 from robreg.estimators.regression.absorbed import Levels
 from robreg.kernels import linalg
 from robreg.kernels.jit import Flags, Floats
@@ -36,6 +37,8 @@ class Data:
     sample_weight : ndarray, (n,), or None
     overall : ndarray, (p, n)
         The standardised predictors, with no levels' medians taken out.
+    fences : Fences or None
+        Of the predictors in `z`, if they are known.
     """
 
     z: Floats
@@ -45,6 +48,7 @@ class Data:
     origin: Floats | None = None
     levels: Levels | None = None
     sample_weight: Floats | None = None
+    fences: Fences | None = None
 
     @property
     def q(self) -> int:
@@ -85,7 +89,7 @@ class Data:
         return geometry.restore_rank(self.z[: self.p], weights, size)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Weighted:
     """The regression under some row weights, as the rule sees it.
 

@@ -146,7 +146,7 @@ def classical_moments(
         moments[1 : r + 1, r + 1 :] = sums[1:] / (total * scale)
         moments[0, : r + 1] = 1.0, *shares[1:]
         moments[0, r + 1 :], moments[r + 1 :, r + 1 :] = of_x[0, 1:], of_x[1:, 1:]
-        moments += np.triu(moments, 1).T - np.tril(moments, -1)
+        moments[1:, 0], moments[r + 1 :, 1 : r + 1] = moments[0, 1:], moments[1 : r + 1, r + 1 :].T
         trend = slice_trend(moments, r)
     return InverseMoments(
         moments=moments,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,11 +37,12 @@ class ForwardPath:
     response: Response
     efficiency: float
     breakdown: float
+    _finished: dict[int, Finished] = field(default_factory=dict)
+    _evidence: dict[int, Evidence] = field(default_factory=dict)
 
     @cached_property
-    def columns(self) -> Columns:
-        """The description of the predictors followed by the response."""
-        return describe_columns(self.x).followed_by(describe_columns(self.response.y[:, None]))
+    def _standardised(self) -> tuple[Floats, Columns, gaps.Fences]:
+        return gaps.standardise_and_fence(self.x, self.response.y[:, None].copy())
 
     @cached_property
     def most(self) -> int:
@@ -50,14 +52,9 @@ class ForwardPath:
 
     @cached_property
     def _searches(self) -> dict[int, Search]:
-        _, y = self.most, self.response.y
-        z = self.columns.standardise_pair(self.x, y[:, None].copy())
+        _, (z, _, fences) = self.most, self._standardised
         loss = make_loss(1, self.efficiency, self.breakdown).beside_mass_point(z[-1])
-        return {1: first_index(z, loss)}
-
-    @cached_property
-    def _finished(self) -> dict[int, Finished]:
-        return {}
+        return {1: first_index(z, fences, loss)}
 
     def finished(self, k: int) -> Finished:
         """Return the fit whose mean has `k` indices, and its model of the spread."""
@@ -85,10 +82,13 @@ class ForwardPath:
         return len(found), found
 
     def _examine(self, k: int, units: Ints | None = None) -> Evidence:
+        if units is None and k in self._evidence:
+            return self._evidence[k]
         fit = self.finished(k)[0]
         if k == 0:  # a constant would reject as outliers the very rows that one index explains
             fit = replace(fit, weights=np.sign(self.finished(1)[0].weights), spread=None)
-        return examine(fit, units)
+        found = examine(fit, units)
+        return self._evidence.setdefault(k, found) if units is None else found
 
     def _improves(self, k: int) -> bool:
         """Tell whether `k` indices have a lower AIC than one fewer, at the scale of the fewer."""
@@ -118,7 +118,7 @@ class ForwardPath:
         kept = weights > 0
         values = np.vstack([fitted.indices, z[-1] - fitted.residuals]).compress(kept, axis=1)
         judge = ForwardJudge(
-            columns=self.columns,
+            columns=self._standardised[1],
             model=fitted.model,
             whitening=geometry.whitening(z[:-1], kept),
             scale=best.scale,
@@ -143,12 +143,14 @@ class ForwardPath:
         )
         if 2 * np.count_nonzero(copies) <= len(copies):
             return fit
-        point = self.columns.first(len(z) - 1).exact_fit(np.eye(len(z))[1:], copies)
+        point = judge.columns.first(len(z) - 1).exact_fit(np.eye(len(z))[1:], copies)
         return replace(fit, exact_fit=point)
 
 
-def fit_classes(x: Floats, response: Response, k: int, breakdown: float) -> classical.SIRFit:
-    """Fit SIR to classes, with `k` directions, on the rows whose class agrees with their place.
+def fit_classes(
+    x: Floats, response: Response, breakdown: float
+) -> Callable[[int], classical.SIRFit]:
+    """Keep the rows whose class agrees with their place, and return what fits SIR to them, given K.
 
     A row is judged within its class, and counts for less the more remote it is there.
     """
@@ -178,11 +180,10 @@ def fit_classes(x: Floats, response: Response, k: int, breakdown: float) -> clas
     weights = _with_full_rank(z, weights, remote)
     whitening = geometry.whitening(z, weights)
     judge = ClassJudge(columns=columns, whitening=whitening, scores=scores, labels=labels)
-    return replace(
-        classical.solve_inverse(classical.classical_moments(x, response, weights), k),
-        llf=np.nan,
-        screening=_screening(judge.diagnose(x, y), limit, weights, apart, len(z)),
-        discriminant=judge,
+    data = classical.classical_moments(x, response, weights)
+    screening = _screening(judge.diagnose(x, y), limit, weights, apart, len(z))
+    return lambda k: replace(
+        classical.solve_inverse(data, k), llf=np.nan, screening=screening, discriminant=judge
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag
 
 from robreg.estimators.core import geometry
 from robreg.estimators.outliers.spread import Features
@@ -22,9 +22,6 @@ LATTICES = ((17, 4.5), (7, 3.0), (4, 2.2), (3, 2.0))
 PULL = 0.5
 # A step counts a turn of half a radian as one standard error, which holds a weak index steady.
 DAMPING = 4.0
-# Further out than this the cubed distances would swamp the other rows' digits.
-_FARTHEST = 30.0
-_STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05)
 
 
 @dataclass(frozen=True)
@@ -91,20 +88,15 @@ class IndexModel:
 
     def indices(self, z: Floats) -> Floats:
         """Return the indices, (K, n), of standardised predictors `z`, (p, n)."""
-        indices = geometry.apply(self.axes @ self.whitening, z)
-        np.minimum(indices, _FARTHEST, out=indices)
-        return np.maximum(indices, -_FARTHEST, out=indices)
+        indices = np.empty((len(self.axes), z.shape[1]))
+        kernels.fill_indices(z, self.whitening, self.axes, indices)
+        return indices
 
     def link(self, indices: Floats) -> Floats:
         """Return the standardised response, (n,), at `indices`, (K, n)."""
         values = np.empty(indices.shape[1])
         kernels.link_values(indices, self.grid.knots, self.coefficients, values)
         return values
-
-    def roughness(self) -> float:
-        """Return what the penalty multiplies."""
-        radial = self.coefficients[len(self.axes) + 1 :]
-        return float(radial @ self.grid.roughness @ radial)
 
     def penalties(self) -> Floats:
         """Return the ridge on each parameter of a step; see `reduction`."""
@@ -123,46 +115,36 @@ class IndexModel:
 
         A step has a constant, K slopes, K turns of p entries each, the curves, and the response.
         """
-        (k, p), curves = self.axes.shape, self.grid.curves
-        free = self.turns.stop
-        reduction = np.eye(free + curves.shape[1] + 1, free + len(curves) + 1)
-        across = self.across
-        for first in range(1 + k, free, p):
+        k, p = self.axes.shape
+        reduction, across = _unturned_reduction(k, p).copy(), self.across
+        for first in range(1 + k, 1 + k + k * p, p):
             reduction[first : first + p, first : first + p] = across
-        reduction[free:, free:] = 0.0
-        reduction[free:-1, free:-1], reduction[-1, -1] = curves.T, 1.0
         return reduction
 
 
-@dataclass(frozen=True, slots=True)
+@lru_cache(maxsize=8)
+def _unturned_reduction(k: int, p: int) -> Floats:
+    return block_diag(np.eye(1 + k + k * p), grid_for(k).curves.T, 1.0)
+
+
+@dataclass(slots=True)
 class Restraint:
     """The pull of the best plane on a fit's directions, and the damping of their steps.
 
     Attributes
     ----------
-    error, count : float
-        The fit's mean square error, and the effective number of rows.
     slopes : ndarray, (p,)
         The plane's, among the whitened predictors.
-    pull : float
+    pull, damping : float
+    error, count : float
+        The fit's mean square error, and the effective number of rows.
     """
 
-    error: float
-    count: float
     slopes: Floats
     pull: float
-
-    def charge(self, axes: Floats) -> float:
-        """Return what is added to the mean square error for the slopes' part outside `axes`."""
-        along = axes @ self.slopes
-        return float(self.pull * (self.slopes @ self.slopes - along @ along))
-
-    def stiffness(self, axes: Floats) -> Floats:
-        """Return what the charge and the damping add to the moments of the turns, (K p, K p)."""
-        along = axes @ self.slopes
-        among = self.pull * along[:, None] * along
-        among.flat[:: len(axes) + 1] += DAMPING * min(self.error, 1.0) / self.count + 1e-11
-        return (among[:, None, :, None] * np.eye(axes.shape[1])[:, None]).reshape((axes.size,) * 2)
+    damping: float
+    error: float
+    count: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,51 +195,40 @@ class Forward:
 
     def restraint(self, weights: Floats) -> Restraint:
         """Return what holds the directions back, under row weights, (n,)."""
-        total, whitening = weights.sum(), self.model.whitening[:, 1:]
-        error, p = float(weights @ self.squares / total), len(whitening)
-        count = float(total**2 / (weights @ weights))
-        slopes, pull = np.zeros(p), 0.0
-        if self.model.coefficients.any():
+        total, slopes, pull = weights.sum(), np.zeros(len(self.z) - 1), 0.0
+        error, count = weights.dot(self.squares) / total, total**2 / weights.dot(weights)
+        if np.count_nonzero(self.model.coefficients):
             moments = geometry.moments_of(self.z, weights)
-            regular = whitening + np.diag(whitening.diagonal() == 0)
-            slopes = lapack.dtrtrs(regular, geometry.least_squares(moments, p)[0, 1:], 1, 1)[0]
+            kernels.plane_slopes(moments, self.model.whitening, slopes)
             signal = moments[-1, -1] - moments[0, -1] ** 2 - error
-            pull = PULL * error / max(signal, slopes @ slopes, 1e-12)
-        return Restraint(error, count, slopes, pull)
+            pull = PULL * error / max(signal, slopes.dot(slopes), 1e-12)
+        return Restraint(slopes, pull, DAMPING * min(error, 1.0) / count + 1e-11, error, count)
 
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
         old, held = self.model, self.restraint(weights)
         (k, p), grid, reduction, turns = old.axes.shape, old.grid, old.reduction(), old.turns
-        sums = np.zeros((reduction.shape[1],) * 2)
+        sums, solution = np.zeros((reduction.shape[1],) * 2), np.empty(len(reduction) - 1)
         kernels.add_design_moments(
             self.z, old.center, self.indices, grid.knots, old.coefficients, weights, sums
         )
-        moments, along = reduction @ sums @ reduction.T / sums[0, 0], old.axes @ held.slopes
-        moments[turns, turns] += held.stiffness(old.axes)
-        tug = (held.pull * along[:, None] * (held.slopes - along @ old.axes)).ravel()
-        moments[turns, -1] += tug
-        moments[-1, turns] += tug
-        moments[-1, -1] += (charge := held.charge(old.axes))
-        straight = 1 + k + k * (p - k)
-        solution, df, penalty = splines.penalised_fit(
-            moments,
-            turns.stop,
-            held.count - splines.DF_PRICE * straight,
-            old.penalty if self.penalty_fixed else None,
+        moments, straight = reduction.dot(sums).dot(reduction.T) / sums[0, 0], 1 + k + k * (p - k)
+        kernels.restrain(moments, old.axes, held.slopes, held.pull, held.damping)
+        spare, given = held.count - kernels.DF_PRICE * straight, old.penalty * self.penalty_fixed
+        df, penalty = kernels.penalised_fit(moments, turns.stop, spare, given, solution)
+        axes, coefficients = np.empty((k, p)), np.empty(len(old.coefficients))
+        indices, squares = np.empty(self.indices.shape), np.empty(len(weights))
+        kernels.take_step(
+            self.z,
+            weights,
+            solution,
+            (old.whitening, old.axes, old.coefficients),
+            (grid.knots, grid.curves, grid.roughness),
+            (held.slopes, held.pull, penalty, held.error),
+            (axes, coefficients, indices, squares),
         )
-        before = held.error + charge + penalty * old.roughness()
-        turn = solution[turns].reshape(k, p)
-        change = np.concatenate([solution[: k + 1], grid.curves @ solution[turns.stop :]])
-        change -= old.coefficients
-        for length in _STEP_LENGTHS:
-            axes, coefficients = old.axes + length * turn, old.coefficients + length * change
-            new = IndexModel(old.center, old.whitening, _orthonormal(axes), coefficients, penalty)
-            moved = self.of(self.z, new, straight + df, self.penalty_fixed)
-            charges = held.charge(new.axes) + penalty * new.roughness()
-            if weights @ moved.squares / sums[0, 0] + charges <= before * (1 + 1e-9):
-                break
-        return moved
+        new = IndexModel(old.center, old.whitening, axes, coefficients, penalty)
+        return Forward(self.z, new, indices, squares, straight + df, self.penalty_fixed)
 
 
 def spread_features(z: Floats, fitted: Floats) -> Features:
@@ -266,4 +237,5 @@ def spread_features(z: Floats, fitted: Floats) -> Features:
 
 
 def _orthonormal(rows: Floats) -> Floats:
-    return geometry.factorise(rows @ rows.T)[1] @ rows
+    kernels.orthonormalise(rows)
+    return rows

@@ -9,7 +9,7 @@ import numpy as np
 from robreg.estimators.sir import splines
 from robreg.estimators.sir.slicing import Response
 from robreg.kernels.jit import Floats, Ints
-from robreg.kernels.link import link_values
+from robreg.kernels.link import DF_PRICE, link_values, penalised_fit
 
 # Far out the cubes cancel to a line, in which rounding error would grow without end.
 _FARTHEST = 1e3
@@ -146,7 +146,9 @@ def _halve(cell: Floats) -> list[Floats]:
 
 def _penalised_fit(columns: Floats, free: int, weights: Floats) -> Floats:
     moments = (columns * weights) @ columns.T / weights.sum()
-    return splines.penalised_fit(moments, free, len(weights) - splines.DF_PRICE * free)[0]
+    solution = np.empty(len(columns) - 1)
+    penalised_fit(moments, free, len(weights) - DF_PRICE * free, 0.0, solution)
+    return solution
 
 
 def _local_spread(linear: Floats, size: Floats) -> Floats:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import chi2_quantile
 from robreg.estimators.outliers import gaps, rule
 from robreg.estimators.outliers.constants import RULE
-from robreg.estimators.outliers.linear import Linear, linear_misses
 from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.outliers.rule import Candidate
 from robreg.estimators.outliers.spread import Spread, noisy_rows, with_spread
 from robreg.estimators.outliers.starts import remoteness, safe_trust
+from robreg.estimators.regression.weighted import Data, Weighted
 from robreg.estimators.sir.forward import Forward
 from robreg.estimators.sir.slicing import centred_ranks
 from robreg.kernels.jit import Flags, Floats
@@ -76,10 +77,10 @@ class Search:
         return rule.settle(best, self.loss, _FINISHING), spread
 
 
-def first_index(z: Floats, loss: Loss) -> Search:
+def first_index(z: Floats, fences: gaps.Fences, loss: Loss) -> Search:
     """Choose the rows and fit one index. `z`, (p + 1, n), has the predictors above the response."""
     x, y = z[:-1], z[-1]
-    apart = gaps.find_apart(x, z[-1:])
+    apart = gaps.find_apart(x, z[-1:], fences)
     others = apart.others
     remote = remoteness(x, others, apart.fences.blur, loss.breakdown)
     gentle, safe = 1 / np.maximum(remote / 2, 1.0), safe_trust(remote) * others
@@ -123,7 +124,7 @@ def _telling_directions(x: Floats, scores: Floats, weights: Floats, known: Float
     if len(known):
         outside = np.linalg.qr(factor[1:, 1:].T @ known.T, mode="complete")[0][:, len(known) :]
     trends = outside.T @ trends
-    leading = np.linalg.eigh(trends @ trends.T)[1][:, -1]
+    leading = lapack.dsyev(trends @ trends.T)[1][:, -1]  # NumPy's wrapper costs as much again
     return np.array([trends[:, 0], leading]) @ outside.T @ transform[1:, 1:]
 
 
@@ -133,13 +134,10 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     best = _with_spread(best, apart, loss)[0]
     z = best.fitted.z
     x, y = z[:-1], z[-1]
-
-    def misses(it: Candidate[Any]) -> Floats:
-        return linear_misses(x, it.squares, it.scale, it.weights)
-
+    misses = partial(rule.linear_misses, x=x)
     barred = apart.wild | apart.leveraged & (best.squares > loss.chance * best.scale)
     if barred.any():
-        plane = Linear.under(z, len(x), best.weights * best.mass)
+        plane = Weighted.under(Data(z=z, p=len(x), overall=x), best.weights * best.mass)
         flat = Candidate(plane, best.allowed, best.weights, 0.0).under(best.spread, loss)
         barred &= (
             rule.readmit(rule.settle(flat, loss), apart, plane.refit, misses, loss).weights == 0

@@ -99,8 +99,10 @@ class Regressors:
 
 def centred_ranks(y: Floats) -> Floats:
     """Return the ranks of `y`, (n,), from -1 to 1. Equal values share their mean rank."""
-    _, places, counts = np.unique(y, return_inverse=True, return_counts=True)
-    return ((2 * counts.cumsum() - counts) / len(y) - 1)[places]
+    order, ranks = y.argsort(), np.empty(len(y))
+    ordered = y[order]
+    ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return ranks / len(y) - 1
 
 
 def make_regressors(response: Response, p: int, rows: Flags | None = None) -> Regressors:

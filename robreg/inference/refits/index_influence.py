@@ -19,6 +19,7 @@ from robreg.estimators.sir.slicing import Response
 from robreg.inference.leverage import Leverage
 from robreg.inference.resampling import Blockwise, Refit
 from robreg.kernels.jit import Floats
+from robreg.kernels.link import restrain
 
 # Each row's influence, (rows, parameters), for a run of rows.
 Influence = Callable[[slice], Floats]
@@ -71,8 +72,10 @@ class Linearised:
                 change = reduction[:, 1:] @ ((nudged.design() - raw) @ lever.T) / _NUDGE
                 bend[:, turns.start + a * p :][:, :p] += change
         bend += bend.T
-        bend[turns, turns] = bend[turns, turns] / 2 - self.held.stiffness(model.axes)
-        return hessian - bend
+        bend[turns, turns] /= 2
+        hessian, held = np.pad(hessian - bend, (0, 1)), self.held
+        restrain(hessian, model.axes, held.slopes, held.pull, held.damping)
+        return hessian[:-1, :-1]
 
     def influence(self, gradient: Floats) -> Influence:
         """Return the influence on functions with `gradient`, (parameters, m)."""
