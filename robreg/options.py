@@ -32,7 +32,7 @@ def spellchecked(method: _Method) -> _Method:
     known = list(inspect.signature(method).parameters)[1:]
 
     @functools.wraps(method)
-    def checked(self: object, *args: Any, **options: Any) -> Any:
+    def checked(self: object, *args: Any, **options: Any) -> object:
         for name in options:
             if name not in known:
                 raise TypeError(

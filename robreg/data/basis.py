@@ -10,7 +10,7 @@ import pandas as pd
 
 from robreg.data.column_values import row_name
 from robreg.data.design import all_finite
-from robreg.data.frames import Frame, as_table, is_numeric
+from robreg.data.frames import Frame, Tabular, as_table
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Floats
@@ -51,12 +51,8 @@ def evaluate_basis(
     return _matrix(table, index)
 
 
-def _matrix(table: Any, index: pd.Index | None) -> Floats:
-    if isinstance(table, np.ndarray) and is_numeric(table.dtype):
-        matrix = np.array(table[:, None] if table.ndim == 1 else table, np.float64, order="C")
-    else:
-        frame = pd.DataFrame(table)
-        matrix = Frame(frame, "basis").numbers(np.arange(frame.shape[1]))
+def _matrix(table: Tabular, index: pd.Index | None) -> Floats:
+    matrix = Frame(pd.DataFrame(table), "basis").numbers()
     if not matrix.shape[1]:
         raise DataError("basis has no columns.")
     if not all_finite(matrix):

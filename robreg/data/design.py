@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Effect, Variable
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
+
+_Holder = TypeVar("_Holder", "Design", Effect)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,7 +192,7 @@ class Design:
     def with_context(self, change: Callable[[str, Any], Any]) -> Design:
         """Return the design with ``change(name, value)`` for each of the caller's objects."""
 
-        def changed(holder: Any) -> Any:
+        def changed(holder: _Holder) -> _Holder:
             variables = dict(holder.variables)
             for key, variable in holder.variables.items():
                 if (old := variable.expression) is not None:

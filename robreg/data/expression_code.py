@@ -129,7 +129,7 @@ def _gap_carriers(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _remembering(function: Any, number: str, state: dict[str, Any]) -> Callable[..., Any]:
-    def summary(*args: Any, **kwargs: Any) -> Any:
+    def summary(*args: Any, **kwargs: Any) -> object:
         if number in state:
             return state[number]
         result = function(*args, **kwargs)
@@ -137,7 +137,7 @@ def _remembering(function: Any, number: str, state: dict[str, Any]) -> Callable[
             state[number] = result
         return result
 
-    def transform(data: Any, *args: Any, **kwargs: Any) -> Any:
+    def transform(data: Any, *args: Any, **kwargs: Any) -> object:
         if number not in state and (gaps := missing_rows(data)).any():
             function(data[~gaps], *args, _state=state.setdefault(number, {}), **kwargs)
         return function(data, *args, _state=state.setdefault(number, {}), **kwargs)

@@ -15,7 +15,7 @@ import pandas as pd
 from robreg.data import column_values
 from robreg.data.column_values import Values, missing_rows, row_name
 from robreg.data.expression_code import Code
-from robreg.data.frames import Frame
+from robreg.data.frames import Frame, Tabular
 from robreg.data.user_objects import Unavailable, unpack
 from robreg.exceptions import DataError, RobregWarning
 
@@ -198,7 +198,7 @@ def _overrides(name: str, value: Any, *, called: bool) -> bool:
     return callable(value) or not called
 
 
-def _tidy(column: Any, as_integers: bool = False) -> Any:
+def _tidy(column: Any, as_integers: bool = False) -> Tabular:
     """Return a column in a plain dtype: for numbers, floats unless integers are asked for."""
     if column.ndim == 2:
         return column if isinstance(column, np.ndarray) else column.reset_index(drop=True)
@@ -267,8 +267,7 @@ def read_values(data: Any, text: str, index: pd.Index, *, strict: bool) -> Varia
         return VariableValues(_with_levels(marked, text, index), marked=marked)
     if np.ndim(data) == 2:
         table = pd.DataFrame(data)
-        values = Frame(table, text).numbers(np.arange(table.shape[1]))
-        return VariableValues(values, tuple(map(str, table.columns)))
+        return VariableValues(Frame(table, text).numbers(), tuple(map(str, table.columns)))
     column = pd.Series(data)
     if strict or column_values.holds_numbers(column):
         values = column_values.read_column(column, f"Column {text!r}", index)

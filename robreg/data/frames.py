@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import suggestion
 
+Tabular: TypeAlias = pd.DataFrame | pd.Series | np.ndarray
+
 _HEADINGS_EXAMINED = 8
 _UNNAMED = re.compile(r"Unnamed: \d+")  # what pandas calls a column of a file that has no heading
 _UNMATERIALISED = ("_matrix", "_array", "LazyFrame")
 
 
-def as_table(data: Any, argument: str) -> pd.DataFrame | pd.Series | np.ndarray:
+def as_table(data: Any, argument: str) -> Tabular:
     """Return labelled data as pandas, and the rest as an array of one or two dimensions."""
     if isinstance(data, pd.DataFrame | pd.Series):
         return data
@@ -40,7 +42,7 @@ def as_table(data: Any, argument: str) -> pd.DataFrame | pd.Series | np.ndarray:
     return data
 
 
-def _convert(data: Any) -> Any:
+def _convert(data: Any) -> Tabular:
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
@@ -67,7 +69,7 @@ def _convert(data: Any) -> Any:
     return np.array(data, dtype=object) if array.dtype.kind in "US" else array
 
 
-def _as_column(value: Any) -> Any:
+def _as_column(value: Any) -> object:
     """Return a matrix as one column that has a row in each cell. `Frame.column` undoes this."""
     if isinstance(value, pd.DataFrame):
         return pd.Series(value.to_dict("records"), value.index)
@@ -111,7 +113,9 @@ def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
             )
 
 
-def align(data: Any, argument: str, index: pd.Index | None, kept: Flags | None, given: int) -> Any:
+def align(
+    data: Any, argument: str, index: pd.Index | None, kept: Flags | None, given: int
+) -> Tabular:
     """Return the rows kept of a table that has a row for each row given, or for each row kept.
 
     If both it and the rows given have an `index`, they are matched by label.
@@ -200,7 +204,7 @@ class Frame:
             )
         return np.array([places[0] for places in found], dtype=np.int64)
 
-    def column(self, name: object) -> Any:
+    def column(self, name: object) -> Tabular:
         """Return one column, or one of the `outside` variables."""
         if str(name) in self.outside:
             return self.outside[str(name)]
@@ -229,10 +233,11 @@ class Frame:
                 level = self.index.get_level_values(self.index.names.index(name))
                 self.outside[str(name)] = pd.Series(level)
 
-    def numbers(self, positions: Ints) -> Floats:
-        """Return a private, C-contiguous copy of columns that have to be numeric."""
-        whole = np.array_equal(positions, np.arange(self.data.shape[1]))
-        part = self.data if whole else self.data.iloc[:, _as_slice(positions)]
+    def numbers(self, positions: Ints | None = None) -> Floats:
+        """Return a private, C-contiguous copy of some columns, or all, which have to be numeric."""
+        part = self.data
+        if positions is not None and not np.array_equal(positions, np.arange(part.shape[1])):
+            part = part.iloc[:, _as_slice(positions)]
         dtypes = set(part.dtypes.to_numpy())
         if all(map(is_numeric, dtypes)):
             return np.array(part.to_numpy(dtype=np.float64), order="C")

@@ -12,7 +12,7 @@ import pandas as pd
 from robreg.data import user_objects
 from robreg.data.column_values import row_name, to_factor, used_levels
 from robreg.data.design import Design
-from robreg.data.frames import Frame, align
+from robreg.data.frames import Frame, Tabular, align
 from robreg.estimators.core.records import per_row
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -124,8 +124,8 @@ class Sample:
     def with_response(self, position: int) -> Sample:
         """Return the sample with only one of its responses."""
         one = slice(position, position + 1)
-        endog = Design(width=1, prefix="y", labels=self.endog.index[one])
-        endog = replace(endog, by_name=self.endog.by_name)
+        labels, by_name = self.endog.index[one], self.endog.by_name
+        endog = Design(width=1, prefix="y", labels=labels, by_name=by_name)
         return replace(self, endog=endog, y=None if self.y is None else self.y[:, one])
 
     def only(self, rows: Flags) -> Sample:
@@ -143,7 +143,7 @@ class Sample:
             sample_weight=None if weights is None else weights[rows] / weights[rows].mean(),
         )
 
-    def align(self, data: Any, argument: str) -> Any:
+    def align(self, data: Any, argument: str) -> Tabular:
         """Return the rows used of a table that has a row for each row given, or each row used."""
         return align(data, argument, self.index, self.kept, self.given)
 
@@ -177,7 +177,7 @@ class Sample:
         columns = [way for way in groups if np.ndim(way) == 1 and len(way) >= self.nobs]
         return len(set(names)) + len(columns) == len(groups)
 
-    def _column(self, name: Any) -> Any:
+    def _column(self, name: Any) -> Tabular:
         """Return a column of the rows given, or else a level of their index."""
         frame = Frame(pd.DataFrame(self.table, self.index), "data")
         frame.adopt_levels([name])
@@ -194,7 +194,7 @@ class Sample:
         exog, endog = self.exog.with_context(change), self.endog.with_context(change)
         return replace(self, exog=exog, endog=endog)
 
-    def unless_data(self, value: Any) -> Any:
+    def unless_data(self, value: object) -> object:
         """Return an object of the caller's, unless saving it would save rows that must not be."""
         return user_objects.unless_data(value, self.nobs if self.x is None else np.inf)
 

@@ -37,7 +37,7 @@ class Packed:
         self.python = python  # the only version that can run it, if it may hold byte code
 
     @functools.cached_property
-    def value(self) -> Any:
+    def value(self) -> object:
         """The object, or `Unavailable`."""
         if self.python not in (None, _PYTHON):
             return Unavailable(f"was saved under Python {self.python}")
@@ -61,12 +61,12 @@ class Packed:
 class _Unpickler(pickle.Unpickler):
     """Reads format 1 too, where a pickle holds another that may name joblib's cloudpickle."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         found = super().find_class(module.removeprefix("joblib.externals."), name)
         return _unpickle if found is pickle.loads else found
 
 
-def _unpickle(content: bytes) -> Any:
+def _unpickle(content: bytes) -> object:
     return _Unpickler(io.BytesIO(content)).load()
 
 
@@ -99,7 +99,7 @@ def unpack(value: Any) -> Any:
     return next((it for it in items if isinstance(it, Unavailable)), None) or type(value)(items)
 
 
-def unless_data(value: Any, rows: float) -> Any:
+def unless_data(value: Any, rows: float) -> object:
     """Return `value`, or `Unavailable` if a DataFrame or a column of `rows` would go with it."""
     # What is still packed was searched for a DataFrame when it was first saved.
     found = unpack(value) if np.isfinite(rows) else value

@@ -9,7 +9,7 @@ import pandas as pd
 
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats
-from robreg.options import locate
+from robreg.options import choice, locate
 from robreg.plots.canvas import FLAGGED, GUIDE, OUTLIER, REGULAR, axes, finish, plain
 
 if TYPE_CHECKING:
@@ -204,8 +204,8 @@ def _map_axes(beyond: dict[str, int], x: str | None, y: str | None) -> tuple[str
     """Choose the diagnostics to show, given the number of rows beyond the cutoff of each."""
     names = list(beyond)
     for argument, name in [("x", x), ("y", y)]:
-        if name is not None and name not in names:
-            raise ValueError(f"{argument} must be one of {names}, not {name!r}.")
+        if name is not None:
+            choice(argument, name, names)
     if y is None:
         # An inverse regression has no residual: show whichever distance catches the most rows.
         misfits = [name for name in _MISFIT if name in names and name != x]

@@ -13,7 +13,7 @@ from robreg.data.design import Rows
 # Results are pandas objects if the data had labels, and arrays otherwise.
 Vector: TypeAlias = pd.Series | np.ndarray
 Matrix: TypeAlias = pd.DataFrame | np.ndarray
-Labelled: TypeAlias = pd.Series | pd.DataFrame | np.ndarray
+Labelled: TypeAlias = Vector | Matrix
 
 
 def labelled(values: np.ndarray, index: pd.Index, columns: Any = None) -> Labelled:

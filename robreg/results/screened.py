@@ -260,7 +260,7 @@ def _complete(rows: Rows) -> Flags:
     return np.ones(len(rows.values), dtype=bool) if rows.complete is None else rows.complete
 
 
-def _labels(given: Any, rows: Rows) -> Any:
+def _labels(given: Any, rows: Rows) -> Vector:
     """Return something as long as the rows, with their index if the caller gave them one."""
     complete = _complete(rows)
     return complete if own_index(given) is None else pd.Series(complete, index=rows.index)

@@ -81,7 +81,7 @@ def _to_bytes(state: State) -> memoryview:
     return content
 
 
-def _to_json(value: Any, archive: zipfile.ZipFile) -> Any:
+def _to_json(value: Any, archive: zipfile.ZipFile) -> object:
     if isinstance(value, dict):
         return {key: _to_json(item, archive) for key, item in value.items()}
     if isinstance(value, list):
@@ -109,7 +109,7 @@ def _from_bytes(content: bytes) -> State:
         members = {name: archive.read(name) for name in archive.namelist()}
     first_version = json.loads(members[_MANIFEST])["version"] == 1
 
-    def from_json(entry: dict[str, Any]) -> Any:
+    def from_json(entry: dict[str, Any]) -> object:
         if len(entry) != 1:
             return entry
         ((tag, item),) = entry.items()

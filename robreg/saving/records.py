@@ -70,7 +70,7 @@ class Each:
 
     record: Record
 
-    def encode(self, records: Any) -> Any:
+    def encode(self, records: Any) -> object:
         """Return the state of the records."""
         state = _map(self.record.encode, records)
         return values.mapping(list(state.items())) if isinstance(state, dict) else state
@@ -89,7 +89,7 @@ class Either:
     usual: Record
     others: Mapping[str, Record]
 
-    def encode(self, record: Any) -> Any:
+    def encode(self, record: Any) -> dict[str, Any] | None:
         """Return the state of a record of any of the kinds."""
         kinds = (it for it in self.others.values() if isinstance(record, it.cls))
         return next(kinds, self.usual).encode(record)

@@ -44,7 +44,7 @@ def is_record(value: Any) -> bool:
     return ours and dataclasses.is_dataclass(value) and not isinstance(value, Unavailable)
 
 
-def encode(value: Any) -> Any:
+def encode(value: Any) -> object:
     """Return plain state."""
     if value is None or type(value) in (bool, int, float, str):
         return value
