@@ -18,6 +18,7 @@ from robreg.data.expression_code import Code
 from robreg.data.frames import Frame, Tabular
 from robreg.data.user_objects import Unavailable, unpack
 from robreg.exceptions import DataError, RobregWarning
+from robreg.kernels.jit import Flags
 
 _ROWS_RETRIED = 50
 
@@ -130,8 +131,9 @@ def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> VariableValues:
     def attempt(data: dict[str, Any], rows: int = len(frame)) -> Values | None:
         try:
             with np.errstate(all="ignore"):
-                result, _ = code.run(data, _objects(context), copy.deepcopy(expression.state))
-            return read_values(result, text, pd.RangeIndex(rows), strict=False).values
+                result, parts = code.run(data, _objects(context), copy.deepcopy(expression.state))
+            found = read_values(result, text, pd.RangeIndex(rows), strict=False)
+            return _blanked(found, _gaps_in(parts, rows)).values
         except Exception:  # noqa: BLE001 - the caller's code may raise anything
             return None
 
@@ -141,10 +143,11 @@ def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> VariableValues:
     if whole and _needs_integers(attempt, data, whole):
         data, expression = data | whole, replace(expression, integers=tuple(whole))
     found = _run(expression, code, data, frame, strict=True)
-    # The first rows must get the same values without the others. A failure proves nothing.
+    # Some rows must get the same values without the others. A failure proves nothing. Leaving
+    # out the first row changes a running total, and splits a group of a sorted panel.
     few = min(len(frame) // 2, _ROWS_RETRIED)
-    alone = attempt({name: column[:few] for name, column in data.items()}, few)
-    rowwise = alone is None or _agree(alone, found.values[:few])
+    alone = attempt({name: _renumbered(it[1 : few + 1]) for name, it in data.items()}, few)
+    rowwise = alone is None or _agree(alone, found.values[1 : few + 1])
     return replace(found, expression=replace(expression, rowwise=rowwise))
 
 
@@ -198,11 +201,15 @@ def _overrides(name: str, value: Any, *, called: bool) -> bool:
     return callable(value) or not called
 
 
+def _renumbered(column: Any) -> Tabular:
+    return column if isinstance(column, np.ndarray) else column.reset_index(drop=True)
+
+
 def _tidy(column: Any, as_integers: bool = False) -> Tabular:
     """Return a column in a plain dtype: for numbers, floats unless integers are asked for."""
+    column = _renumbered(column)
     if column.ndim == 2:
-        return column if isinstance(column, np.ndarray) else column.reset_index(drop=True)
-    column = column.reset_index(drop=True)
+        return column
     if column_values.is_boolean(column) and not column.hasnans:
         return column.astype(bool)
     if column_values.holds_numbers(column):
@@ -233,10 +240,7 @@ def _run(
                 column_values.check_not_numbers(column, factor, frame.describe(name), frame.index)
         raise DataError(f"Cannot evaluate {text}: {type(error).__name__}: {error}") from error
     found = read_values(result, text, frame.index, strict=strict)
-    gaps = np.zeros(len(frame), dtype=bool)
-    for part in carriers:
-        if np.shape(part)[:1] == gaps.shape and not isinstance(part, pd.DataFrame):
-            gaps |= missing_rows(part)
+    gaps = _gaps_in(carriers, len(frame))
     if undefined and len(lost := np.flatnonzero(missing_rows(found.values) & ~gaps)):
         warnings.warn(
             f"{text} is undefined in {len(lost)} of {len(frame)} rows, first in "
@@ -244,6 +248,18 @@ def _run(
             RobregWarning,
             stacklevel=2,
         )
+    return _blanked(found, gaps)
+
+
+def _gaps_in(parts: list[Any], rows: int) -> Flags:
+    gaps = np.zeros(rows, dtype=bool)
+    for part in parts:
+        if np.shape(part)[:1] == gaps.shape and not isinstance(part, pd.DataFrame):
+            gaps |= missing_rows(part)
+    return gaps
+
+
+def _blanked(found: VariableValues, gaps: Flags) -> VariableValues:
     if gaps.any():
         found = replace(found, values=found.values.copy())
         found.values[gaps] = np.nan

@@ -123,12 +123,31 @@ def test_what_an_expression_learns_from_the_training_rows_is_kept(right):
     assert_predicts_rows_alone(f"y ~ {right} + b", table(), context={"formulaic": formulaic})
 
 
-@pytest.mark.parametrize("right", ["a.rank()", "zscore(a)", "pd.qcut(a, 3, labels=False)"])
+@pytest.mark.parametrize(
+    "right",
+    [
+        "a.rank()",
+        "zscore(a)",
+        "pd.qcut(a, 3, labels=False)",
+        "a.cumsum()",
+        "I(a.expanding().mean())",
+        "I(a.groupby(unit).transform('mean'))",
+    ],
+)
 def test_a_term_that_depends_on_its_batch_is_refused_on_new_data(right):
     context = {"zscore": lambda values: (values - values.mean()) / values.std(), "pd": pd}
-    results = rr.SIMPLS.from_formula(f"y ~ {right} + b", table(), context=context).fit()
+    data = table().assign(unit=np.arange(100) // 10)
+    results = rr.SIMPLS.from_formula(f"y ~ {right} + b", data, context=context).fit()
     with pytest.raises(rr.DataError, match="depends on the other rows"):
-        results.predict(table().head())
+        results.predict(data.head())
+
+
+@pytest.mark.parametrize("right", ["lag(a)", "a.diff()", "I(a.rolling(2).mean())"])
+def test_a_lag_is_missing_where_new_data_lacks_the_rows_before(right):
+    results = rr.SIMPLS.from_formula(f"y ~ {right} + b", table()).fit()
+    predicted = results.predict(table()[40:45])
+    assert np.isnan(predicted[40])
+    np.testing.assert_allclose(predicted.loc[41:], results.fittedvalues.loc[41:44])
 
 
 def test_missing_values_pass_through_comparisons_but_not_through_fillna():
