@@ -89,3 +89,17 @@ def bad_leverage(rng, n, p, q, share, *, tight=False):
 def angle(first, second):
     """Return the largest angle between two spans, in degrees."""
     return float(np.degrees(subspace_angles(np.asarray(first), np.asarray(second)).max()))
+
+
+def _with_outliers(rng, n, p):
+    return rng.normal(size=(n, p)) + 10 * (rng.random((n, 1)) < 0.1) * np.eye(p)[0]
+
+
+# Ways to draw n rows of p columns, from a generator, n and p.
+CLOUDS = {
+    "normal": lambda rng, n, p: rng.normal(size=(n, p)),
+    "t₃": lambda rng, n, p: rng.normal(size=(n, p)) / np.sqrt(rng.chisquare(3, (n, 1)) / 3),
+    "lognormal": lambda rng, n, p: rng.lognormal(0.4 * rng.normal(size=(n, 1)), 0.7, (n, p)),
+    "10% outliers": _with_outliers,
+    "counts": lambda rng, n, p: rng.poisson(6, (n, p)).astype(float),
+}

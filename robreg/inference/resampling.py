@@ -16,6 +16,7 @@ from robreg.exceptions import DataError, ResamplingError
 from robreg.inference.intervals import Draws
 from robreg.inference.leverage import Leverage, linearised_ratio, refitted_ratios
 from robreg.inference.parallel import Batch, replicate_all
+from robreg.inference.row_sums import RowSums
 from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_FAILURES = 0.05
@@ -146,6 +147,8 @@ class Refit:
     influence : ndarray or Blockwise, (n, equations * r), optional
         The derivative of the estimate in each row's weight. If given, nothing is refitted: a
         replicate is the estimate plus ``(weights - 1) @ influence``.
+    linearised : RowSums, optional
+        In place of both, where the influence is cheaper to apply after the rows are summed.
     estimate : ndarray, (equations, r)
         The full fit.
     origin : ndarray, (equations, r), optional
@@ -163,6 +166,7 @@ class Refit:
 
     solve: Callable[[Floats], Floats] | None = None
     influence: Floats | Blockwise | None = None
+    linearised: RowSums | None = None
     estimate: Floats
     origin: Floats | None = None
     cells: int = 0
@@ -244,11 +248,17 @@ def _one_way(
     parts = min(scheme.n_units, _JACKKNIFE_PARTS)
     part_of_row = (rng.permutation(scheme.n_units) % parts)[scheme.units]
     ratio: Floats | float = 1 - 1 / scheme.n_units
-    if refit.influence is not None:
-        influence = refit.influence
+    if (linear := refit.linearised) is not None:
+        played_down = linear.totals(part_of_row) * (_LIGHT - 1)
+        jackknife, draws = linear.estimates(played_down), np.empty((reps, *refit.estimate.shape))
+        for numbers, changes in _linear_draws(linear.totals, scheme, reps, rng):
+            draws[numbers] = linear.estimates(changes)
+        draws -= linear.estimates(0 * played_down[:1])
+    elif (influence := refit.influence) is not None:
         if not isinstance(influence, Blockwise) or np.prod(influence.shape) <= _CELLS_HELD:
             influence = np.ascontiguousarray(influence).reshape(scheme.nobs, -1)
-        draws = _linear_draws(influence, scheme, reps, rng).reshape(reps, *refit.estimate.shape)
+        shares = _linear_draws(partial(_totals, influence), scheme, reps, rng)
+        draws = np.concatenate([part for _, part in shares]).reshape(reps, *refit.estimate.shape)
         jackknife = -_totals(influence, part_of_row).reshape(parts, *refit.estimate.shape)
         if refit.design is not None:
             units = scheme.units if scheme.dependent else None
@@ -284,26 +294,25 @@ def _one_way(
 
 
 def _linear_draws(
-    influence: Floats | Blockwise, scheme: Scheme, reps: int, rng: np.random.Generator
-) -> Floats:
-    """Return draws of ``(weights - 1) @ influence``, without a weight for every row.
+    totals_of: Callable[[Ints], Floats], scheme: Scheme, reps: int, rng: np.random.Generator
+) -> Iterator[tuple[Ints, Floats]]:
+    """Yield replicates' numbers and their changes in sums over rows, with no weight for each row.
 
     Independent units may share a weight at random: their pool's total has, on average, their
     covariance and skewness. Each share of the replicates has other pools, and another offset of
     the blocks.
     """
-    draws = []
-    for turn, numbers in enumerate(np.array_split(np.arange(reps), _POOLINGS)):
+    for turn, numbers in enumerate(np.array_split(np.arange(reps), min(_POOLINGS, reps))):
         units = scheme.units
         if scheme.block_length is not None:
             offset = turn * scheme.block_length // _POOLINGS
             units = (np.arange(scheme.nobs) + offset) // scheme.block_length
         if scheme.n_units > _POOLS:
             units = rng.integers(_POOLS, size=scheme.n_units + 1)[units]
-        totals = _totals(influence, units)
+        if not turn or scheme.block_length is not None or scheme.n_units > _POOLS:
+            totals = totals_of(units)
         prior = Scheme(len(totals), symmetric=scheme.symmetric).weights(rng, len(numbers))
-        draws.append((prior - 1) @ totals)
-    return np.concatenate(draws)
+        yield numbers, (prior - 1) @ totals
 
 
 def _totals(values: Floats | Blockwise, codes: Ints) -> Floats:

@@ -242,7 +242,6 @@ def _published(
         stages.scatter_rows[order],
         fit.n_components + q,
         stages.h,
-        False,
         mass[order],
     )
     assert fit.screening is not None

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import LEVEL, consistency, reweighting_limit
-from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import Span, find_cloud, span_of
 from robreg.estimators.pca.robpca import PCAFit
-from robreg.inference.refits.mcd import retrim
+from robreg.inference.refits.mcd import retrim, trimmed_moments
 from robreg.inference.resampling import Refit
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.inference.row_sums import Products, RowSums
+from robreg.kernels.jit import Flags, Floats
 
 _CONCENTRATION_STEPS = 4
-# A replicate's axes are sought among this many more of the full sample's, then corrected.
-_SPARE_AXES = 20
+# A replicate's axes are sought among some more of the full sample's.
+_SPARE_AXES = 10
+# A gap between eigenvalues of this many standard errors keeps their axes apart.
+_CLEAR_GAP = 6.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class WeightedSubspace:
     """ROBPCA's last steps under random row weights, started from the full sample's solution.
+
+    The published RSIMPLS refits them: its last axis is often noise, which no tilt describes.
 
     Attributes
     ----------
@@ -42,18 +45,10 @@ class WeightedSubspace:
     mass: Floats
     k: int
     h: int
-    small_sample: bool
 
     @classmethod
     def of(
-        cls,
-        z: Floats,
-        axis_rows: Flags,
-        scatter_rows: Flags,
-        k: int,
-        h: int,
-        small_sample: bool,
-        mass: Floats,
+        cls, z: Floats, axis_rows: Flags, scatter_rows: Flags, k: int, h: int, mass: Floats
     ) -> WeightedSubspace:
         """Prepare the refit of at most `k` axes."""
         rows = z[axis_rows]
@@ -62,13 +57,12 @@ class WeightedSubspace:
         k = min(k, int((values > 1e-14 * values[-1]).sum()))
         return cls(
             z=z,
-            leading=vectors[:, : -2 * k - _SPARE_AXES - 1 : -1].copy(),
+            leading=vectors[:, : -2 * (k + _SPARE_AXES) - 1 : -1].copy(),
             axis_rows=axis_rows,
             scatter_rows=scatter_rows,
             mass=mass,
             k=k,
             h=h,
-            small_sample=small_sample,
         )
 
     def __call__(self, prior: Floats) -> tuple[Floats, Floats, Floats]:
@@ -93,7 +87,7 @@ class WeightedSubspace:
         scores = (
             (axes.reshape(b * k, -1) @ z.T).reshape(b, k, n) - axes @ centers[..., None]
         ) / spread
-        limit = reweighting_limit(n, k, self.h, self.small_sample)
+        limit = reweighting_limit(n, k, self.h, small_sample=False)
         moments = np.empty((b, k + 1, k + 1))
         for i, one in enumerate(prior[:, None]):
             kept = retrim(scores[i], 0, one, self.scatter_rows, _CONCENTRATION_STEPS, h=self.h)
@@ -105,57 +99,75 @@ class WeightedSubspace:
         return centers, rotation[..., ::-1].swapaxes(1, 2) @ axes, variances[:, ::-1].clip(0.0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _EigenvaluesAndLoadings:
-    subspace: WeightedSubspace
-    order: Ints
-    estimate: Floats
-    unit: float
+def refit_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Refit:
+    """Return the refit with an equation for each component: its eigenvalue, then its loadings.
 
-    def __call__(self, prior: Floats) -> Floats:
-        from scipy.optimize import linear_sum_assignment
+    The subspace tilts with the weights, and the MCD within it is that of the fit's own scores.
+    """
+    from scipy.optimize import linear_sum_assignment
 
-        out = _unchanged(self.estimate, prior)
-        _, axes, variances = self.subspace(prior.take(self.order, axis=1))
-        k = self.subspace.k
+    n, k = len(x), int(np.count_nonzero(fit.eigenvalues))
+    if not k:
+        estimate = np.column_stack([fit.eigenvalues, fit.loadings.T])
+        return Refit(influence=np.zeros((n, estimate.size)), estimate=estimate, df_resid=1)
+    cloud, mass = find_cloud(x, fit.scale), np.ones(n) if sample_weight is None else sample_weight
+    z, basis = rotated(span_of(cloud, x, np.arange(n)))
+    loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T
+    shares = fit.axis_rows * mass / (fit.axis_rows @ mass)
+    z -= shares @ z
+    values, axes = np.linalg.eigh(z.T * shares @ z)
+    values, axes = values[::-1].clip(0), axes.T[::-1].copy()
+    z, k = z @ axes.T, min(k, int((values > 1e-14 * values[0]).sum()))
+    tilt, spread = tilting(z, values, shares, k), np.sqrt(values[:k, None])
+    scores, kept = np.ascontiguousarray(z[:, :k].T) / spread, fit.scatter_rows.astype(np.float64)
+    members = retrim(scores, 0, np.ones((1, n)), kept, 3 * _CONCENTRATION_STEPS, h=fit.h)[0]
+    within = trimmed_moments(scores, kept, mass, reweighting_limit(n, k, fit.h), members)
+    units = consistency(LEVEL, k) * cloud.spread**2
+
+    def estimates(changes: Floats) -> Floats:
+        scatter = geometry.covariance_of(within.estimates(changes[:, tilt.width :]))
+        variances, rotation = np.linalg.eigh(scatter * spread * spread.T)
+        found = rotation.swapaxes(1, 2) @ tilt.estimates(changes[:, : tilt.width])
+        found = (found.reshape(-1, len(axes)) @ axes).reshape(found.shape)
         # Close eigenvalues swap places, so match each axis with the one that it is nearest.
-        for i, cosines in enumerate(self.estimate[:k, 1:] @ axes.swapaxes(1, 2)):
-            own, match = linear_sum_assignment(-(cosines**2))
-            out[i, :k, 0] = variances[i, match] * self.unit
-            out[i, :k, 1:] = axes[i, match] * np.where(cosines[own, match] < 0, -1.0, 1.0)[:, None]
+        cosines, each = loadings[:k] @ found.swapaxes(1, 2), np.arange(len(found))[:, None]
+        match = np.array([linear_sum_assignment(costs)[1] for costs in -(cosines**2)])
+        signs = np.copysign(1, cosines[each, range(k), match])[..., None]
+        out = np.zeros((len(found), len(loadings), 1 + len(axes)))
+        out[:, :k, 0], out[:, :k, 1:] = variances[each, match] * units, found[each, match] * signs
         return out
 
-
-def refit_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Refit:
-    """Return the refit with an equation for each component: its eigenvalue, then its loadings."""
-    rank = int(np.count_nonzero(fit.eigenvalues))
-    if not rank:
-        estimate = np.column_stack([fit.eigenvalues, fit.loadings.T])
-        return Refit(solve=partial(_unchanged, estimate), estimate=estimate, cells=1, df_resid=1)
-    cloud = find_cloud(x, fit.scale)
-    order = canonical_order(cloud.lengths, x)[0]
-    z, basis = rotated(span_of(cloud, x, order))
-    loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T
-    estimate = np.column_stack([fit.eigenvalues, loadings])
-    mass = np.ones(len(x)) if sample_weight is None else sample_weight[order]
-    subspace = WeightedSubspace.of(
-        z, fit.axis_rows[order], fit.scatter_rows[order], rank, fit.h, True, mass
-    )
-    solve = _EigenvaluesAndLoadings(
-        subspace=subspace, order=order, estimate=estimate, unit=cloud.spread**2
-    )
     return Refit(
-        solve=solve,
-        estimate=estimate,
-        origin=solve(np.ones((1, len(x))))[0],
-        cells=z.size,
+        linearised=RowSums(tilt.sums + within.sums, estimates),
+        estimate=np.column_stack([fit.eigenvalues, loadings]),
         df_resid=fit.screening.weights.sum() - 1,
         basis=basis,
     )
 
 
-def _unchanged(estimate: Floats, prior: Floats) -> Floats:
-    return np.repeat(estimate[None], len(prior), axis=0)
+def tilting(z: Floats, values: Floats, shares: Floats, k: int) -> RowSums:
+    """Linearise the span of the first `k` axes, as the orthonormal basis, (k, r), nearest them.
+
+    `z`, (n, r), is on its principal axes, with variances `values` under the weights `shares`.
+    """
+    # An axis turns by its new covariance with another over their gap in variance, unless that
+    # gap is lost in the noise. The axes up to the last such rival are decomposed anew.
+    r, gaps = len(values), values[:k, None] - values
+    noise = np.sqrt(values[:k, None] * values * (shares @ shares))
+    give = (np.arange(r) >= k) / np.hypot(gaps, noise / 2)
+    m = min(int((gaps[-1] < _CLEAR_GAP * noise[-1]).sum()), k + _SPARE_AXES)
+
+    def estimates(changes: Floats) -> Floats:
+        tilted = np.eye(k, r) + changes[:, : k * r].reshape(-1, k, r) * give
+        if m > k:
+            among = np.diag(values[:m]) + changes[:, k * r :].reshape(-1, m, m)
+            leading = np.linalg.eigh(among)[1][..., -k:].swapaxes(1, 2)
+            left, _, right = np.linalg.svd(leading[..., :k])
+            tilted[..., :m] = (left @ right).swapaxes(1, 2) @ leading
+        return geometry.factorise(tilted @ tilted.swapaxes(1, 2))[1] @ tilted
+
+    widths = [np.full(k, r), np.full(m * (m > k), m)]
+    return RowSums([Products(z, each, shares) for each in widths], estimates)
 
 
 def rotated(span: Span) -> tuple[Floats, Floats | None]:
