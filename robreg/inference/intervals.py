@@ -208,8 +208,7 @@ class Draws:
     def _expand(self, coordinates: Floats, columns: slice | Ints) -> Floats:
         if self.basis is None:
             return coordinates[..., columns]
-        flat = coordinates.reshape(-1, coordinates.shape[-1]) @ self.basis[:, columns]
-        return flat.reshape(*coordinates.shape[:-1], -1)
+        return np.tensordot(coordinates, self.basis[:, columns], 1)
 
     def _centred(self) -> Floats:
         return (self.deviations - self.deviations.mean(axis=0)) / (len(self.deviations) - 1) ** 0.5
