@@ -37,7 +37,7 @@ def take_out_medians(z: Floats, codes: Ints, order: Ints, effects: Floats) -> No
 
 
 @kernel
-def project(
+def take_out_means(
     z: Floats,
     codes: Ints,
     weights: Floats,
@@ -49,8 +49,8 @@ def project(
     """Regress each row of `z`, (k, n), on the levels `codes`, (ways, n), under row `weights`.
 
     Conjugate gradients, scaled by the levels' total weights, run until the gradient has fallen
-    to `tolerance` times its first length. They fill `residuals`, (k, n), and add to `effects`,
-    (k, levels), and `totals`, (levels,). A level of no weight gets no effect.
+    to `tolerance` times its first length. They go on from `effects`, (k, levels), and fill
+    `residuals`, (k, n), and `totals`, (levels,). A level of no weight keeps its effect.
     """
     n, count = len(weights), len(totals)
     inverse, gradient = np.empty(count), np.empty(count)
@@ -66,6 +66,9 @@ def project(
         left, last, goal = residuals[j], np.inf, 0.0
         for i in range(n):
             left[i] = z[j, i]
+        for way in range(len(codes)):
+            for i in range(n):
+                left[i] -= effects[j, np.uint64(codes[way, i])]
         for level in range(count):
             direction[level] = 0.0
         for step in range(_MOST_STEPS):

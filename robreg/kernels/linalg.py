@@ -72,12 +72,15 @@ def add_grouped_moments(
     for start in range(0, n, size):
         for i in range(size):
             weights[i] = mass[start + i] if start + i < n else 0.0
-        for i in range(min(size, n - start)):
-            group = groups[start + i]
+        count, offset = np.uint64(min(size, n - start)), np.uint64(start)
+        for i in range(count):
+            group, weight = np.uint64(groups[offset + i]), weights[i]
             for j in range(p):
-                value = x[start + i, j] - center[j]
-                block[j, i] = value
-                sums[group, j] += weights[i] * value
+                sums[group, j] += weight * (x[offset + i, j] - center[j])
+        for j in range(p):
+            middle = center[j]
+            for i in range(count):
+                block[j, i] = x[offset + i, j] - middle
         add_moments(block, weights, moments)
 
 

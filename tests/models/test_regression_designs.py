@@ -32,7 +32,7 @@ def test_the_projection_is_least_squares_on_dummies_even_along_a_chain():
     dummies = pd.get_dummies(pd.DataFrame(codes).astype(str)).to_numpy(float)
     exact = z.T - dummies @ np.linalg.lstsq((dummies.T * root).T, (z * root).T, rcond=None)[0]
     levels = Levels.number(codes)
-    residuals, effects, _ = levels.project(z, root**2)
+    residuals, effects, _ = levels.demean(z, root**2)
     assert_close(residuals.T, exact, 1e-7)
     assert_close(z.T - levels.total(effects.T), exact, 1e-7)
 

@@ -88,7 +88,7 @@ class Loss:
     ) -> tuple[float, Floats]:
         """Return the scale of the rows kept and all rows' weights, for fixed `squares`, (n,)."""
         mass, census, scale = allowed.astype(float), self.census(allowed), 0.0
-        weights, working = np.zeros((2, len(squares)))
+        weights, working = np.zeros(len(squares)), np.empty(len(squares))
         for _ in range(100):
             scale, change = bisquare.reweigh(
                 squares, mass, census, self.shape, df, scale, weights, working

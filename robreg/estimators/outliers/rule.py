@@ -103,11 +103,11 @@ class Candidate(Generic[AnyFitted]):
 
 
 def start_from(
-    fitted: AnyFitted, allowed: Flags, trust: Floats, loss: Loss
+    fitted: AnyFitted, allowed: Flags, trust: Floats | Flags, loss: Loss
 ) -> Candidate[AnyFitted]:
     """Take a first fit toward least absolute deviations, with rows counting as `trust`, (n,)."""
-    (weights, working), scale = np.zeros((2, len(allowed))), np.inf
-    trust, census = np.maximum(trust, 1e-300) * allowed, loss.census(allowed)
+    weights, working, scale = np.zeros(len(allowed)), np.empty(len(allowed)), np.inf
+    census = loss.census(trust := np.maximum(trust, 1e-300) * allowed)
     for step in range(SEARCHING[1] + 1):
         fitted, last = fitted.refit(working) if step else fitted, scale
         scale, _ = reweigh(
@@ -123,16 +123,18 @@ def settle(
 ) -> Candidate[AnyFitted]:
     """Alternate the fit, the scale of the rows kept and their weights, until these stay."""
     fitted, scale, spread = candidate.fitted, candidate.scale, candidate.spread
-    mass = candidate.mass
-    weights, working = candidate.weights.copy(), np.empty(len(mass))
-    census, shape = loss.census(candidate.population), loss.shape
+    census = candidate.population
+    mass, census = census if spread is None else candidate.mass, loss.census(census)
+    weights, working, shape = candidate.weights.copy(), np.empty(len(mass)), loss.shape
+    allowed, sample_weight, power = candidate.allowed, candidate.sample_weight, candidate.power
+    del candidate  # frees the start's arrays, unless the caller holds them
     for step in range(stopping[1] + 1):
         fitted = fitted.refit(working) if step else fitted
         squares = _over(fitted.squares, spread)
         scale, change = reweigh(squares, mass, census, shape, fitted.df, scale, weights, working)
         if step and change < stopping[0]:
             break
-    return replace(candidate, fitted=fitted, weights=weights, scale=scale)
+    return Candidate(fitted, allowed, weights, scale, spread, sample_weight, power)
 
 
 def best_of(
@@ -220,9 +222,12 @@ def _try_rows(
     """Let in `rows` if that costs the others little, or less than `credit` times their gain."""
     if not rows.any():
         return best
-    trust, kept = np.where(rows, 1.0, best.weights), best.weights > 0
-    trial = start_from(begin(trust), best.allowed | rows, trust, loss)
-    trial = settle(trial if best.spread is None else trial.under(best.spread, loss), loss)
+
+    def start(trust: Floats) -> Candidate[AnyFitted]:
+        first = start_from(begin(trust), best.allowed | rows, trust, loss)
+        return first if best.spread is None else first.under(best.spread, loss)
+
+    trial, kept = settle(start(np.where(rows, 1.0, best.weights)), loss), best.weights > 0
     if credit == np.inf or costs_little(best.squares, trial.squares, kept, best.scale, loss):
         return trial
     before, after = (

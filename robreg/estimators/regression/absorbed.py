@@ -65,10 +65,12 @@ class Levels:
         left[np.abs(left) < 1e-13 * self.total(np.abs(effects))] = 0.0
         return left
 
-    def project(
-        self, z: Floats, weights: Floats, tolerance: float = EXACTLY
+    def demean(
+        self, z: Floats, weights: Floats, tolerance: float = EXACTLY, start: Floats | None = None
     ) -> tuple[Floats, Floats, Floats]:
         """Regress each variable of `z`, (k, n), on the levels, under row `weights`.
+
+        The search for the effects begins at `start`, or else at zero.
 
         Returns
         -------
@@ -77,9 +79,9 @@ class Levels:
         totals : ndarray, (levels,)
             The levels' weights.
         """
-        residuals, effects = np.empty(z.shape), np.zeros((len(z), self.edges[-1]))
-        totals = np.zeros(self.edges[-1])
-        kernels.project(z, self.codes, weights, tolerance, residuals, effects, totals)
+        effects = np.zeros((len(z), self.edges[-1])) if start is None else start.copy()
+        residuals, totals = np.empty(z.shape), np.empty(self.edges[-1])
+        kernels.take_out_means(z, self.codes, weights, tolerance, residuals, effects, totals)
         return residuals, effects, totals
 
 

@@ -232,7 +232,7 @@ def _standardise(
 def _require_variation_within(data: Data, levels: Levels) -> None:
     x = data.z[: data.p]
     weights = 1 / np.maximum(np.abs(x).max(axis=0, initial=0.0) / geometry.GROSS, 1.0) ** 2
-    within = levels.project(x, weights, 1e-9)[0]
+    within = levels.demean(x, weights, 1e-9)[0]
     dependent, equations = geometry.relations(geometry.moments_of(within, weights))
     if len(dependent):
         involved = np.abs(equations[:, 1:]) > 1e-6
@@ -251,7 +251,7 @@ def _solve(data: Data, verdict: Verdict) -> _Solution:
     z, p = data.z, data.p
     for last in (False, True):
         weights = verdict.weights if verdict.mass is None else verdict.weights * verdict.mass
-        within, shifts = (z, None) if data.levels is None else data.levels.project(z, weights)[:2]
+        within, shifts = (z, None) if data.levels is None else data.levels.demean(z, weights)[:2]
         moments = data.moments(within, weights)
         if last or geometry.factorise(moments)[0].diagonal()[: p + 1].all():
             break

@@ -119,16 +119,16 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
     apart = gaps.set_apart(x, plain.fitted.residuals(plain.weights), fences, tame)
     if (apart.others != tame).any():
         plain = _median_fit(data, apart.others, apart.others, loss)
+    plain = rule.settle(plain, loss)
     remote = starts.remoteness(x, apart.others, apart.fences.blur, loss.breakdown)
-    trust = starts.safe_trust(remote)
+    central, trust = rows_for_scatter(remote, apart.others, data.p), starts.safe_trust(remote)
     if data.levels is not None:  # a level's two rows are equally remote within it
         trust /= (1 + (trust < 1) * np.einsum("ji,ji->i", data.overall, data.overall)) ** 2
     safe = _median_fit(data, apart.others, trust, loss)
     # Residuals are smaller than errors, by half in a panel of two periods, and so is the cutoff.
     left = max(1 - safe.fitted.df / np.count_nonzero(apart.others), 0.1)
-    rivals = (rule.settle(start, loss) for start in (safe, plain))
-    best = rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left))
-    return best, apart, rows_for_scatter(remote, apart.others, data.p)
+    rivals = rule.settle(safe, loss), plain
+    return rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left)), apart, central
 
 
 def _misses(it: Candidate[Weighted]) -> Floats:

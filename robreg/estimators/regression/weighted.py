@@ -95,34 +95,43 @@ class Weighted:
 
     Attributes
     ----------
-    z : ndarray, (p + q, n)
-        That of `data`, less any absorbed effects under those weights.
+    effects : ndarray, (p + q, levels), or None
+        Any absorbed effects on each variable, under those weights.
     """
 
     data: Data
-    z: Floats
+    effects: Floats | None
     squares: Floats
     df: float
 
     @classmethod
     def under(cls, data: Data, weights: Floats) -> Weighted:
         """Fit under row weights, (n,)."""
-        return cls(data, data.z, weights, 0.0).refit(weights)
+        return cls(data, None, weights, 0.0).refit(weights)
+
+    @property
+    def z(self) -> Floats:
+        """The variables less the `effects`, (p + q, n)."""
+        z, levels = self.data.z, self.data.levels
+        if levels is None:
+            return z
+        return levels.demean(z, np.zeros(z.shape[1]), start=self.effects)[0]  # no weight, no step
 
     def residuals(self, weights: Floats) -> Floats:
         """Return the residuals, (q, n), of least squares on `z` under `weights`."""
-        return self.data.residuals(self.z, self.data.solve(self.data.moments(self.z, weights)))
+        z = self.z
+        return self.data.residuals(z, self.data.solve(self.data.moments(z, weights)))
 
     def refit(self, weights: Floats) -> Weighted:
         """Return the fit under other weights."""
-        data, z, squares = self.data, self.z, np.empty(len(weights))
+        data, z, effects = self.data, self.data.z, self.effects
         df = float(data.p + (data.origin is None))
         if data.levels is not None:
-            z, _, totals = data.levels.project(z, weights, _PROJECTION_STEP)
+            z, effects, totals = data.levels.demean(z, weights, _PROJECTION_STEP, effects)
             df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.ways
         if data.origin is None and data.rank is None:
-            linalg.regression_squares(z, data.p, weights, squares)
-            return Weighted(data, z, squares, df)
+            linalg.regression_squares(z, data.p, weights, squares := np.empty(len(weights)))
+            return Weighted(data, effects, squares, df)
         residuals = data.residuals(z, data.solve(data.moments(z, weights)))
         moments = about(geometry.moments_of(residuals, weights), np.zeros(data.q))
         moments += np.diag(2 * linalg.SINGULAR * np.maximum(moments.diagonal(), 1.0))
@@ -131,7 +140,7 @@ class Weighted:
         if data.rank is not None:
             df -= (data.p - data.rank) * (data.q - data.rank) / data.q
         squares = geometry.squared_distances(residuals, volume * transform[1:])
-        return Weighted(data, z, squares, df)
+        return Weighted(data, effects, squares, df)
 
 
 def about(moments: Floats, point: Floats) -> Floats:

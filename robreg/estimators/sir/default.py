@@ -84,9 +84,13 @@ class ForwardPath:
     def _examine(self, k: int, units: Ints | None = None) -> Evidence:
         if units is None and k in self._evidence:
             return self._evidence[k]
-        fit = self.finished(k)[0]
+        fit = self.finished(max(k, 1))[0]
         if k == 0:  # a constant would reject as outliers the very rows that one index explains
-            fit = replace(fit, weights=np.sign(self.finished(1)[0].weights), spread=None)
+            model = fit.fitted.model
+            flat = replace(
+                fit.fitted, model=replace(model, axes=model.axes[:0], coefficients=np.zeros(1))
+            )
+            fit = replace(fit, fitted=flat, weights=np.sign(fit.weights), spread=None)
         found = examine(fit, units)
         return self._evidence.setdefault(k, found) if units is None else found
 

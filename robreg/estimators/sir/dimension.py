@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy import special
@@ -21,6 +22,7 @@ from robreg.kernels.jit import Floats, Ints
 SPREAD_SHARE = 0.2
 
 _MOST_ROWS = 5000
+_ROWS_AT_ONCE = 1000
 _MOST_PRODUCTS = 150
 _ROWS_PER_PRODUCT = 5
 _SCORING_STEPS = 5
@@ -58,21 +60,28 @@ def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
     if not len(u):  # with no index yet the residuals are the response, however skewed
         residuals = centred_ranks(residuals)
 
-    first, second = np.triu_indices(len(x))
-    if len(first) > min(_MOST_PRODUCTS, len(rows) / _ROWS_PER_PRODUCT):
-        products = np.vstack([x * x, *(index * x for index in u)])
-    else:
-        products = x[first] * x[second]
-    weights = (fit.weights * fit.mass)[rows]
-    design = fitted.model.reduction()[1:-1, 1:] @ some.design()
-    # A tenth of the penalty leaves little of the link's own bias in the residuals.
-    ridge = fitted.model.penalties()[1:] / 10
-    of_mean = _score_test(residuals, weights, design, ridge, np.vstack([x, products]), units)
-
     population, level = fit.population[rows], squashed(some.z[-1:] - some.residuals)
-    known = np.vstack([u, u * u, level])
-    scores = size_scores(np.abs(residuals), population)
-    return Evidence(*of_mean, _score_test(scores, population, known, 0.0, x, units)[2])
+    scores, none = size_scores(np.abs(residuals), population), np.zeros(2 * len(u) + 1)
+    of_spread = _score_test(scores, population, np.vstack([u, u * u, level, x]), none, units)[2]
+
+    # A tenth of the penalty leaves little of the link's own bias in the residuals.
+    ridge, weights = fitted.model.penalties()[1:] / 10, (fit.weights * fit.mass)[rows]
+    variables = fitted.model.reduction()[1:-1, 1:] @ some.design()
+    del some
+    variables = _with_products(variables, x, u)
+    return Evidence(*_score_test(residuals, weights, variables, ridge, units), of_spread)
+
+
+def _with_products(known: Floats, x: Floats, u: Floats) -> Floats:
+    """Stack `known`, `x` and its products: all, or else its squares and those with indices `u`."""
+    pairs = list(combinations_with_replacement(x, 2))
+    if len(pairs) > min(_MOST_PRODUCTS, x.shape[1] / _ROWS_PER_PRODUCT):
+        pairs = [*zip(x, x, strict=True), *product(u, x)]
+    stacked = np.empty((len(known) + len(x) + len(pairs), x.shape[1]))
+    np.concatenate([known, x], out=stacked[: -len(pairs)])
+    for row, (first, second) in zip(stacked[-len(pairs) :], pairs, strict=True):
+        np.multiply(first, second, out=row)
+    return stacked
 
 
 def spread_index(fit: Candidate[Forward]) -> Floats:
@@ -90,20 +99,22 @@ def relative_sizes(fitted: Forward, effects: Floats) -> Floats:
 
 
 def _score_test(
-    scores: Floats,
-    weights: Floats,
-    known: Floats,
-    ridge: Floats | float,
-    others: Floats,
-    units: Ints | None,
+    scores: Floats, weights: Floats, variables: Floats, ridge: Floats, units: Ints | None
 ) -> tuple[float, float, float]:
-    """Return the χ², df and p-value for `scores`, (n,), against `others` given `known`."""
-    stacked = np.vstack([known, others])
-    ridges = np.append(ridge + np.zeros(len(known)), np.zeros(len(others)))
-    transform = geometry.whitening(stacked, weights, ridges)
-    spare = len(scores) - 1 - np.count_nonzero(transform.diagonal(1)[: len(known)])
-    transform = transform[len(known) :][transform.diagonal(1)[len(known) :] > 0]
-    totals = geometry.apply(transform, stacked) * (weights * scores)
+    """Return the χ², df and p-value for `scores`, (n,), against `variables`, which it overwrites.
+
+    The first of those are allowed for, under their `ridge`, and not tested.
+    """
+    known = len(ridge)
+    ridges = np.concatenate([ridge, np.zeros(len(variables) - known)])
+    transform = geometry.whitening(variables, weights, ridges)
+    spare = len(scores) - 1 - np.count_nonzero(transform.diagonal(1)[:known])
+    transform = transform[known:][transform.diagonal(1)[known:] > 0]
+    totals = variables[: len(transform)]
+    for start in range(0, len(scores), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        totals[:, rows] = geometry.apply(transform, variables[:, rows])
+    totals *= weights * scores
     if spare <= len(totals) or not totals.any():
         return 0.0, 0.0, 1.0
     if units is not None:

@@ -87,7 +87,7 @@ class IndexModel:
         return slice(1 + len(self.axes), 1 + len(self.axes) + self.axes.size)
 
     def indices(self, z: Floats) -> Floats:
-        """Return the indices, (K, n), of standardised predictors `z`, (p, n)."""
+        """Return the indices, (K, n), of standardised predictors, the first p rows of `z`."""
         indices = np.empty((len(self.axes), z.shape[1]))
         kernels.fill_indices(z, self.whitening, self.axes, indices)
         return indices
@@ -153,18 +153,14 @@ class Forward:
 
     z: Floats
     model: IndexModel
-    indices: Floats
     squares: Floats
     df: float
     penalty_fixed: bool = False
 
     @classmethod
-    def of(cls, z: Floats, model: IndexModel, df: float = 0.0, fixed: bool = False) -> Forward:
+    def of(cls, z: Floats, model: IndexModel) -> Forward:
         """Evaluate `model`."""
-        indices = model.indices(z[:-1])
-        residuals = model.link(indices)
-        residuals -= z[-1]
-        return cls(z, model, indices, np.square(residuals, out=residuals), df, fixed)
+        return cls(z, model, (model.link(model.indices(z)) - z[-1]) ** 2, 0.0)
 
     @classmethod
     def along(cls, z: Floats, directions: Floats, weights: Floats) -> Forward:
@@ -173,7 +169,13 @@ class Forward:
         factor, transform = geometry.factorise(moments)
         axes = _orthonormal(directions @ factor[1:, 1:])
         flat = np.zeros(1 + k + len(grid_for(k).knots))
-        return cls.of(z, IndexModel(moments[0, 1:], transform[1:], axes, flat, 0.0)).refit(weights)
+        model = IndexModel(moments[0, 1:], transform[1:], axes, flat, 0.0)
+        return cls(z, model, z[-1] ** 2, 0.0).refit(weights)
+
+    @property
+    def indices(self) -> Floats:
+        """The rows' indices, (K, n)."""
+        return self.model.indices(self.z)
 
     @property
     def residuals(self) -> Floats:
@@ -184,12 +186,12 @@ class Forward:
         """Return `spread_features` of the rows."""
         return spread_features(self.z, self.model.link(self.indices))
 
-    def design(self) -> Floats:
-        """Return the rows of `kernels.link.fill_design`, (rows, n)."""
-        model = self.model
+    def design(self, nudge: Floats | float = 0.0) -> Floats:
+        """Return the rows of `kernels.link.fill_design`, (rows, n), at the indices plus `nudge`."""
+        model, indices = self.model, self.indices + nudge
         design = np.empty((len(model.coefficients) + model.axes.size, self.z.shape[1]))
         kernels.fill_design(
-            self.z, model.center, self.indices, model.grid.knots, model.coefficients, 0, design
+            self.z, model.center, indices, model.grid.knots, model.coefficients, 0, design
         )
         return design
 
@@ -206,18 +208,18 @@ class Forward:
 
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
-        old, held = self.model, self.restraint(weights)
+        old, held, indices = self.model, self.restraint(weights), self.indices
         (k, p), grid, reduction, turns = old.axes.shape, old.grid, old.reduction(), old.turns
         sums, solution = np.zeros((reduction.shape[1],) * 2), np.empty(len(reduction) - 1)
         kernels.add_design_moments(
-            self.z, old.center, self.indices, grid.knots, old.coefficients, weights, sums
+            self.z, old.center, indices, grid.knots, old.coefficients, weights, sums
         )
         moments, straight = reduction.dot(sums).dot(reduction.T) / sums[0, 0], 1 + k + k * (p - k)
         kernels.restrain(moments, old.axes, held.slopes, held.pull, held.damping)
         spare, given = held.count - kernels.DF_PRICE * straight, old.penalty * self.penalty_fixed
         df, penalty = kernels.penalised_fit(moments, turns.stop, spare, given, solution)
         axes, coefficients = np.empty((k, p)), np.empty(len(old.coefficients))
-        indices, squares = np.empty(self.indices.shape), np.empty(len(weights))
+        squares = np.empty(len(weights))
         kernels.take_step(
             self.z,
             weights,
@@ -228,7 +230,7 @@ class Forward:
             (axes, coefficients, indices, squares),
         )
         new = IndexModel(old.center, old.whitening, axes, coefficients, penalty)
-        return Forward(self.z, new, indices, squares, straight + df, self.penalty_fixed)
+        return Forward(self.z, new, squares, straight + df, self.penalty_fixed)
 
 
 def spread_features(z: Floats, fitted: Floats) -> Features:

@@ -29,19 +29,10 @@ _FINISHING = (1e-4, 50)
 
 @dataclass(frozen=True)
 class Search:
-    """A fit of K indices, and what it takes to go on from it.
-
-    Attributes
-    ----------
-    best : Candidate
-        With no sampling weights.
-    gentle : ndarray, (n,)
-        Weights that keep remote rows from ruling a second moment.
-    """
+    """A fit of K indices with no sampling weights, and what it takes to go on from it."""
 
     best: Candidate[Forward]
     apart: gaps.Apart
-    gentle: Floats
     loss: Loss
 
     def with_directions(self, k: int) -> Search:
@@ -52,7 +43,7 @@ class Search:
             search = replace(
                 self, best=_fit_along(z, none, self.best.allowed, self.best.weights, self.loss)
             )
-        while len(search.best.fitted.indices) < k:
+        while len(search.best.fitted.model.axes) < k:
             search = search._grown()
         return search
 
@@ -62,7 +53,8 @@ class Search:
         scores = fitted.residuals.clip(-2 * best.scale**0.5, 2 * best.scale**0.5)
         allowed = best.allowed & ~self.apart.leveraged
         trust = best.weights * allowed
-        new = _telling_directions(z[:-1], scores, self.gentle * (trust > 0), known)[1:]
+        gentle = _gentle(_remoteness(z, self.apart, self.loss))
+        new = _telling_directions(z[:-1], scores, gentle * (trust > 0), known)[1:]
         grown = _fit_along(z, np.vstack([known, new]), allowed, trust, self.loss)
         if (allowed != best.allowed).any():
             grown = _readmit(grown, self.apart, self.loss)
@@ -79,21 +71,30 @@ class Search:
 
 def first_index(z: Floats, fences: gaps.Fences, loss: Loss) -> Search:
     """Choose the rows and fit one index. `z`, (p + 1, n), has the predictors above the response."""
-    x, y = z[:-1], z[-1]
-    apart = gaps.find_apart(x, z[-1:], fences)
-    others = apart.others
-    remote = remoteness(x, others, apart.fences.blur, loss.breakdown)
-    gentle, safe = 1 / np.maximum(remote / 2, 1.0), safe_trust(remote) * others
-    ranks, none = centred_ranks(y), x[:0, :0]
-    starts = [
+    apart = gaps.find_apart(z[:-1], z[-1:], fences)
+    fits = (_fit_along(z, way, apart.others, trust, loss) for way, trust in _starts(z, apart, loss))
+    best = rule.best_of(fits, loss, np.log(z.shape[1]))
+    return Search(best if apart.others.all() else _readmit(best, apart, loss), apart, loss)
+
+
+def _starts(z: Floats, apart: gaps.Apart, loss: Loss) -> list[tuple[Floats, Floats | Flags]]:
+    """Return a direction from the central rows and one from all, each with its trust in the rows."""
+    x, others, none = z[:-1], apart.others, z[:0, :0]
+    remote, ranks = _remoteness(z, apart, loss), centred_ranks(z[-1])
+    safe = safe_trust(remote) * others
+    return [
         (_telling_directions(x, ranks, safe, none)[:1], safe),
-        (_telling_directions(x, ranks, gentle * others, none)[1:], others.astype(float)),
+        (_telling_directions(x, ranks, _gentle(remote) * others, none)[1:], others),
     ]
-    rivals = (_fit_along(z, direction, others, trust, loss) for direction, trust in starts)
-    best = rule.best_of(rivals, loss, np.log(len(y)))
-    if not others.all():
-        best = _readmit(best, apart, loss)
-    return Search(best, apart, gentle, loss)
+
+
+def _remoteness(z: Floats, apart: gaps.Apart, loss: Loss) -> Floats:
+    return remoteness(z[:-1], apart.others, apart.fences.blur, loss.breakdown)
+
+
+def _gentle(remote: Floats) -> Floats:
+    """Return weights that keep remote rows from ruling a second moment."""
+    return 1 / np.maximum(remote / 2, 1.0)
 
 
 def _with_spread(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Finished:
@@ -102,7 +103,7 @@ def _with_spread(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Fin
 
 
 def _fit_along(
-    z: Floats, directions: Floats, allowed: Flags, trust: Floats, loss: Loss
+    z: Floats, directions: Floats, allowed: Flags, trust: Floats | Flags, loss: Loss
 ) -> Candidate[Forward]:
     first = Forward.along(z, directions, trust / np.maximum(np.abs(z[-1]), 1.0))
     return rule.settle(rule.start_from(first, allowed, trust, loss), loss)
@@ -134,14 +135,9 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     best = _with_spread(best, apart, loss)[0]
     z = best.fitted.z
     x, y = z[:-1], z[-1]
-    misses = partial(rule.linear_misses, x=x)
     barred = apart.wild | apart.leveraged & (best.squares > loss.chance * best.scale)
     if barred.any():
-        plane = Weighted.under(Data(z=z, p=len(x), overall=x), best.weights * best.mass)
-        flat = Candidate(plane, best.allowed, best.weights, 0.0).under(best.spread, loss)
-        barred &= (
-            rule.readmit(rule.settle(flat, loss), apart, plane.refit, misses, loss).weights == 0
-        )
+        barred &= _refused_by_plane(best, apart, loss)
 
     def begin(trust: Floats) -> Forward:
         # The other rows' direction may be far off where only the new rows tell.
@@ -154,12 +150,11 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     waiting = replace(
         apart, clusters=[it & ~barred for it in apart.clusters if barred[it].mean() < 0.5]
     )
-    known = np.where(barred, np.inf, np.nan)
-    if waiting.clusters and not _shows_an_index(best, loss):
-        known[~apart.leveraged] = 0.0  # then a group of responses is itself the signal
+    # Without an index, a group of responses is itself the signal.
+    welcome = ~apart.leveraged & (bool(waiting.clusters) and not _shows_an_index(best, loss))
 
     def judged(it: Candidate[Forward]) -> Floats:
-        return np.where(np.isnan(known), misses(it), known)
+        return np.where(welcome, 0.0, np.where(barred, np.inf, rule.linear_misses(it, x)))
 
     best = rule.readmit(best, waiting, begin, judged, loss)
     unsettled = best.allowed & ~apart.others & (best.weights == 0)
@@ -170,6 +165,17 @@ def _readmit(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Candida
     rest = unsettled & (best.weights == 0)
     waiting = replace(apart, clusters=[rest] * int(rest.any()))
     return rule.readmit(replace(best, allowed=best.allowed & ~rest), waiting, begin, judged, loss)
+
+
+def _refused_by_plane(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -> Flags:
+    x = (z := best.fitted.z)[:-1]
+    plane = partial(Weighted.under, Data(z=z, p=len(x), overall=x))
+
+    def flat() -> Candidate[Weighted]:  # a variable would hold its memory to the end
+        first = Candidate(plane(best.weights * best.mass), best.allowed, best.weights, 0.0)
+        return rule.settle(first.under(best.spread, loss), loss)
+
+    return rule.readmit(flat(), apart, plane, partial(rule.linear_misses, x=x), loss).weights == 0
 
 
 def _shows_an_index(best: Candidate[Forward], loss: Loss) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -68,8 +67,8 @@ class Linearised:
             # A turn changes the link's slope and basis too, which counts where the link misfits.
             lever = model.across @ (some.z[:-1] - model.center[:, None]) * self.scores[rows]
             for a in range(k):
-                nudged = replace(some, indices=some.indices + _NUDGE * np.eye(k)[:, a, None])
-                change = reduction[:, 1:] @ ((nudged.design() - raw) @ lever.T) / _NUDGE
+                nudged = some.design(_NUDGE * np.eye(k)[:, a, None])
+                change = reduction[:, 1:] @ ((nudged - raw) @ lever.T) / _NUDGE
                 bend[:, turns.start + a * p :][:, :p] += change
         bend += bend.T
         bend[turns, turns] /= 2

@@ -88,7 +88,7 @@ def _within(fit: RegressionFit, regression: Regression, weights: Floats) -> Data
         fit.standardise(regression.x, regression.y, regression.codes), fit.columns
     )
     data = replace(data, rank=None if fit.rank == min(fit.coef.shape) else fit.rank)
-    return data if data.levels is None else replace(data, z=data.levels.project(data.z, weights)[0])
+    return data if data.levels is None else replace(data, z=data.levels.demean(data.z, weights)[0])
 
 
 def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
