@@ -114,7 +114,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         if not len(self._fit.coef):
             raise DataError("This fit has no predictors, and so no rank to test.")
         regression = _regression(self._rows)
-        return inference.test_dimension(self._fit, regression, method, alpha, **resampling)
+        return inference.test_slopes_rank(self._fit, regression, method, alpha, **resampling)
 
     @property
     def _has_rank(self) -> bool:

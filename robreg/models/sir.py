@@ -11,7 +11,7 @@ from robreg.data.basis import read_basis
 from robreg.data.sample import Needs
 from robreg.estimators.sir.classical import SIRFit, classical_moments, solve_inverse
 from robreg.estimators.sir.default import ForwardPath, fit_classes
-from robreg.estimators.sir.published import fit_published
+from robreg.estimators.sir.published import fit_published_sir
 from robreg.estimators.sir.slicing import Response
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
@@ -33,7 +33,7 @@ def _by_slices(
     """Fit with `k` directions or, if that is None, as many as the χ² test on the slices finds."""
     test = None
     if k is None:
-        test = inference.test_dimension(fit_with(0), x, response, scheme=scheme)
+        test = inference.test_directions(fit_with(0), x, response, scheme=scheme)
         k = test.n_components
     return fit_with(k), test
 
@@ -58,7 +58,7 @@ def _robust(
     if not screen:
         if k is None:
             return inference.choose_published(x, response, efficiency, breakdown, scheme)
-        return fit_published(x, response, k, efficiency, breakdown), None
+        return fit_published_sir(x, response, k, efficiency, breakdown), None
     if response.grouped:
         return _by_slices(fit_classes(x, response, breakdown), x, response, k, scheme)
     path, test = ForwardPath(x, response, efficiency, breakdown), None

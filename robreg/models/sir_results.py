@@ -270,7 +270,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
         x, response = self._rows.x, self._response
-        return inference.test_dimension(self._fit, x, response, method, alpha, **resampling)
+        return inference.test_directions(self._fit, x, response, method, alpha, **resampling)
 
     def test_predictors(self, terms: str | int | Sequence[str | int]) -> PredictorTest:
         """Test whether terms can be left out: that they are in none of the directions.

@@ -10,7 +10,7 @@ from statsmodels.regression.dimred import SlicedInverseReg
 from robreg.estimators.core.tau import tune
 from robreg.estimators.sir.classical import fit_sir
 from robreg.estimators.sir.link import fit_link
-from robreg.estimators.sir.published import fit_published
+from robreg.estimators.sir.published import fit_published_sir
 from robreg.estimators.sir.slicing import Response
 from robreg.inference.refits import sir as inference
 from tests.designs import angle, index_model
@@ -31,7 +31,7 @@ def index_angle(x, first, second):
 
 
 def published(x, response, k):
-    return fit_published(x, response, k, 0.95, 0.5)
+    return fit_published_sir(x, response, k, 0.95, 0.5)
 
 
 def test_sir_matches_r(ais, reference):
@@ -40,7 +40,7 @@ def test_sir_matches_r(ais, reference):
     np.testing.assert_allclose(fit.eigenvalues, expected["eigenvalues"], atol=1e-6)
     unit = fit.directions / np.linalg.norm(fit.directions, axis=0)
     np.testing.assert_allclose(np.abs(unit), np.abs(expected["directions"]), atol=1e-6)
-    table = inference.test_dimension(fit, x, slices).columns
+    table = inference.test_directions(fit, x, slices).columns
     for ours, theirs in (("statistic", "Stat"), ("df", "df"), ("pvalue", "p.value")):
         np.testing.assert_allclose(
             table[ours][:4], [r[theirs] for r in expected["li_test"]], atol=1e-6

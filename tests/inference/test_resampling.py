@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from robreg.estimators.sir.published import fit_published
+from robreg.estimators.sir.published import fit_published_sir
 from robreg.estimators.sir.slicing import Response
 from robreg.exceptions import ResamplingError
 from robreg.inference.intervals import INTERVALS
@@ -162,7 +162,7 @@ def test_failures_are_counted_and_too_many_are_an_error():
 @pytest.fixture(scope="module")
 def run_tau_sir():
     x, y, _, _ = index_model(np.random.default_rng(4), 30, 10, 1)
-    fit = fit_published(x, Response(y), 1, 0.95, 0.5)
+    fit = fit_published_sir(x, Response(y), 1, 0.95, 0.5)
     refit = refit_sir(fit, x, Response(y))
     return lambda **jobs: bootstrap(
         refit, Scheme(30), reps=199, rng=np.random.default_rng(0), **jobs

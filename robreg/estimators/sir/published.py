@@ -98,7 +98,7 @@ class Setup:
         return solution
 
 
-def fit_published(
+def fit_published_sir(
     x: Floats,
     response: Response,
     n_components: int | Callable[[Setup], int],

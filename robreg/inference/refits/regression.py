@@ -162,7 +162,7 @@ class _UnderNull:
         return np.maximum(null.weights * null.mass, 0.1 * full)
 
 
-def test_dimension(
+def test_slopes_rank(
     fit: RegressionFit,
     regression: Regression,
     method: str = "asymptotic",

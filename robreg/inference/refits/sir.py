@@ -111,7 +111,7 @@ def choose_published(
         )
         return tests[-1].n_components
 
-    return published.fit_published(x, response, choose, efficiency, breakdown), tests[-1]
+    return published.fit_published_sir(x, response, choose, efficiency, breakdown), tests[-1]
 
 
 def forward_test(path: ForwardPath, alpha: float, scheme: Scheme | None) -> DimensionTest:
@@ -144,7 +144,7 @@ def classical_test(fit: classical.SIRFit, nobs: int, method: str, alpha: float) 
     return rank.sequential_test(name, alpha, statistic=statistic, df=df, pvalue=pvalue)
 
 
-def test_dimension(
+def test_directions(
     fit: classical.SIRFit,
     x: Floats,
     response: Response,
