@@ -158,6 +158,7 @@ def test_far_outliers_cost_no_more_precision_than_their_rows(model, count):
     [
         lambda rng: designs.noisy_tenth(rng, 500, 5),
         lambda rng: designs.noisy_tenth(rng, 250, 10),
+        lambda rng: designs.noisy_tenth(rng, 200, 30),
         lambda rng: designs.lognormal_spread(rng, 500),
         lambda rng: designs.noisy_firms(rng, 50, 10),
     ],
@@ -181,6 +182,21 @@ def test_noisy_rows_are_not_outliers_and_get_wider_prediction_intervals(model):
     assert np.median(fit.spread[:200]) == pytest.approx(5, rel=0.15)
     assert fit.get_prediction([[1, 0], [0, 0]]).se_obs == pytest.approx([5, 1], rel=0.15)
     assert fit.diagnose([[1, 0], [0, 0]], [7, 6]).outlier.tolist() == [False, True]
+
+
+@both
+def test_two_clusters_of_outliers_within_a_level_are_not_taken_for_noise(model):
+    x, y, _ = designs.noisy_tenth(np.random.default_rng(0), 600, 1)
+    y[:24] += np.tile([12, 12, -12], 8)
+    assert not model(y, x).fit().weights[:24].any()
+
+
+def test_effects_alone_give_prediction_intervals():
+    data = designs.panel(np.random.default_rng(0), 30, 5)
+    fit = rr.TauRegression.from_formula("y ~ 1 | firm", data).fit()
+    found = fit.get_prediction()
+    np.testing.assert_allclose(found.predicted_mean, fit.fittedvalues)
+    assert np.median(found.se_mean) == pytest.approx((fit.scale / 5) ** 0.5, rel=0.1)
 
 
 def test_outliers_on_one_side_are_not_taken_for_noise():

@@ -13,7 +13,7 @@ from robreg.estimators.outliers.gaps import find_fences
 from robreg.estimators.outliers.starts import remoteness
 from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, usable_rows
 from robreg.estimators.regression.linear_fit import RegressionFit
-from robreg.estimators.regression.refined import rows_for_scatter
+from robreg.estimators.regression.refined import within_reach
 from robreg.estimators.regression.weighted import Data
 
 _RANDOM_STARTS = 100
@@ -37,7 +37,7 @@ def fit_published_tau(
         weights = problem.solve(start, rank).weights
         if data.sample_weight is not None:
             weights = problem.resample(weights, rank, data.sample_weight[None])[0][0]
-        central = rows_for_scatter(remoteness(z[:p], usable, blur[:p]), usable, p)
+        central = usable & within_reach(remoteness(z[:p], usable, blur[:p]), usable, p)
         return Verdict(weights=weights, central=central, mass=data.sample_weight)
 
     return fit_regression(regression, decide, "TauRegression")

@@ -55,7 +55,7 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 
 def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     loss = _loss(data, efficiency, breakdown)
-    best, apart, central = _search(replace(data, rank=None), loss)
+    best, apart, near = _search(replace(data, rank=None), loss)
     best = rule.readmit(best, apart, best.fitted.refit, _misses, loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
@@ -63,7 +63,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     counts = np.array([np.count_nonzero(column != 0) for column in data.overall])
     features = Features(data.overall, counts >= max(_FEWEST_IN_LEVEL, data.p))
     best = replace(best, power=RULE.spread_power)
-    best, spread = with_spread(best, features, loss, _noisy(best, central, features))
+    best, spread = with_spread(best, features, loss, _noisy(best, near, apart, features))
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
@@ -72,7 +72,7 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
         mass = (1.0 if mass is None else mass) / best.spread**RULE.spread_power
     return Verdict(
         weights=best.weights,
-        central=central,
+        central=near & apart.others,
         mass=mass,
         agreement=best.weights,
         fences=apart.fences,
@@ -87,15 +87,20 @@ def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[We
     return reduced.under(full.spread, loss)
 
 
-def _noisy(best: Candidate[Weighted], central: Flags, features: Features) -> Flags | None:
-    """Return the `central` rows that were rejected, if they look like part of a noisy group."""
-    rejected = central & (best.weights == 0)
+def _noisy(
+    best: Candidate[Weighted], near: Flags, apart: gaps.Apart, features: Features
+) -> Flags | None:
+    """Return the `near` rows that were rejected, if they look like part of a noisy group."""
+    rejected = near & ~apart.leveraged & (best.weights == 0)
     if np.count_nonzero(rejected) <= 2:
         return None
     # Only where they gather, or outliers elsewhere would vouch for a one-sided group.
     lean = combine(size_trend(features, rejected.astype(float), best.population)[0], features)
-    gathered = rejected & (lean > lean[rejected].mean() / 2)
-    return noisy_rows(best.fitted.residuals(best.weights)[0], gathered)
+    around = lean > lean[rejected].mean() / 2
+    # A noisy group's few rows leave gaps, so a cluster of residuals is outlying only as a minority.
+    if np.count_nonzero(rejected & around) < np.count_nonzero(best.weights[around]):
+        around &= apart.others
+    return noisy_rows(best.fitted.residuals(best.weights)[0], rejected & around)
 
 
 def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
@@ -111,7 +116,7 @@ def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
 
 
 def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
-    """Return the best fit to the rows not set apart, those that are, and the `rows_for_scatter`."""
+    """Return the best fit to the rows not set apart, those that are, and those `within_reach`."""
     x = data.z[: data.p]
     fences = data.fences or gaps.find_fences(x)
     tame = gaps.tame_rows(x, fences)
@@ -121,14 +126,14 @@ def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Fl
         plain = _median_fit(data, apart.others, apart.others, loss)
     plain = rule.settle(plain, loss)
     remote = starts.remoteness(x, apart.others, apart.fences.blur, loss.breakdown)
-    central, trust = rows_for_scatter(remote, apart.others, data.p), starts.safe_trust(remote)
+    near, trust = within_reach(remote, apart.others, data.p), starts.safe_trust(remote)
     if data.levels is not None:  # a level's two rows are equally remote within it
         trust /= (1 + (trust < 1) * np.einsum("ji,ji->i", data.overall, data.overall)) ** 2
     safe = _median_fit(data, apart.others, trust, loss)
     # Residuals are smaller than errors, by half in a panel of two periods, and so is the cutoff.
     left = max(1 - safe.fitted.df / np.count_nonzero(apart.others), 0.1)
     rivals = rule.settle(safe, loss), plain
-    return rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left)), apart, central
+    return rule.best_of(rivals, replace(loss, cutoff=loss.cutoff * left)), apart, near
 
 
 def _misses(it: Candidate[Weighted]) -> Floats:
@@ -141,15 +146,15 @@ def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> C
     return rule.start_from(first, rows, trust, loss)
 
 
-def rows_for_scatter(remote: Floats, rows: Flags, p: int) -> Flags:
-    """Return the rows from which to estimate the predictors' scatter."""
+def within_reach(remote: Floats, rows: Flags, p: int) -> Flags:
+    """Return which rows have predictors that are not outlying, given the `remoteness` from `rows`."""
     inner = rows & (remote <= 1 + 1e-9)
     n, h = int(np.count_nonzero(rows)), int(np.count_nonzero(inner))
     if p == 0 or h <= p + 1:
-        return rows
+        return np.ones(len(rows), dtype=bool)
     limit = reweighting_limit(n, p, h) * chi2_quantile(RULE.level, p) / chi2_quantile(LEVEL, p)
     # Under their own covariance the inner rows' squares have mean p, unless they are blurred.
     unit = max(
         float(remote @ inner) / (h * p), 1 / (chi2_quantile(h / n, p) * consistency(h / n, p))
     )
-    return rows & (remote <= limit * unit)
+    return remote <= limit * unit

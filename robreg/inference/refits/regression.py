@@ -55,6 +55,8 @@ def refit_regression(
         "df_resid": int(np.count_nonzero(weights)) - used,
         "design": design,
     }
+    if not to_params.size:  # absorbed effects alone
+        return Refit(influence=np.zeros((len(weights), 0)), **shared)
     if fit.agreement is not None and data.rank is None:
         influence = influence_of(fit, data, regression.x, to_params, settings.get("efficiency"))
         return Refit(influence=allowing_for_effects(influence, data, fitted, scheme), **shared)
