@@ -82,7 +82,7 @@ def triangular(transform: Floats) -> Floats:
 def relations(moments: Floats) -> tuple[Ints, Floats]:
     """Return the variables that earlier ones determine, and those equations, (r, p + 1)."""
     factor, transform = factorise(moments)
-    dependent = np.flatnonzero(factor.diagonal() == 0)
+    dependent = (factor.diagonal() == 0).nonzero()[0]
     equations = -factor[dependent] @ transform
     equations[np.arange(len(dependent)), dependent] = 1.0
     return dependent - 1, equations

@@ -7,6 +7,7 @@ projection skewed or flat, and leaves a gap in it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import lgamma, log
 
 import numpy as np
 from scipy import special
@@ -63,11 +64,11 @@ class Fences:
     def around(self, z: Floats, rows: Flags) -> Fences:
         """Return these fences, moved out where they must be to take in `rows` of `z`, (p, n)."""
         rows = rows & (self.distance(z) > 1)
+        if not rows.any():
+            return self
         steps = (z.compress(rows, axis=1) - self.center[:, None]) * (1 + 1e-9)
-        below = np.maximum(self.below, -steps.min(axis=1, initial=0.0))
-        return replace(
-            self, below=below, above=np.maximum(self.above, steps.max(axis=1, initial=0.0))
-        )
+        below, above = np.maximum(self.below, -steps.min(1)), np.maximum(self.above, steps.max(1))
+        return replace(self, below=below, above=above)
 
     def distance(self, z: Floats) -> Floats:
         """Return how far out each row's worst cell is, (n,); above 1 it is wild."""
@@ -166,7 +167,7 @@ def set_apart(z: Floats, responses: Floats, fences: Fences, tame: Flags) -> Apar
         transform = geometry.whitening(z, others, fences.blur + 1e-9)
         for cluster in clusters:
             offset = geometry.apply(transform, (z @ cluster)[:, None] / np.count_nonzero(cluster))
-            leveraged = leveraged | cluster & (np.linalg.norm(offset) > RULE.separation)
+            leveraged = leveraged | cluster & (np.vdot(offset, offset) > RULE.separation**2)
         wild = wild | ~near & ~others
         clusters = [group & near for group in (*clusters, ~tame) if (group & near).any()]
     return Apart(
@@ -225,9 +226,9 @@ def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> flo
     if m < _GAP_SCORE**2:
         return None
     # Among so many ways to pick m rows, some part well by chance alone.
-    log_ways = -special.betaln(m + 1, n - m + 1) - np.log(n + 1)
+    log_ways = lgamma(n + 1) - lgamma(m + 1) - lgamma(n - m + 1)
     chance = special.betainc((n - p - 1) / 2, p / 2, max(1 - explained, 0.0))
-    if chance > 0 and np.log(chance) + log_ways > 0:
+    if chance > 0 and log(chance) + log_ways > 0:
         return None
     main = projected[~upper]
     center = main.sum() / (n - m)
@@ -241,6 +242,6 @@ def cut_at_gap(projected: Floats, split: float, explained: float, p: int) -> flo
     cut = center + max(2.5 * spread, distance / 2)
     in_gap = np.count_nonzero(np.abs(projected - cut) < distance / 6)
     in_peak = np.count_nonzero(np.abs(projected - peak) < distance / 6)
-    if in_peak - in_gap < _GAP_SCORE * np.sqrt(in_peak + in_gap) or in_peak < 2 * in_gap:
+    if in_peak - in_gap < _GAP_SCORE * (in_peak + in_gap) ** 0.5 or in_peak < 2 * in_gap:
         return None
     return float(cut)

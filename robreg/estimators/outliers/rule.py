@@ -107,11 +107,11 @@ def start_from(
 ) -> Candidate[AnyFitted]:
     """Take a first fit toward least absolute deviations, with rows counting as `trust`, (n,)."""
     weights, working, scale = np.zeros(len(allowed)), np.empty(len(allowed)), np.inf
-    census = loss.census(trust := np.maximum(trust, 1e-300) * allowed)
+    census = loss.census(mass := np.maximum(trust, 1e-300) * allowed)
     for step in range(SEARCHING[1] + 1):
         fitted, last = fitted.refit(working) if step else fitted, scale
         scale, _ = reweigh(
-            fitted.squares, trust, census, loss.shape, fitted.df, 0.0, weights, working
+            fitted.squares, mass, census, loss.shape, fitted.df, 0.0, weights, working
         )
         if scale > 0.95 * last:
             break

@@ -50,7 +50,7 @@ class Regression:
     sample_weight: Floats | None = None
     codes: Ints | None = None
 
-    def data(self, z: Floats, columns: Columns) -> Data:
+    def data(self, z: Floats, columns: Columns, fences: Fences | None = None) -> Data:
         """Return the regression in the variables `z`, which `columns` have standardised."""
         p, q = self.x.shape[1], self.y.shape[1]
         constant = self.intercept or self.codes is not None
@@ -62,6 +62,7 @@ class Regression:
             origin=None if constant else -columns.center / columns.scale,
             levels=None if self.codes is None else Levels.number(self.codes),
             sample_weight=self.sample_weight,
+            fences=fences,
         )
 
 
@@ -217,11 +218,11 @@ def _standardise(
         return regression.data(columns.standardise_pair(x, y), columns), columns, None
     if regression.codes is None:
         z, columns, fences = standardise_and_fence(x, y)
-        return replace(regression.data(z, columns), fences=fences), columns, None
+        return regression.data(z, columns, fences), columns, None
     levels, of_x = Levels.number(regression.codes), describe_columns(x)
     of_both = levels.medians(x), levels.medians(y)
     z, columns, fences = standardise_and_fence(*map(levels.less, (x, y), of_both))
-    data = replace(regression.data(z, columns), overall=of_x.standardise(x), fences=fences)
+    data = replace(regression.data(z, columns, fences), overall=of_x.standardise(x))
     offsets = np.hstack(of_both)
     _require_variation_within(data, levels)
     variances = np.empty(len(offsets))

@@ -55,7 +55,7 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 
 def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     loss = _loss(data, efficiency, breakdown)
-    best, apart, near = _search(replace(data, rank=None), loss)
+    best, apart, near = _search(data if data.rank is None else replace(data, rank=None), loss)
     best = rule.readmit(best, apart, best.fitted.refit, _misses, loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
@@ -147,7 +147,7 @@ def _median_fit(data: Data, rows: Flags, trust: Floats | Flags, loss: Loss) -> C
 
 
 def within_reach(remote: Floats, rows: Flags, p: int) -> Flags:
-    """Return which rows have predictors that are not outlying, given the `remoteness` from `rows`."""
+    """Return which rows' predictors are not outlying, given their `remoteness` from `rows`."""
     inner = rows & (remote <= 1 + 1e-9)
     n, h = int(np.count_nonzero(rows)), int(np.count_nonzero(inner))
     if p == 0 or h <= p + 1:

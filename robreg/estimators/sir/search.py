@@ -78,7 +78,7 @@ def first_index(z: Floats, fences: gaps.Fences, loss: Loss) -> Search:
 
 
 def _starts(z: Floats, apart: gaps.Apart, loss: Loss) -> list[tuple[Floats, Floats | Flags]]:
-    """Return a direction from the central rows and one from all, each with its trust in the rows."""
+    """Return a direction from the central rows and one from all, each with its rows' trust."""
     x, others, none = z[:-1], apart.others, z[:0, :0]
     remote, ranks = _remoteness(z, apart, loss), centred_ranks(z[-1])
     safe = safe_trust(remote) * others
