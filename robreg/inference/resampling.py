@@ -101,7 +101,7 @@ class Scheme:
         """Draw `count` sets of row weights, (count, n)."""
         if self.symmetric:
             return 1 + SWAY * self.signs(rng, count)
-        return _LIGHT + (_HEAVY - _LIGHT) * self._toss(_HEAVY_CHANCE, rng, count)
+        return np.where(self._toss(_HEAVY_CHANCE, rng, count), _HEAVY, _LIGHT)
 
     def signs(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw `count` sets of row signs, (count, n), for a wild bootstrap."""
@@ -223,17 +223,26 @@ def _counted_once(total: Floats, by_cell: Floats, ways: int) -> Floats:
     """Shrink the sum of several ways' draws, each of which holds the variance within cells.
 
     The covariance becomes that of `total` less ``ways - 1`` times that of `by_cell`, but in no
-    direction less than the mean of the ways'.
+    direction less than the mean of the ways'. With more parameters than draws the directions
+    cannot be told apart, so all shrink as the parameter that shrinks least.
     """
+
+    def kept(share: Floats) -> Floats:
+        return np.sqrt(np.maximum(1 - (ways - 1) * (1 / share.clip(1e-12, 1) - 1), 1 / ways))
+
     count, mean = len(total), total.mean(axis=0)
     both = np.concatenate([total - mean, by_cell - by_cell.mean(axis=0)]).reshape(2 * count, -1)
-    size = np.linalg.norm(both, axis=0)
-    left, spread, _ = np.linalg.svd(both / np.where(size > 0, size, 1), full_matrices=False)
+    size = np.sqrt(np.einsum("ij,ij->j", both, both))
+    unit = both / np.where(size > 0, size, 1)
+    if len(size) > count:
+        return mean + (total - mean) * kept(np.einsum("ij,ij->j", *2 * [unit[:count]])).max()
+    squares, vectors = np.linalg.eigh(unit.T @ unit)
+    varying = squares > 1e-13 * squares.max(initial=0)
+    white = unit[:count] @ (vectors[:, varying] / np.sqrt(squares[varying]))
     # On these axes both covariances are diagonal, and `share` of their sum is the total's.
-    axes, root, _ = np.linalg.svd(left[:count, spread > 1e-9 * spread[0]], full_matrices=False)
-    share = np.clip(root**2, 1e-12, 1)
-    kept = np.sqrt(np.maximum(1 - (ways - 1) * (1 - share) / share, 1 / ways))
-    return total - (axes * (1 - kept) @ (axes.T @ both[:count])).reshape(total.shape)
+    share, vectors = np.linalg.eigh(white.T @ white)
+    axes = white @ vectors / np.sqrt(share.clip(1e-12))
+    return total - (axes * (1 - kept(share)) @ (axes.T @ both[:count])).reshape(total.shape)
 
 
 def _one_way(
@@ -250,6 +259,7 @@ def _one_way(
     ratio: Floats | float = 1 - 1 / scheme.n_units
     if (linear := refit.linearised) is not None:
         played_down = linear.totals(part_of_row) * (_LIGHT - 1)
+        del part_of_row
         jackknife, draws = linear.estimates(played_down), np.empty((reps, *refit.estimate.shape))
         for numbers, changes in _linear_draws(linear.totals, scheme, reps, rng):
             draws[numbers] = linear.estimates(changes)
@@ -302,17 +312,23 @@ def _linear_draws(
     covariance and skewness. Each share of the replicates has other pools, and another offset of
     the blocks.
     """
-    for turn, numbers in enumerate(np.array_split(np.arange(reps), min(_POOLINGS, reps))):
+
+    def pooled(turn: int) -> Floats:
         units = scheme.units
         if scheme.block_length is not None:
             offset = turn * scheme.block_length // _POOLINGS
             units = (np.arange(scheme.nobs) + offset) // scheme.block_length
         if scheme.n_units > _POOLS:
             units = rng.integers(_POOLS, size=scheme.n_units + 1)[units]
-        if not turn or scheme.block_length is not None or scheme.n_units > _POOLS:
-            totals = totals_of(units)
-        prior = Scheme(len(totals), symmetric=scheme.symmetric).weights(rng, len(numbers))
-        yield numbers, (prior - 1) @ totals
+        return totals_of(units)
+
+    def drawn(totals: Floats, count: int) -> Floats:
+        prior = Scheme(len(totals), symmetric=scheme.symmetric).weights(rng, count)
+        return np.subtract(prior, 1, out=prior) @ totals
+
+    steady = pooled(0) if scheme.block_length is None and scheme.n_units <= _POOLS else None
+    for turn, numbers in enumerate(np.array_split(np.arange(reps), min(_POOLINGS, reps))):
+        yield numbers, drawn(pooled(turn) if steady is None else steady, len(numbers))
 
 
 def _totals(values: Floats | Blockwise, codes: Ints) -> Floats:

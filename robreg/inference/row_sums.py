@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from robreg.kernels.jit import Floats, Ints
 from robreg.kernels.projection import add_products
+
+_ROWS_AT_ONCE = 4096
+
+
+def runs_of(*tables: Floats) -> Iterator[tuple[Floats, ...]]:
+    """Yield views of the same few rows of each table, so that no step copies them all."""
+    for start in range(0, len(tables[0]), _ROWS_AT_ONCE):
+        yield tuple(table[start : start + _ROWS_AT_ONCE] for table in tables)
+
+
+def sums_of_products(rows: Floats, weights: Floats) -> Floats:
+    """Return ``rows.T * weights @ rows``."""
+    return np.asarray(sum(part.T * some @ part for part, some in runs_of(rows, weights)))
 
 
 @dataclass(frozen=True)

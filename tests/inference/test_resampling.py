@@ -115,6 +115,14 @@ def test_two_way_errors_match_the_sandwich_estimator(linear, dependence):
     assert draws.df == 39
 
 
+def test_two_ways_count_each_cell_once_with_more_parameters_than_draws():
+    influence = np.random.default_rng(0).normal(size=(900, 500))
+    refit = Refit(influence=influence, estimate=np.zeros((1, 500)), df_resid=899)
+    scheme = Scheme(900, np.arange(900) // 3, crossed=np.arange(900)[:, None] % 300)
+    draws = bootstrap(refit, scheme, reps=499, rng=np.random.default_rng(1))
+    assert 1 < draws.standard_errors().mean() / 30 < 1.25  # 1.41 if both ways counted in full
+
+
 @pytest.mark.parametrize("interval", INTERVALS)
 def test_intervals_and_pvalues_agree(regression, interval):
     draws = draws_of(*regression, reps=399)

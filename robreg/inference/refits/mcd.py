@@ -14,12 +14,13 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import LEVEL, QUARTILE, consistency, reweighting_limit
 from robreg.estimators.covariance.mcd import MCDFit, population_limit
 from robreg.inference.resampling import Refit
-from robreg.inference.row_sums import Products, RowSums
+from robreg.inference.row_sums import Products, RowSums, runs_of, sums_of_products
 from robreg.kernels import mcd as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
 
 _BANDWIDTH = 1.8
-_EDGE_ROWS, _EDGE_CELLS = 400, 200_000
+# The rows taken from an edge: fewer where each has many products, but between these limits.
+_EDGE_CELLS, _EDGE_ROWS = 100_000, (400, 1500)
 # Few rows at an edge can seem to return more of a change than they got, which would never settle.
 _MOST_FEEDBACK = 0.85
 # A row can only cross an edge, however far that moves: the most its weight changes, on average.
@@ -45,12 +46,14 @@ def retrim(
 def refit_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Refit:
     """Return the refit with an equation for each column: its location, then its row of scatter."""
     (n, p), kept, scale = x.shape, fit.screening.weights, fit.columns.scale
-    limit, members, mass = None, None, np.ones(n) if sample_weight is None else sample_weight
+    limit, members, rows = None, None, np.ones((n, 1 + p))
+    for part, some in runs_of(rows, x):
+        part[:, 1:] = fit.columns.standardise(some).T
     if fit.planes is None and sample_weight is None:
         limit, members = reweighting_limit(n, p, fit.h), fit.raw_support.astype(np.float64)
     elif fit.planes is None:
         limit = population_limit(kept.sum(), p)
-    trimmed = trimmed_moments(fit.columns.standardise(x), kept, mass, limit, members)
+    trimmed = trimmed_moments(rows, kept, sample_weight, limit, members)
 
     def estimates(changes: Floats) -> Floats:
         moments = trimmed.estimates(changes)
@@ -67,36 +70,37 @@ def refit_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Re
 
 
 def trimmed_moments(
-    z: Floats, kept: Floats, mass: Floats, limit: float | None, members: Floats | None
+    white: Floats, kept: Floats, mass: Floats | None, limit: float | None, members: Floats | None
 ) -> RowSums:
-    """Linearise the moments, (p + 1, p + 1), of the `kept` rows of standardised `z`, (p, n).
+    """Linearise the moments, (p + 1, p + 1), of the `kept` rows of `white`, (n, 1 + p).
 
-    Rows have sampling weights `mass`, and are kept up to the squared distance `limit`, or held
-    fixed if that is None. The distance is from the subset `members` or, if that is None, from
-    these moments themselves. `kept` and `members` are 0 or 1.
+    That holds a constant and standardised values, and is whitened in place. Rows have sampling
+    weights `mass`, and are kept up to the squared distance `limit`, or held fixed if that is
+    None. The distance is from the subset `members` or, if that is None, from these moments
+    themselves. `kept` and `members` are 0 or 1.
     """
-    (p, n), weights = z.shape, kept * mass
+    p, ones = white.shape[1] - 1, np.ones(len(white))
+    weights = kept if mass is None else kept * mass
     judges = weights if members is None else members
-    factor, transform = geometry.factorise(geometry.moments_of(z, judges))
-    whole = transform @ geometry.moments_of(z, weights) @ transform.T * weights.sum()
-    squares, white = geometry.squared_distances(z, transform[1:]), z.T @ transform[:, 1:].T
-    del z
-    white += transform[:, 0]
+    factor, transform = geometry.factorise(sums_of_products(white, judges) / judges.sum())
+    for (part,) in runs_of(white):
+        part[:] = part @ transform.T
     widths, size = np.arange(1, p + 2), (p + 1) * (p + 2) // 2
     sums = [Products(white, widths, weights)]
     edge = gain = np.empty((0, size))
     if limit is not None:
-        edge, density, stands_for = _edge(white, squares, limit, mass)
+        squares = np.einsum("ij,ij->i", white[:, 1:], white[:, 1:])
+        edge, density, stands_for = _edge(white, squares, limit, ones if mass is None else mass)
         if members is None:
             fall = _fall_from_own(edge, density / weights.sum(), p, limit)
         else:
             fall = _fall_from_subset(edge, white, squares, members)
             sums += [Products(white, widths, members)]
-            sums += [Products(white, widths[:1], np.ones(n))]
+            sums += [Products(white, widths[:1], ones)]
         fall[:, :size] *= _packing(p)[2]
         gain = fall * (density / stands_for / judges.sum())[:, None]
         edge *= stands_for[:, None] / _packing(p)[2]
-    return RowSums(sums, partial(_moments, whole, factor, edge, gain))
+    return RowSums(sums, partial(_moments, sums_of_products(white, weights), factor, edge, gain))
 
 
 def _moments(whole: Floats, factor: Floats, edge: Floats, gain: Floats, changes: Floats) -> Floats:
@@ -131,7 +135,7 @@ def _edge(
     width = np.clip(_BANDWIDTH * spread * n**-0.2, 3 * n**-0.5, 1.0)
     near = np.flatnonzero((np.abs(logs) < width) & (mass > 0))
     rows = near[logs[near].argsort()]
-    rows = rows[geometry.evenly(len(rows), max(_EDGE_ROWS, _EDGE_CELLS // len(first)))]
+    rows = rows[geometry.evenly(len(rows), int(np.clip(_EDGE_CELLS / len(first), *_EDGE_ROWS)))]
     points, stands_for = white[rows], mass[rows] * len(near) / max(len(rows), 1)
     points[:, 1:] *= np.sqrt(limit / (points[:, 1:] ** 2).sum(axis=1, keepdims=True))
     density = 0.75 * (1 - (logs[rows] / width) ** 2) / (width * limit) * stands_for

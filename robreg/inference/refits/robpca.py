@@ -12,10 +12,12 @@ from robreg.estimators.core.row_space import Span, find_cloud, span_of
 from robreg.estimators.pca.robpca import PCAFit
 from robreg.inference.refits.mcd import retrim, trimmed_moments
 from robreg.inference.resampling import Refit
-from robreg.inference.row_sums import Products, RowSums
+from robreg.inference.row_sums import Products, RowSums, runs_of, sums_of_products
 from robreg.kernels.jit import Flags, Floats
 
 _CONCENTRATION_STEPS = 4
+# The fit keeps no record of its h-subset, which is found again from the rows that it kept.
+_SUBSET_STEPS = 12
 # A replicate's axes are sought among some more of the full sample's.
 _SPARE_AXES = 10
 # A gap between eigenvalues of this many standard errors keeps their axes apart.
@@ -110,18 +112,22 @@ def refit_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) ->
     if not k:
         estimate = np.column_stack([fit.eigenvalues, fit.loadings.T])
         return Refit(influence=np.zeros((n, estimate.size)), estimate=estimate, df_resid=1)
-    cloud, mass = find_cloud(x, fit.scale), np.ones(n) if sample_weight is None else sample_weight
+    cloud = find_cloud(x, fit.scale)
     z, basis = rotated(span_of(cloud, x, np.arange(n)))
     loadings = fit.loadings.T if basis is None else fit.loadings.T @ basis[1:, 1:].T
-    shares = fit.axis_rows * mass / (fit.axis_rows @ mass)
+    shares = np.where(fit.axis_rows, 1.0 if sample_weight is None else sample_weight, 0.0)
+    shares /= shares.sum()
     z -= shares @ z
-    values, axes = np.linalg.eigh(z.T * shares @ z)
+    values, axes = np.linalg.eigh(sums_of_products(z, shares))
     values, axes = values[::-1].clip(0), axes.T[::-1].copy()
-    z, k = z @ axes.T, min(k, int((values > 1e-14 * values[0]).sum()))
+    for (part,) in runs_of(z):
+        part[:] = part @ axes.T
+    k = min(k, int((values > 1e-14 * values[0]).sum()))
     tilt, spread = tilting(z, values, shares, k), np.sqrt(values[:k, None])
-    scores, kept = np.ascontiguousarray(z[:, :k].T) / spread, fit.scatter_rows.astype(np.float64)
-    members = retrim(scores, 0, np.ones((1, n)), kept, 3 * _CONCENTRATION_STEPS, h=fit.h)[0]
-    within = trimmed_moments(scores, kept, mass, reweighting_limit(n, k, fit.h), members)
+    scores, kept = np.ones((n, 1 + k)), fit.scatter_rows.astype(np.float64)
+    scores[:, 1:] = z[:, :k] / spread.T
+    members = retrim(scores.T[1:].copy(), 0, np.ones((1, n)), kept, _SUBSET_STEPS, h=fit.h)[0]
+    within = trimmed_moments(scores, kept, sample_weight, reweighting_limit(n, k, fit.h), members)
     units = consistency(LEVEL, k) * cloud.spread**2
 
     def estimates(changes: Floats) -> Floats:
