@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -106,11 +106,11 @@ def _progress_bar(total: int, label: str) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> Any:
+def _blas_libraries(n_modules: int) -> Any:
     """Find the BLAS libraries. That is slow, so it is redone only when `n_modules` changes."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def blas_threads_for(cells: int) -> AbstractContextManager[Any]:
@@ -121,8 +121,16 @@ def blas_threads_for(cells: int) -> AbstractContextManager[Any]:
     return _single_threaded_blas() if cells < _CELLS_WORTH_THREADS else nullcontext()
 
 
-def _single_threaded_blas() -> AbstractContextManager[Any]:
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
     # The limit is process-wide, so overlapping runs in other threads could leave it in place.
-    if threading.current_thread() is not threading.main_thread():
-        return nullcontext()
-    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+    in_main = threading.current_thread() is threading.main_thread()
+    libraries = _blas_libraries(len(sys.modules)) if in_main else []
+    before = [library.get_num_threads() for library in libraries]
+    try:
+        for library in libraries:  # threadpoolctl's own limit costs a twentieth of a small fit
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in zip(libraries, before, strict=True):
+            library.set_num_threads(count)

@@ -71,6 +71,32 @@ def add_products(
 
 
 @kernel
+def add_scatter_times(x: Floats, center: Floats, rows: Ints, vector: Floats, out: Floats) -> None:
+    """Add to `out`, (p,), the scatter of `rows` about their mean `center`, times `vector`."""
+    for i in rows:
+        score = 0.0
+        for j in range(len(out)):
+            score += (x[i, j] - center[j]) * vector[j]
+        for j in range(len(out)):
+            out[j] += score * x[i, j]
+
+
+@kernel
+def centre_gram(gram: Floats, rows: Ints, means: Floats, out: Floats) -> None:
+    """Fill `out`, (m, m), with the inner products of `rows` about their mean.
+
+    `gram`, (n, n), has those of all rows, and `means`, (m,), those of `rows` with their mean.
+    """
+    middle = 0.0
+    for mean in means:
+        middle += mean / len(rows)
+    for a in range(len(rows)):
+        i, shift = rows[a], means[a] - middle
+        for b in range(len(rows)):
+            out[a, b] = gram[i, np.uint64(rows[b])] - means[b] - shift
+
+
+@kernel
 def project(
     x: Floats,
     models: Ints,

@@ -114,6 +114,24 @@ def test_axes_of_successive_subsets_match_the_svd(shape):
         assert_allclose(np.abs(axes.vectors @ vectors[:3].T), np.eye(3), atol=1e-6)
 
 
+def test_clear_axes_of_a_tall_table_match_the_svd():
+    rng = np.random.default_rng(9)
+    z = rng.standard_normal((1200, 3)) @ rng.standard_normal((3, 850)) + 2
+    z += 0.1 * rng.standard_normal(z.shape)
+    rows = rng.random(len(z)) < 0.8
+    axes = Decomposer(z).axes(rows, 3)
+    _, singular, vectors = np.linalg.svd(z[rows] - z[rows].mean(axis=0), full_matrices=False)
+    assert_allclose(axes.variances, singular[:3] ** 2 / (rows.sum() - 1))
+    assert_allclose(np.abs(axes.vectors @ vectors[:3].T), np.eye(3), atol=1e-6)
+
+
+def test_outlyingness_is_the_same_from_the_rows_inner_products():
+    z = np.random.default_rng(8).standard_normal((60, 50))
+    z[:3], z[3:9] = z[10], 1e5 * z[3:9]
+    found = (outlyingness(z, 45, np.random.default_rng(0), gram) for gram in (None, z @ z.T))
+    assert_allclose(*found, rtol=1e-9)
+
+
 def test_coordinates_of_wide_rows_lose_nothing_beside_a_huge_row():
     x = np.random.default_rng(10).standard_normal((30, 15_000))
     x[3] *= 1e5

@@ -31,10 +31,8 @@ def project(
     `rotations` and `loadings` are (k, p); see `kernels.projection.project`.
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
-    center, rotations, loadings = (
-        np.array(a[None], order="C") for a in (center, rotations, loadings)
-    )
-    projection.project(x, _ONE_MODEL, center, rotations, loadings, metric.copy(), scores, distances)
+    model = center[None].copy(), rotations[None].copy(), loadings[None].copy()
+    projection.project(x, _ONE_MODEL, *model, metric.copy(), scores, distances)
     return scores, distances
 
 
@@ -45,7 +43,8 @@ def lengths_of(rows: Floats) -> Floats:
 
 def middle(values: Floats) -> float:
     """Return the upper median; quicker than `np.median` on a few values."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    (values := values.copy()).partition(len(values) // 2)
+    return float(values[len(values) // 2])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def best_subset(
     positions = canonical_sample(z, usable, sample_size(p))
     m, n_usable = len(positions), int(np.count_nonzero(usable))
     # Tiny samples have many good subsets far apart, and cost little to search.
-    starts = int(np.clip(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p, most_starts))
+    starts = int(min(max(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p), most_starts))
     members, moments = search(z.take(positions, axis=1), -(-h * m // n_usable), starts, rng)
     if m == n_usable:
         subset = np.zeros(n)

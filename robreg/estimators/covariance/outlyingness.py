@@ -16,7 +16,7 @@ DIRECTIONS = 250
 
 # Further rows would hardly move a direction's location and scale.
 _MOST_SORTED = 10_000
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 250_000
 _LEAST_LENGTH = 1e-9
 
 
@@ -30,10 +30,10 @@ def location_and_scale(values: Floats, share: float) -> tuple[Floats, Floats]:
     return location, np.sqrt(variance * factor)
 
 
-def outlyingness(z: Floats, h: int, rng: np.random.Generator) -> Floats:
+def outlyingness(z: Floats, h: int, rng: np.random.Generator, gram: Floats | None = None) -> Floats:
     """Return each row's largest robust z-score along directions through pairs of rows, (n,).
 
-    `z`, (n, r), is in working units and canonical order.
+    `z`, (n, r), is in working units and canonical order. `gram`, ``z @ z.T``, saves projecting.
     """
     n = len(z)
     if n * (n - 1) // 2 <= DIRECTIONS:
@@ -43,19 +43,19 @@ def outlyingness(z: Floats, h: int, rng: np.random.Generator) -> Floats:
         second = (first + rng.integers(1, n, size=DIRECTIONS)) % n
     directions = z[first] - z[second]
     lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
-    distinct = lengths > _LEAST_LENGTH
-    directions, lengths = directions[distinct], lengths[distinct]
+    distinct = np.flatnonzero(lengths > _LEAST_LENGTH)
     sample, out = z if n <= _MOST_SORTED else z[evenly(n, _MOST_SORTED)], np.zeros(n)
-    for first_one in range(0, len(directions), size := _CELLS_AT_ONCE // len(sample)):
-        some = slice(first_one, first_one + size)
-        projected = directions[some] @ sample.T
+    for first_one in range(0, len(distinct), size := _CELLS_AT_ONCE // len(sample)):
+        some = distinct[first_one : first_one + size]
+        along = directions[some]
+        projected = along @ sample.T if gram is None else gram[first[some]] - gram[second[some]]
         location, scale = location_and_scale(projected, h / n)
         # Where h rows share one projection, any other row is very far out.
         scale = np.maximum(scale, _LEAST_LENGTH * lengths[some])
-        for start in range(0, n, _MOST_SORTED):
-            rows = slice(start, start + _MOST_SORTED)
-            projected = projected if sample is z else directions[some] @ z[rows].T
-            kernels.outlyingness(projected, location, scale, out[rows])
+        for start in range(0, n, len(projected.T)):
+            rows = slice(start, start + len(projected.T))
+            projected_rows = projected if len(projected.T) == n else along @ z[rows].T
+            kernels.outlyingness(projected_rows, location, scale, out[rows])
     return out
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.checks import require_components
@@ -148,7 +149,8 @@ def fit_robpca(
     span = span_of(cloud, x, order)
     z, mass = span.coordinates, None if sample_weight is None else sample_weight[order]
     # The choice of K must not change the fit, so it may not change the outlyingness.
-    decomposer, outlying = Decomposer(z), outlyingness(z, subset_size(support, n, 1), rng)
+    decomposer = Decomposer(z)
+    outlying = outlyingness(z, subset_size(support, n, 1), rng, decomposer.gram)
     k, choice = n_components or 0, None
     if n_components is None:
         largest = min(most, MOST_COMPONENTS, max(n // 3, 1))
@@ -166,14 +168,15 @@ def fit_robpca(
     vectors = span.expand(np.vstack([found.axes.center, found.axes.vectors]))
     location = cloud.center + vectors[0] / cloud.factor
     loadings = _completed(vectors[1:], k)
-    eigenvalues = np.pad(found.axes.variances, (0, k - rank)) * cloud.spread**2
+    eigenvalues = np.concatenate([found.axes.variances, np.zeros(k - rank)]) * cloud.spread**2
+    diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
+    distances = diagnostics["orthogonal_distance"][order] / cloud.spread
     cutoffs = {
         "score_distance": predictive_quantile(FLAG_LEVEL, rank, found.scatter_rows.sum() - 1)
         ** 0.5,
-        "orthogonal_distance": _orthogonal_cutoff(decomposer, found, h / n) * cloud.spread,
+        "orthogonal_distance": _orthogonal_cutoff(decomposer, found, distances, h / n)
+        * cloud.spread,
     }
-    del span, z, decomposer
-    diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
     on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * cloud.spread
@@ -223,14 +226,14 @@ def find_subspace(
         axes = decomposer.axes(rows, k, mass)
     if not len(axes.variances):
         return Subspace(axes=axes, axis_rows=rows, scatter_rows=rows)
-    scores = axes.project(z)[0]
+    scores = z @ axes.vectors.T - axes.vectors @ axes.center
     # An axis has no sign of its own; this one does not depend on the coordinates.
     spread = np.copysign(np.sqrt(axes.variances), np.sin(np.arange(len(z))) * rows @ scores)
     standard = np.ascontiguousarray((scores / spread).T)
     central = central_rows(standard, h, rng, small_sample)
     count = np.count_nonzero(central)
     moments = geometry.moments_of(standard, central if mass is None else central * mass)
-    values, rotation = np.linalg.eigh(geometry.covariance_of(moments))
+    values, rotation, _ = lapack.dsyev(geometry.covariance_of(moments))
     varying = values > SINGULAR * max(values[-1], 1.0)
     values = values[varying] * consistency(LEVEL, int(varying.sum())) * count / max(count - 1, 1)
     # The singular values of a root keep the digits of eigenvalues far below the largest.
@@ -308,11 +311,12 @@ def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL
     return float(max((location[0] + margin) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
 
 
-def _orthogonal_cutoff(decomposer: Decomposer, found: Subspace, share: float) -> float:
+def _orthogonal_cutoff(
+    decomposer: Decomposer, found: Subspace, distances: Floats, share: float
+) -> float:
     """Return a limit that allows for the rows of the fit lying closer to it than new rows do."""
     z, rows, k = decomposer.z, found.axis_rows, len(found.axes.variances)
-    count, distances = int(np.count_nonzero(rows)), found.axes.project(z)[1]
-    r = z.shape[1]
+    count, r = int(np.count_nonzero(rows)), z.shape[1]
     if min(count, r) > _LARGEST_CROSS_FITTED or count > 100 * r or count < k + 4:
         # At worst an axis fits pure noise, and takes this much more than its share of it.
         overfit = min(k * (1 / count + 2 / (count * r) ** 0.5), 0.5)

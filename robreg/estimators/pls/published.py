@@ -89,7 +89,9 @@ def fit_published(
     h, joint = subset_size(support, n, k + q), join(x, y, responses, scales)
     mass = None if sample_weight is None else sample_weight[joint.order]
     z, cloud = joint.z, joint.cloud
-    found = find_subspace(Decomposer(z), outlyingness(z, h, rng), k + q, h, rng, mass=mass)
+    decomposer = Decomposer(z)
+    outlying = outlyingness(z, h, rng, decomposer.gram)
+    found = find_subspace(decomposer, outlying, k + q, h, rng, mass=mass)
     parts = components_of(found.axes, q, k)
     rotations = parts.rotations[0, parts.rotations[0].any(axis=1)]
     if not len(rotations) or 2 * np.count_nonzero(~z.any(axis=1)) > n:
@@ -126,7 +128,7 @@ def fit_published(
     rows[:, joint.order] = found.axis_rows, found.scatter_rows, regular
     orthogonal = _orthogonal_distances(z, parts)
     total = np.mean(orthogonal[found.axis_rows] ** 2) + (parts.loadings**2).sum()
-    del joint, z
+    del joint, z, decomposer
     residual_cov = to_y.T @ (residuals.T @ residuals / count) @ to_y
     parts = Components(
         # Only the total matters: that of the components, and what they leave.
