@@ -191,6 +191,14 @@ def test_two_clusters_of_outliers_within_a_level_are_not_taken_for_noise(model):
     assert not model(y, x).fit().weights[:24].any()
 
 
+def test_effects_alone_give_prediction_intervals():
+    data = designs.panel(np.random.default_rng(0), 30, 5)
+    fit = rr.TauRegression.from_formula("y ~ 1 | firm", data).fit()
+    found = fit.get_prediction()
+    np.testing.assert_allclose(found.predicted_mean, fit.fittedvalues)
+    assert np.median(found.se_mean) == pytest.approx((fit.scale / 5) ** 0.5, rel=0.1)
+
+
 def test_outliers_on_one_side_are_not_taken_for_noise():
     fit = rr.TauRegression.from_formula("`log.light` ~ `log.Te`", table("robustbase", "starsCYG"))
     assert np.flatnonzero(fit.fit().weights == 0).tolist() == [10, 19, 29, 33]  # the giants
