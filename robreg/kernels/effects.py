@@ -64,11 +64,10 @@ def take_out_means(
         floor += _ROUNDING * totals[level]
     for j in range(len(z)):
         left, last, goal = residuals[j], np.inf, 0.0
-        for i in range(n):
-            left[i] = z[j, i]
         for way in range(len(codes)):
+            own = effects[j]
             for i in range(n):
-                left[i] -= effects[j, np.uint64(codes[way, i])]
+                left[i] = (left[i] if way else z[j, i]) - own[np.uint64(codes[way, i])]
         for level in range(count):
             direction[level] = 0.0
         for step in range(_MOST_STEPS):

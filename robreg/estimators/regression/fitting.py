@@ -220,10 +220,10 @@ def _standardise(
         z, columns, fences = standardise_and_fence(x, y)
         return regression.data(z, columns, fences), columns, None
     levels, of_x = Levels.number(regression.codes), describe_columns(x)
-    of_both = levels.medians(x), levels.medians(y)
+    offsets = levels.medians(np.hstack([x, y]))
+    of_both = np.hsplit(offsets, [x.shape[1]])
     z, columns, fences = standardise_and_fence(*map(levels.less, (x, y), of_both))
     data = replace(regression.data(z, columns, fences), overall=of_x.standardise(x))
-    offsets = np.hstack(of_both)
     _require_variation_within(data, levels)
     variances = np.empty(len(offsets))
     absorbed = Absorbed(edges=levels.edges, offsets=offsets, variances=variances, overall=of_x)
