@@ -150,3 +150,11 @@ def test_ties_in_the_canonical_order_are_parted_by_value():
     (first, ranks), (second, _) = (canonical_order(np.ones(16), x) for x in (design, shuffled))
     assert_array_equal(design[first], shuffled[second])
     assert_array_equal(ranks, np.arange(16) // 2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cutoffs_are_finite_where_most_rows_are_identical(seed):
+    x = np.random.default_rng(seed).normal(size=(100, 3))
+    x[:70] = 1.0
+    fit = fit_robpca(x, 3, 0.75, False, np.random.default_rng(0))
+    assert np.isfinite(list(fit.screening.cutoffs.values())).all()

@@ -34,10 +34,6 @@ class Axes:
         """Return the scores, (n, k), and orthogonal distances, (n,), of rows `z`."""
         return project(z, self.center, self.vectors, self.vectors, np.ones(z.shape[1]))
 
-    def leading(self, k: int) -> Axes:
-        """Return the first `k` axes."""
-        return Axes(self.center, self.vectors[:k], self.variances[:k])
-
 
 class Decomposer:
     """Finds the axes of one subset of `z`, (n, r), after another, reusing its products.

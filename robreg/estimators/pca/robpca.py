@@ -308,7 +308,7 @@ def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL
         reweight(values, _TAIL**2, location, variance)
     # This scale is as uncertain as a standard deviation of half as many values.
     margin = np.sqrt(variance[0]) * special.stdtrit(len(held_out) / 2, level)
-    return float(max((location[0] + margin) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
+    return float(max(max(location[0] + margin, 0.0) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
 
 
 def _orthogonal_cutoff(
@@ -332,7 +332,7 @@ def _orthogonal_cutoff(
 def _choose(decomposer: Decomposer, rows: Flags, most: int, mass: Floats | None) -> tuple[int, str]:
     axes = decomposer.axes(rows, most + 1, mass)
     variances = axes.variances
-    squares = axes.leading(0).project(decomposer.z)[1][rows] ** 2
+    squares = Axes(axes.center, axes.vectors[:0], variances[:0]).project(decomposer.z)[1][rows] ** 2
     total = np.average(squares, weights=None if mass is None else mass[rows])
     total *= len(squares) / (len(squares) - 1)
     enough = np.flatnonzero(np.cumsum(variances[:most]) >= _ENOUGH_VARIANCE * total)
