@@ -62,3 +62,11 @@ def test_draws_of_a_small_skewed_sample_are_covariance_matrices():
     refit = refit_mcd(fit_mcd(x, 0.5, np.random.default_rng(0)), x)
     draws = bootstrap(refit, Scheme(30), reps=500, rng=np.random.default_rng(0))
     assert np.linalg.eigvalsh((draws.coordinates + draws.deviations)[..., 1:]).min() > 0
+
+
+def test_gross_values_in_the_subset_do_not_reach_the_errors():
+    x = np.random.default_rng(7).normal(size=(200, 3))
+    x[:5, 0] = 1e20
+    refit = refit_mcd(fit_mcd(x, 1.0, np.random.default_rng(0)), x)
+    draws = bootstrap(refit, Scheme(200), reps=200, rng=np.random.default_rng(0))
+    np.testing.assert_allclose(draws.standard_errors()[::4], 200**-0.5, rtol=0.25)

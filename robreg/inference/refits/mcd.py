@@ -12,6 +12,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import LEVEL, QUARTILE, consistency, reweighting_limit
+from robreg.estimators.core.geometry import GROSS
 from robreg.estimators.covariance.mcd import MCDFit, population_limit
 from robreg.inference.resampling import Refit
 from robreg.inference.row_sums import Products, RowSums, runs_of, sums_of_products
@@ -49,9 +50,11 @@ def refit_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Re
     limit, members, rows = None, None, np.ones((n, 1 + p))
     for part, some in runs_of(rows, x):
         part[:, 1:] = fit.columns.standardise(some).T
-    if fit.planes is None and sample_weight is None:
+    # A subset that had to take in gross values leaves the other rows no digits to follow it by.
+    follows = fit.planes is None and (fit.raw_scatter.diagonal() < (GROSS * scale) ** 2).all()
+    if follows and sample_weight is None:
         limit, members = reweighting_limit(n, p, fit.h), fit.raw_support.astype(np.float64)
-    elif fit.planes is None:
+    elif follows:
         limit = population_limit(kept.sum(), p)
     trimmed = trimmed_moments(rows, kept, sample_weight, limit, members)
 
