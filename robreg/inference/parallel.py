@@ -66,7 +66,8 @@ def replicate_all(
     """Do as `replicate` for several batches and their totals, on one pool of workers."""
     from joblib import Parallel, delayed
 
-    size, seeds = batch_size(cells), rng.integers(2**63, size=len(jobs)).tolist()
+    size = min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
+    seeds = rng.integers(2**63, size=len(jobs)).tolist()
     work = [
         (job, range(start, min(start + size, total)))
         for job, (_, total) in enumerate(jobs)
@@ -86,11 +87,6 @@ def replicate_all(
             parts[job].append(part)
             bar.update(len(part))
     return [np.concatenate(job) for job in parts]
-
-
-def batch_size(cells: int) -> int:
-    """Return how many replicates to compute at once, if each works on `cells` numbers."""
-    return min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
 
 
 def _run(batch: Batch, entropy: int, numbers: range) -> Floats:

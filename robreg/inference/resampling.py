@@ -284,7 +284,14 @@ def _one_way(
             jobs.append((partial(_ratios, refit.design, sample_weights, scheme), count))
         draws, jackknife, *ratios = replicate_all(jobs, cells=refit.cells, rng=rng, n_jobs=n_jobs)
         ratio = ratios[0].mean(axis=0) if ratios else ratio
-    draws, failed = drop_failures(draws)
+    good = _succeeded(draws)
+    if (failed := reps - int(good.sum())) > MOST_FAILURES * reps:
+        raise ResamplingError(
+            f"{failed} of {reps} replicates failed, more than the {MOST_FAILURES:.0%} "
+            "allowed. The data barely determine this model: use fewer predictors or "
+            "components, or more rows."
+        )
+    draws = draws[good] if failed else draws
     draws /= np.sqrt(np.where(ratio > 1e-6, ratio, 1.0))
     jackknife = jackknife[_succeeded(jackknife)]
     effective = float(scheme.n_units)
@@ -342,19 +349,6 @@ def _totals(values: Floats | Blockwise, codes: Ints) -> Floats:
             totals[: len(part)] += part
         return totals
     return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ values
-
-
-def drop_failures(replicates: Floats) -> tuple[Floats, int]:
-    """Return the finite replicates and the count of the others, or raise if they are many."""
-    good = _succeeded(replicates)
-    failed = int(len(good) - good.sum())
-    if failed > MOST_FAILURES * len(good):
-        raise ResamplingError(
-            f"{failed} of {len(good)} replicates failed, more than the {MOST_FAILURES:.0%} "
-            "allowed. The data barely determine this model: use fewer predictors or "
-            "components, or more rows."
-        )
-    return (replicates[good] if failed else replicates), failed
 
 
 def _succeeded(replicates: Floats) -> Flags:

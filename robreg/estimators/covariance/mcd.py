@@ -12,7 +12,6 @@ from robreg.estimators.core.checks import require_independent, require_rows
 from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import (
     LEVEL,
-    chi2_quantile,
     consistency,
     predictive_quantile,
     raw_volume_factor,
@@ -101,17 +100,11 @@ def subset_size(support: float, n: int, p: int) -> int:
 
 
 def fit_mcd(
-    x: Floats,
-    support: float,
-    rng: np.random.Generator,
-    *,
-    small_sample: bool = True,
-    sample_weight: Floats | None = None,
+    x: Floats, support: float, rng: np.random.Generator, *, sample_weight: Floats | None = None
 ) -> MCDFit:
     """Fit the reweighted MCD to `x`, (n, p).
 
-    With `small_sample` false, factors and cutoffs are the asymptotic ones. The raw estimate ignores
-    any `sample_weight`, (n,), so that a heavy outlier cannot choose it.
+    The raw estimate ignores any `sample_weight`, (n,), so that a heavy outlier cannot choose it.
     """
     n, p = x.shape
     require_rows(n, p, "MCD")
@@ -119,7 +112,7 @@ def fit_mcd(
     columns = describe_columns(x)
     z = columns.standardise(x)
     usable = geometry.not_gross(z, h)
-    found = concentrate(z, h, usable, rng, small_sample=small_sample)
+    found = concentrate(z, h, usable, rng)
     planes = found.planes
     if planes is not None and planes.hold(z).all():
         require_independent(z, usable)
@@ -132,12 +125,7 @@ def fit_mcd(
     moments = geometry.moments_of(z, weights if sample_weight is None else weights * sample_weight)
     factor = consistency(LEVEL, rank) * kept / (kept - 1)
     transform = geometry.factorise(moments)[1][1:] / factor**0.5
-    limit = (
-        predictive_quantile(LEVEL, rank, kept - 1) if small_sample else chi2_quantile(LEVEL, rank)
-    )
-    raw_factor = consistency(h / n, rank) * h / (h - 1)
-    if small_sample:
-        raw_factor *= raw_volume_factor(n, rank, h)
+    raw_factor = consistency(h / n, rank) * h / (h - 1) * raw_volume_factor(n, rank, h)
     units = np.outer(columns.scale, columns.scale)
     spreads = geometry.factorise(found.moments)[0].diagonal()[1:] * columns.scale
     return MCDFit(
@@ -150,7 +138,7 @@ def fit_mcd(
         log_det=-np.inf if planes else 2 * float(np.log(spreads).sum()) + p * log(h / (h - 1)),
         exact_fit=None if planes is None else columns.exact_fit(planes.equations, planes.hold(z)),
         screening=Screening(
-            cutoffs={"distance": limit**0.5},
+            cutoffs={"distance": predictive_quantile(LEVEL, rank, kept - 1) ** 0.5},
             decisive=("distance",),
             diagnostics={"distance": np.sqrt(_squared_distances(z, transform, planes))},
             weights=weights,

@@ -45,7 +45,7 @@ def best_subset(
     m, n_usable = len(positions), int(np.count_nonzero(usable))
     # Tiny samples have many good subsets far apart, and cost little to search.
     starts = int(min(max(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p), most_starts))
-    members, moments = search(z.take(positions, axis=1), -(-h * m // n_usable), starts, rng)
+    members, moments = _search(z.take(positions, axis=1), -(-h * m // n_usable), starts, rng)
     if m == n_usable:
         subset = np.zeros(n)
         subset[positions] = members[0]
@@ -54,16 +54,10 @@ def best_subset(
     return min((_extend(z, h, start) for start in finalists), key=lambda found: found[0])[1]
 
 
-def search(
-    z: Floats, h: int, n_random: int, rng: np.random.Generator, *, thorough: bool = True
-) -> tuple[Floats, Floats]:
-    """Return the best subsets of `z` found, (s, n), and their moments, best first.
-
-    A search that is not `thorough` only seeks a subset free of outliers, in data whose clusters
-    have been taken out.
-    """
+def _search(z: Floats, h: int, n_random: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return the best subsets of `z` found, (s, n), and their moments, best first."""
     p, n = z.shape
-    members = _starts(z, n_random, 1 - h / n if thorough else 0.0, rng)
+    members = _starts(z, n_random, 1 - h / n, rng)
     moments = np.zeros((len(members), p + 1, p + 1))
     # The last start hangs on the coordinates, so it must win clearly to win at all.
     handicap = np.zeros(len(members))
@@ -73,12 +67,6 @@ def search(
         # Here far rows cost a subset less than the wider choice gains it, so bar such subsets.
         distances = geometry.squared_distances(z, geometry.factorise(moments[-1] / h)[1][1:])
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
-    if not thorough:
-        best = log_dets.round(8).argsort(kind="stable")[:1]
-        members, moments = members[best], moments[best]
-        if log_dets[best] > -np.inf:
-            _concentrate(z, h, members, moments, 2 * _FIRST_STEPS)
-        return members, moments
     best = np.unique(log_dets.round(8), return_index=True)[1][:_FINALISTS]
     best = best[log_dets[best] < np.inf]
     members, moments, log_dets = members[best], moments[best], log_dets[best]
