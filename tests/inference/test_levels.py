@@ -20,7 +20,7 @@ def test_mcd_errors_match_its_sampling_spread():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_mcd_errors_follow_the_trimming_of_skewed_data(weighted):
-    # With the rows held fixed, these errors are under two thirds of the spread.
+    # With the rows held fixed, these errors are under half of the spread.
     rng, estimates, errors = np.random.default_rng(3), [], []
     for repeat in range(200):
         x = rng.exponential(size=(1500, 2))

@@ -160,6 +160,6 @@ def span_of(cloud: Cloud, x: Floats, rows: Ints) -> Span:
     factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=1e-14, lower=1, overwrite_a=1)
     pivots = pivots.astype(np.int64) - 1
     coordinates = np.empty((n, rank))
-    coordinates[pivots] = np.tril(factor[:, :rank])
+    coordinates[pivots] = factor[:, :rank] * (np.arange(n)[:, None] >= np.arange(rank))
     coordinates *= lengths[:, None]
     return Span(coordinates, p, pivots[:rank], blocks)
