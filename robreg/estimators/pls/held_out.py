@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robreg.kernels import held_out as kernels
+from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Floats, Ints
 
 _LARGEST_GRAM = 2500

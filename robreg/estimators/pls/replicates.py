@@ -7,8 +7,8 @@ import numpy as np
 from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts
-from robreg.kernels.held_out import nearest_rows
 from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.pls import nearest_rows
 
 _MOST_SCANS = 32
 _ROWS_PER_BLOCK = 1000
