@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -141,9 +142,13 @@ class ScreenedResults(Results[ModelT]):
                     found[name][both] = values
                 verdicts[both] = _verdicts(screening, fuller, both.sum())
         for name, values in (self._warnings(found) | {"outlier": verdicts}).items():
-            unknown, flags = np.isnan(values), values == 1
-            found[name] = pd.arrays.BooleanArray(flags, unknown) if unknown.any() else flags
-        return pd.DataFrame(found, index=rows.index, copy=False)
+            gaps, flags = np.isnan(values), values == 1
+            found[name] = pd.arrays.BooleanArray(flags, gaps) if np.count_nonzero(gaps) else flags
+        # Making labels anew from text would take a tenth of the time for one row.
+        index = pd.RangeIndex(len(flags)) if rows.index is None else rows.index
+        table = pd.DataFrame(dict(enumerate(found.values())), index=index, copy=False)
+        table.columns = _headings(*found).copy(deep=True)
+        return table
 
     def _warnings(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return further verdicts on rows with these distances: 1, 0, or NaN if unknown."""
@@ -241,12 +246,17 @@ class ScreenedResults(Results[ModelT]):
         super()._remember()
 
 
+@cache
+def _headings(*names: str) -> pd.Index:
+    return pd.Index(names)
+
+
 def _verdicts(screening: Screening, found: Mapping[str, Floats], count: int) -> Floats:
     """Return 1 for an outlier, 0 for a regular row, and NaN if an unknown distance could decide."""
     distances = {name: found[name] for name in found if name in screening.cutoffs}
     if not distances:
         return np.full(count, np.nan)
-    at_worst = {name: np.where(np.isnan(it), np.inf, it) for name, it in distances.items()}
+    at_worst = {name: np.fmin(it, np.inf) for name, it in distances.items()}
     flags = screening.flag(distances)
     return np.where(flags == screening.flag(at_worst), flags, np.nan)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Screening:
     def flag(self, diagnostics: Mapping[str, Floats]) -> Flags:
         """Return which rows are outliers: by the decisive diagnostics given, or else by all."""
         names = [name for name in self.decisive if name in diagnostics] or list(diagnostics)
-        return np.logical_or.reduce([diagnostics[name] > self.cutoffs[name] for name in names])
+        return reduce(np.logical_or, [diagnostics[name] > self.cutoffs[name] for name in names])
 
 
 @dataclass(frozen=True, kw_only=True)
