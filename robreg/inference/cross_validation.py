@@ -11,15 +11,17 @@ import numpy as np
 
 from robreg.estimators.core.records import RESIDUAL
 from robreg.estimators.core.row_order import canonical_order
-from robreg.estimators.core.row_space import Cloud, Span, find_cloud, span_of
+from robreg.estimators.core.row_space import REACH, Cloud, Span, find_cloud, span_of
 from robreg.estimators.pls import classes
 from robreg.estimators.pls.held_out import RowProducts, held_out_paths
 from robreg.estimators.pls.replicates import fold_units
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit, extract
+from robreg.estimators.pls.working_rows import SearchedRows
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
 from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.projection import centre_gram
 
 FOLDS = 10
 # Each rule takes the least K whose mean squared error is ...
@@ -105,11 +107,17 @@ def kept_rows(
 
 
 def training_of(
-    fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, groups: Ints | None
+    fit: PLSFit,
+    x: Floats,
+    y: Floats,
+    weights: Floats | None,
+    groups: Ints | None,
+    searched: SearchedRows | None = None,
 ) -> Training:
     """Prepare the rows that `fit` kept, of those that have sampling `weights`, (n,)."""
     _, span, rows, ranks = kept_rows(fit, x, y, weights, fit.scale is not None)
-    products = RowProducts(span.coordinates)
+    known = _known_gram(searched, rows) if searched and fit.scale is None else None
+    products = RowProducts(span.coordinates, known)
     y_scale = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
     responses = (y[rows] - y[rows[0]]) / y_scale
     return Training(
@@ -123,6 +131,16 @@ def training_of(
     )
 
 
+def _known_gram(searched: SearchedRows, rows: Ints) -> Floats | None:
+    """Return the inner products of `rows`, if the search for outliers had them all, unshrunk."""
+    table, gram = searched.table, searched.products.gram
+    if gram is None or len(gram) < len(table.order) or table.cloud.lengths[rows].max() > REACH:
+        return None
+    out = np.empty((len(rows), len(rows)))
+    centre_gram(gram, np.argsort(table.order)[rows], np.zeros(len(rows)), out)  # only gathers
+    return out
+
+
 def cross_validate(
     fit: PLSFit,
     x: Floats,
@@ -133,6 +151,7 @@ def cross_validate(
     rule: str = "near-minimum",
     clip: bool = False,
     expected: int = 0,
+    searched: SearchedRows | None = None,
     weights: Floats | None = None,
     groups: Ints | None = None,
     rng: np.random.Generator,
@@ -142,9 +161,10 @@ def cross_validate(
 
     Several responses count equally: each one's error is taken over its own least. Rows that
     share one of the `groups`, (n,), share a fold. With `clip`, `max_components` may be more than
-    the data allow. The first search is wide enough for an `expected` K.
+    the data allow. The first search is wide enough for an `expected` K. The rows that RSIMPLS
+    `searched` lend their inner products.
     """
-    data = training_of(fit, x, y, weights, groups)
+    data = training_of(fit, x, y, weights, groups, searched)
     splits = split(data, folds, rng)
     fewest = len(data.y) - max(int(np.bincount(labels).max()) for labels in splits)
     limit = max(min(fewest - 1, x.shape[1]), 1)

@@ -122,11 +122,11 @@ def _single_threaded_blas() -> Iterator[None]:
     # The limit is process-wide, so overlapping runs in other threads could leave it in place.
     in_main = threading.current_thread() is threading.main_thread()
     libraries = _blas_libraries(len(sys.modules)) if in_main else []
-    before = [library.get_num_threads() for library in libraries]
+    before = {it: count for it in libraries if (count := it.get_num_threads()) != 1}
     try:
-        for library in libraries:  # threadpoolctl's own limit costs a twentieth of a small fit
+        for library in before:  # threadpoolctl's own limit costs a twentieth of a small fit
             library.set_num_threads(1)
         yield
     finally:
-        for library, count in zip(libraries, before, strict=True):
+        for library, count in before.items():
             library.set_num_threads(count)

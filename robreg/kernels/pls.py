@@ -9,11 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, Ints, inner, kernel
-from robreg.kernels.linalg import orthogonalise_rows
 
 # Components end when this share of the first one's squared covariance, or variance, is left.
 _EXHAUSTED = 1e-26
 _FLAT = 1e-22
+# Enough to part singular values that differ by rounding error.
+_MOST_SQUARINGS = 64
 
 
 @kernel
@@ -207,24 +208,29 @@ def _component_pass(
 def _leading_direction(cross: Floats, out: Floats) -> None:
     """Fill `out` with the leading right singular vector of `cross`, times its singular value."""
     q, p = cross.shape
-    gram, axes = np.empty((q, q)), np.empty((q, q))
-    for c in range(q):
-        for d in range(q):
-            axes[c, d] = c == d
-            gram[c, d] = _dot(cross[c], cross[d])
-    trace = 1e-300
-    for c in range(q):
-        trace += gram[c, c]
-    for c in range(q):
-        for d in range(q):
-            gram[c, d] /= trace
-    orthogonalise_rows(gram, axes)
+    # Squared again and again, the rows' inner products tend to u u', for the left vector u.
+    power, unit, source = np.empty((q, q)), np.empty((q, q)), cross
+    for step in range(_MOST_SQUARINGS):
+        trace = 1e-300
+        for c in range(q):
+            for d in range(q):
+                total = 0.0
+                for j in range(source.shape[1]):
+                    total += source[c, j] * source[d, j]
+                power[c, d] = total
+            trace += power[c, c]
+        for c in range(q):
+            for d in range(q):
+                unit[c, d] = power[c, d] / trace
+        source = unit
+        if step > 0 and not 1e-9 < trace < 1 - 1e-9:
+            break
     largest = 0
     for c in range(q):
-        if abs(axes[0, c]) > abs(axes[0, largest]) + 1e-9:
+        if unit[c, c] > unit[largest, largest] + 1e-9:
             largest = c
     for c in range(q):
-        multiple = axes[0, c] if axes[0, largest] > 0 else -axes[0, c]
+        multiple = unit[largest, c] / np.sqrt(unit[largest, largest] + 1e-300)
         for j in range(p):
             out[j] += multiple * cross[c, j]
 
@@ -326,14 +332,14 @@ def _covariance(share: Floats, first: Floats, second: Floats) -> float:
 
 
 @kernel
-def nearest_rows(gram: Floats, lengths: Floats, rows: Ints, squares: Floats) -> None:
-    """Fill `rows` and `squares`, (n, m), with each row's m nearest and their squared distances.
+def nearest_rows(gram: Floats, lengths: Floats, of: Ints, rows: Ints, squares: Floats) -> None:
+    """Fill `rows` and `squares`, (c, m), with the m nearest rows `of` some, and their distances.
 
     `gram`, (n, n), has the inner products and `lengths` its diagonal. `squares` begins infinite.
     """
-    n, m = rows.shape
-    for i in range(n):
-        furthest = np.inf
+    n, m = len(gram), rows.shape[1]
+    for c in range(len(of)):
+        i, furthest = of[c], np.inf
         for step in range(1, n):
             # Rows are ordered by length, so going outward from each finds its nearest early.
             j = i + (step + 1) // 2 if step % 2 else i - step // 2
@@ -341,8 +347,8 @@ def nearest_rows(gram: Floats, lengths: Floats, rows: Ints, squares: Floats) -> 
             square = lengths[i] + lengths[j] - 2 * gram[i, j]
             if square < furthest:
                 at = m - 1
-                while at > 0 and squares[i, at - 1] > square:
-                    rows[i, at], squares[i, at] = rows[i, at - 1], squares[i, at - 1]
+                while at > 0 and squares[c, at - 1] > square:
+                    rows[c, at], squares[c, at] = rows[c, at - 1], squares[c, at - 1]
                     at -= 1
-                rows[i, at], squares[i, at] = j, square
-                furthest = squares[i, m - 1]
+                rows[c, at], squares[c, at] = j, square
+                furthest = squares[c, m - 1]

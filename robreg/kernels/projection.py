@@ -82,6 +82,30 @@ def add_scatter_times(x: Floats, center: Floats, rows: Ints, vector: Floats, out
 
 
 @kernel
+def inner_products(few: Floats, many: Floats, out: Floats) -> None:
+    """Fill `out`, (b, m), with ``few @ many.T``.
+
+    BLAS first repacks `many`, which takes longer than the products if b is small.
+    """
+    b, m = out.shape
+    # Twelve sums and their factors fill the 16 vector registers of AVX2.
+    for i0 in range(0, m, 4):
+        i1, i2, i3 = min(i0 + 1, m - 1), min(i0 + 2, m - 1), min(i0 + 3, m - 1)
+        for f in range(0, b, 3):
+            g, h = min(f + 1, b - 1), min(f + 2, b - 1)
+            f0 = f1 = f2 = f3 = g0 = g1 = g2 = g3 = h0 = h1 = h2 = h3 = 0.0
+            for j in range(few.shape[1]):
+                x0, x1, x2, x3 = many[i0, j], many[i1, j], many[i2, j], many[i3, j]
+                u, v, w = few[f, j], few[g, j], few[h, j]
+                f0, f1, f2, f3 = f0 + u * x0, f1 + u * x1, f2 + u * x2, f3 + u * x3
+                g0, g1, g2, g3 = g0 + v * x0, g1 + v * x1, g2 + v * x2, g3 + v * x3
+                h0, h1, h2, h3 = h0 + w * x0, h1 + w * x1, h2 + w * x2, h3 + w * x3
+            out[f, i0], out[f, i1], out[f, i2], out[f, i3] = f0, f1, f2, f3
+            out[g, i0], out[g, i1], out[g, i2], out[g, i3] = g0, g1, g2, g3
+            out[h, i0], out[h, i1], out[h, i2], out[h, i3] = h0, h1, h2, h3
+
+
+@kernel
 def centre_gram(gram: Floats, rows: Ints, means: Floats, out: Floats) -> None:
     """Fill `out`, (m, m), with the inner products of `rows` about their mean.
 

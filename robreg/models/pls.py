@@ -56,11 +56,13 @@ class _PLSModel(SupervisedModel):
         with naming_columns(rows), blas_threads_for(rows.x.size):
             refine = settings.get("refine", False)
             cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
+            rows = rows if x is rows.x else replace(rows, x=x)
             method = self._fit_each if rows.endog.keeps_gaps else self._fit_and_choice
             method = method if rows.classes is None else self._fit_classes
-            fit, choice = method(replace(rows, x=x), settings, plan, groups is not None)
+            fit, choice = method(rows, settings, plan, groups is not None)
         memo = Memo(choice=choice, dimension=choice, basis=None)
-        return self._results(self, replace(fit, cleaner=cleaner), settings, plan, memo)
+        fit = fit if cleaner is None else replace(fit, cleaner=cleaner)
+        return self._results(self, fit, settings, plan, memo)
 
     def _fit_classes(
         self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
@@ -97,7 +99,7 @@ class _PLSModel(SupervisedModel):
     ) -> tuple[PLSFit, DimensionTest | None]:
         x, y, weights = rows.x, rows.y, rows.sample_weight
         k, most, scale = settings["n_components"], settings["max_components"], settings["scale"]
-        groups, folding = fold_groups(plan, len(x)), plan.generator(FOLD_STREAM)
+        groups, folding = fold_groups(plan, len(x)), partial(plan.generator, FOLD_STREAM)
         validate = partial(
             cross_validation.cross_validate,
             x=x,
@@ -120,7 +122,8 @@ class _PLSModel(SupervisedModel):
             )
             fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
             weights = chosen.weights(weights)
-            y_scale, validate = chosen.y_scale(y, weights), partial(validate, expected=chosen.k)
+            y_scale = chosen.y_scale(y, weights)
+            validate = partial(validate, expected=chosen.k, searched=chosen.sample)
         elif "refine" in settings:
 
             def fit_with(k: int) -> PLSFit:
@@ -129,12 +132,12 @@ class _PLSModel(SupervisedModel):
 
             if k is None:
                 judge, shape = partial(validate, weights=weights), (*x.shape, y.shape[1])
-                fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, folding)
+                fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, folding())
                 return fit, replace(choice, n_components=fit.n_components)
         if k is not None:
             return fit_with(k), None
         choice = validate(
-            fit_simpls(x, y, 1, scale, weights, y_scale), weights=weights, rng=folding
+            fit_simpls(x, y, 1, scale, weights, y_scale), weights=weights, rng=folding()
         )
         fit = fit_with(choice.n_components)
         return fit, replace(choice, n_components=fit.n_components)

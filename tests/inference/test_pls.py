@@ -142,3 +142,13 @@ def test_too_many_components_are_refused():
     x, y = designs.spectra(30).draw(seeded(12), 20)
     with pytest.raises(DataError, match="at most 17"):
         cross_validate(fit_simpls(x, y, 1, False), x, y, max_components=18, rng=seeded(0))
+
+
+@pytest.mark.parametrize("p", [100, 400])
+def test_the_choice_of_k_is_unchanged_by_the_inner_products_that_the_search_lends(p):
+    x, y = designs.noisy_factors(p).draw(seeded(0), 80)
+    y[:4] += 30 * y.std()
+    results = rr.RSIMPLS(y, x).fit()
+    lent = results._memo.choice.columns["rmse"]
+    anew = results.cross_validate(len(lent) - 1).table["rmse"]
+    assert_allclose(lent, anew, rtol=1e-6)

@@ -5,7 +5,7 @@ import pytest
 from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import describe_columns
 from robreg.estimators.covariance.mcd_search import univariate_mcd
-from robreg.kernels import linalg, order
+from robreg.kernels import linalg, order, projection
 
 
 @pytest.mark.parametrize(("p", "n"), [(1, 7), (2, 256), (5, 257), (11, 700)])
@@ -18,6 +18,13 @@ def test_moments_and_distances_match_numpy(p, n):
     expected = (centred * np.linalg.solve(covariance, centred)).sum(axis=0)
     found = geometry.squared_distances(z, geometry.whitening(z, weights))
     np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(("b", "m", "n"), [(1, 1, 1), (3, 4, 16), (5, 7, 37), (10, 41, 3)])
+def test_inner_products_match_numpy(b, m, n):
+    few, many = np.split(np.random.default_rng(b).normal(size=(b + m, n)), [b])
+    projection.inner_products(few, many, out := np.full((b, m), np.nan))
+    np.testing.assert_allclose(out, few @ many.T, atol=1e-12)
 
 
 def test_a_dependent_variable_is_skipped_and_its_equation_found():

@@ -75,9 +75,9 @@ class Decomposer:
             squares = squares[squares > FLAT * max(squares[0], count * center @ center)]
             vectors = vectors[: len(squares)]
         elif self.gram is not None:
-            vectors = (
-                vectors @ (self.z.take(positions, axis=0) - center) / np.sqrt(squares)[:, None]
-            )
+            mixture = np.zeros((len(vectors), len(rows)))
+            mixture[:, positions] = vectors - vectors.mean(axis=1, keepdims=True)
+            vectors = mixture @ self.z / np.sqrt(squares)[:, None]
         return Axes(center, vectors, squares / (count - 1))
 
     def _of_scatter(self, rows: Flags, center: Floats, k: int) -> tuple[Floats, Floats]:

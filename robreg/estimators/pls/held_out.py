@@ -8,14 +8,16 @@ import numpy as np
 
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.projection import inner_products
 
 _LARGEST_GRAM = 2500
 _FEWEST_COLUMNS = 100
-_BLAS_WIDTH = 16
 
 
 class RowProducts:
     """The inner products of the rows of `z`, (n, r), which all folds and sets of rows share.
+
+    `gram` is ``z @ z.T``, if the caller has it.
 
     Attributes
     ----------
@@ -25,11 +27,11 @@ class RowProducts:
         The share of the first component's squared covariance that is rounding error.
     """
 
-    def __init__(self, z: Floats) -> None:
+    def __init__(self, z: Floats, gram: Floats | None = None) -> None:
         self.z, (n, r) = z, z.shape
         # A Gram matrix loses half the digits, which only many columns make worth while.
         worthwhile = n <= min(2 * r if r >= _FEWEST_COLUMNS else r + 1, _LARGEST_GRAM)
-        self.gram = z @ z.T if worthwhile else None
+        self.gram = (z @ z.T if gram is None else gram) if worthwhile else None
         self.exhausted = 1e-15 if worthwhile else 1e-26
         self.squared_lengths = np.einsum("ij,ij->i", z, z)
 
@@ -37,10 +39,8 @@ class RowProducts:
         """Return `weights`, (b, n), times the matrix of inner products."""
         if self.gram is None:
             return np.asarray(weights @ self.z @ self.z.T)
-        # BLAS is quicker this way round, and on a full panel than on one that lacks a column.
-        b = len(weights)
-        padded = np.vstack([weights, weights[:1]]) if (b + 1) % _BLAS_WIDTH == 0 else weights
-        return np.ascontiguousarray((self.gram @ padded.T).T[:b])
+        inner_products(np.ascontiguousarray(weights), self.gram, out := np.empty(weights.shape))
+        return out
 
 
 def held_out_paths(

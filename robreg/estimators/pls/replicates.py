@@ -7,7 +7,7 @@ import numpy as np
 from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.pls import nearest_rows
 
 _MOST_SCANS = 32
@@ -38,18 +38,25 @@ def fold_units(products: RowProducts, y: Floats, ranks: Ints, groups: Ints | Non
 
 def _replicate_pairs(gram: Floats, y: Floats) -> Ints:
     """Return pairs of rows, (2, m), that are near-identical, or neighbours of equal response."""
-    n = len(gram)
-    most = min(_MOST_SCANS, n // 4 + 1)
-    nearest, squares = np.zeros((n, most), dtype=np.int64), np.full((n, most), np.inf)
-    nearest_rows(gram, gram.diagonal().copy(), nearest, squares)
+    most, lengths = min(_MOST_SCANS, len(gram) // 4 + 1), gram.diagonal().copy()
+    # Real scans differ more, but they share one reference value. A class is no such value.
+    _, values, counts = np.unique(row_hash(y), return_inverse=True, return_counts=True)
+    rare = counts[values] <= most
+
+    def neighbours(rows: Ints, m: int) -> tuple[Ints, Floats, Flags]:
+        nearest, squares = np.zeros((len(rows), m), np.int64), np.full((len(rows), m), np.inf)
+        nearest_rows(gram, lengths, rows, nearest, squares)
+        return nearest, squares, (values[nearest] == values[rows, None]) & rare[rows, None]
+
+    # For most rows, the nearest neighbour is enough to show that there is no replicate.
+    _, squares, same = neighbours(np.arange(len(gram)), 1)
+    rows = np.flatnonzero(same | (squares < PLS_RULE.near_identical**2))
+    nearest, squares, same = neighbours(rows, most)
     inner, outer = squares[:, :-1].clip(1e-12), squares[:, 1:]
     gaps = (inner < PLS_RULE.near_identical**2) & (outer > PLS_RULE.replicate_gap**2 * inner)
     linked = np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1]
-    # Real scans differ more, but they share one reference value. A class is no such value.
-    _, values, counts = np.unique(row_hash(y), return_inverse=True, return_counts=True)
-    same = (values[nearest[:, :-1]] == values[:, None]) & (counts[values] <= most)[:, None]
-    rows, places = np.nonzero(linked | np.logical_and.accumulate(same, axis=1))
-    return np.array([rows, nearest[rows, places]])
+    at, places = np.nonzero(linked | np.logical_and.accumulate(same[:, :-1], axis=1))
+    return np.array([rows[at], nearest[at, places]])
 
 
 def _joined(labels: Ints, pairs: Ints) -> Ints:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.records import ExactFit, Screening, per_row
@@ -295,7 +296,7 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
     y_share = (y_loadings**2).sum(axis=1) / (parts.y_variance[0].sum() or 1.0)
     coef = np.ascontiguousarray(parts.slopes[0].T)
     # VIP is defined on the orthogonal weights of NIPALS, which span the same nested subspaces.
-    orthogonal = np.linalg.qr(x_weights.T)[0]
+    orthogonal = lapack.dorgqr(*lapack.dgeqrf(x_weights.T)[:2])[0] if used.any() else x_weights.T
     return PLSFit(
         coef=coef,
         intercept=parts.y_mean[0] - parts.x_mean[0] @ coef,
