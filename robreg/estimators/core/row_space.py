@@ -31,8 +31,10 @@ def project(
     `rotations` and `loadings` are (k, p); see `kernels.projection.project`.
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
-    model = center[None].copy(), rotations[None].copy(), loadings[None].copy()
-    projection.project(x, _ONE_MODEL, *model, metric.copy(), scores, distances)
+    model = center[None], rotations[None], loadings[None], metric
+    # Any other kind of array would have the kernel compiled again.
+    plain = [part if part.flags.carray else part.copy() for part in model]
+    projection.project(x, _ONE_MODEL, *plain, scores, distances)
     return scores, distances
 
 
