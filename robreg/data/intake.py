@@ -280,4 +280,4 @@ def _code_responses(
             f"The response {listing(endog.names)} {same}, so there is nothing to explain. "
             "Check the column, and any filter that was applied to the rows."
         )
-    return replace(endog, keeps_gaps=bool(np.isnan(y).any())), y
+    return replace(endog, keeps_gaps=True) if np.isnan(y).any() else endog, y

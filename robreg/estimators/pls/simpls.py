@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -184,6 +185,11 @@ class Components:
     loadings: Floats
     y_loadings: Floats
 
+    @cached_property
+    def n_used(self) -> int:
+        """How many components the first fit found before no covariance was left."""
+        return int(np.count_nonzero(self.rotations[0].any(axis=1)))
+
     @property
     def slopes(self) -> Floats:
         """The coefficients of all k components, (b, q, p)."""
@@ -269,8 +275,10 @@ def fit_simpls(
     origin = x[kept.argmax()].copy()
     parts = extract(x, y, kept[None], n_components, standardise=scale, origin=origin)
     _require_finite(parts, x, y)
-    deviation = np.sqrt(parts.x_variance[0] * count / max(count - 1, 1))
-    scales = np.where(deviation > 0, deviation, 1.0) if scale else None
+    scales = None
+    if scale:
+        deviation = np.sqrt(parts.x_variance[0] * count / max(count - 1, 1))
+        scales = np.where(deviation > 0, deviation, 1.0)
     explained = parts.y_loadings[0].T @ parts.y_loadings[0]
     responses = y[rows] - parts.y_mean[0]
     left = responses.T * shares @ responses - explained
@@ -280,23 +288,22 @@ def fit_simpls(
         residuals -= shares @ residuals
         residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance[0]] = 0.0
         left = residuals.T * shares @ residuals
-    used = np.count_nonzero(parts.rotations[0].any(axis=1))
-    return assemble(parts, scales, left * count / max(count - used - 1, 1))
+    return assemble(parts, scales, left * count / max(count - parts.n_used - 1, 1))
 
 
 def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> PLSFit:
     """Describe the first fit of `parts` in the customary normalisation."""
-    used = parts.rotations[0].any(axis=1)
-    divisor = 1.0 if scale is None else scale
-    rotations, loadings = parts.rotations[0, used] * divisor, parts.loadings[0, used] / divisor
-    y_loadings = parts.y_loadings[0, used]
+    k, variances, y_loadings = parts.n_used, parts.x_variance[0], parts.y_loadings[0]
+    rotations, loadings, y_loadings = parts.rotations[0, :k], parts.loadings[0, :k], y_loadings[:k]
+    if scale is not None:
+        rotations, loadings, variances = rotations * scale, loadings / scale, variances / scale**2
     lengths = lengths_of(rotations)[:, None]
     x_weights = rotations / lengths
-    x_share = (loadings**2).sum(axis=1) / ((parts.x_variance[0] / divisor**2).sum() or 1.0)
+    x_share = lengths_of(loadings) ** 2 / (variances.sum() or 1.0)
     y_share = (y_loadings**2).sum(axis=1) / (parts.y_variance[0].sum() or 1.0)
     coef = np.ascontiguousarray(parts.slopes[0].T)
     # VIP is defined on the orthogonal weights of NIPALS, which span the same nested subspaces.
-    orthogonal = lapack.dorgqr(*lapack.dgeqrf(x_weights.T)[:2])[0] if used.any() else x_weights.T
+    orthogonal = lapack.dorgqr(*lapack.dgeqrf(x_weights.T)[:2])[0] if k else x_weights.T
     return PLSFit(
         coef=coef,
         intercept=parts.y_mean[0] - parts.x_mean[0] @ coef,
@@ -306,8 +313,8 @@ def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> P
         x_weights=x_weights.T,
         loadings=(loadings * lengths).T,
         y_loadings=(y_loadings * lengths).T,
-        vip=np.sqrt(len(coef) * orthogonal**2 @ y_share / (y_share.sum() or 1.0)),
-        explained_variance=np.column_stack([x_share, y_share]),
+        vip=np.sqrt(orthogonal**2 @ (y_share * (len(coef) / (y_share.sum() or 1.0)))),
+        explained_variance=np.array([x_share, y_share]).T.copy(),
     )
 
 
