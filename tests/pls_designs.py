@@ -40,9 +40,11 @@ def calibration(name, responses, derivative=False, loader=load):
     """Return x and y of the rows that have these `ANALYTES`; raw, or as derivatives after SNV."""
     frame = loader(name).dropna(subset=responses).drop(columns="set", errors="ignore")
     x, y = arrays(frame, responses, set(ANALYTES[name]) - set(responses))
-    if derivative:
-        x = savgol_filter((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 11, 2, deriv=1)
-    return x, y
+    return derivatives(x) if derivative else x, y
+
+
+def derivatives(x):
+    return savgol_filter((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 11, 2, deriv=1)
 
 
 def spoil(x, y, m, fault, rng):

@@ -1,23 +1,20 @@
-"""Prediction error of SIMPLS, of RSIMPLS as published and of RSIMPLS by default; false alarms."""
+"""Prediction error of SIMPLS, of RSIMPLS as published and of RSIMPLS by default; false alarms.
+
+Further calibrations may be given as CSV files, with the response in the first column.
+"""
 
 import itertools
+import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import robreg as rr
 from tests import pls_designs as designs
+from tests.benchmarks import real_tables
 from tests.benchmarks.speed_timing import print_table
 
-# The constants were set on these calibrations.
-DEVELOPMENT = [
-    ("corn", "oil"),
-    ("cookie", "fat"),
-    ("cookie", "sucrose"),
-    ("meats", "fat"),
-    ("mash", "Glucose"),
-    ("mash", "Ethanol"),
-    ("soil", "Ciso"),
-]
 # The share of training rows spoilt, and the fault.
 SCENARIOS = {
     "clean": (0.0, None),
@@ -42,14 +39,22 @@ def geometric_mean(values, axis=None):
 
 
 def calibrations():
-    """Yield each one's label, whether it set the constants, x and y."""
+    """Yield each one's label, x and y."""
     for name, analytes in designs.ANALYTES.items():
         for analyte, derivative in itertools.product(
             analytes, (False, True)[: 1 + (name != "pac")]
         ):
             label = f"{name} {analyte}{', derivative' * derivative}"
             x, y = designs.calibration(name, [analyte], derivative)
-            yield label, (name, analyte) in DEVELOPMENT, x, y
+            yield label, x, y
+
+
+def further_calibrations(paths):
+    for path in map(Path, paths):
+        frame = pd.read_csv(path)
+        x, y = designs.arrays(frame, list(frame)[:1])
+        yield path.stem, x, y
+        yield f"{path.stem}, derivative", designs.derivatives(x), y
 
 
 def splits(x, y, share=0.0, fault=None):
@@ -76,25 +81,42 @@ def real_errors(x, y):
     return found
 
 
-def real_rows():
-    labels, developed, errors = zip(
-        *((label, developed, real_errors(x, y)) for label, developed, x, y in calibrations()),
-        strict=True,
-    )
-    developed, errors = np.array(developed), np.array(errors)
+def real_rows(cases):
+    labels, errors = zip(*((label, real_errors(x, y)) for label, x, y in cases), strict=True)
+    errors = np.array(errors)
     # Six of the octane samples hold alcohol, and are outliers that the test rows hold too.
     usual = np.array([not label.startswith("octane") for label in labels])
     for at, scenario in enumerate(SCENARIOS):
         default, plain = errors[:, at].T
-        groups = plain, default, default[developed], default[~developed & usual], default[~usual]
-        worst = np.argmax(default * usual)
-        above = f"{(default > 1.2).sum()}", f"{default[worst]:.2f}, {labels[worst]}"
-        yield [scenario, *(f"{geometric_mean(it):.2f}" for it in groups), *above]
+        above = ", ".join(f"{labels[i]} {default[i]:.2f}" for i in np.flatnonzero(default > 1.2))
+        means = [f"{geometric_mean(it):.2f}" for it in (plain, default, default[usual])]
+        yield [scenario, *means[: 2 + (not usual.all())], above.replace(", derivative", "′")]
     against = np.divide(*errors[:, -1].T)
-    print(
-        f"\nWith swapped values, the default's error is at most {against[usual].max():.2f} times "
-        f"that of SIMPLS on the same rows, and on octane {against[~usual].max():.2f} times."
-    )
+    for at in np.argsort(against)[-3:]:
+        print(f"Swapped values, over SIMPLS on the same rows: {labels[at]} {against[at]:.2f}")
+
+
+def table_rows():
+    """Yield the default's held-out error over SIMPLS's, and its loss of rows, on plain tables."""
+    sets = real_tables.development_tables(), real_tables.confirmation_tables()
+    for (name, tables), scale in itertools.product(
+        zip(("Development", "Confirmation"), sets, strict=True), (False, True)
+    ):
+        ratios, lost = [], []
+        for table in tables:
+            errors, weights = [], []
+            for test in (table.fold == fold for fold in range(real_tables.FOLDS)):
+                fits = [
+                    model(table.y[~test], table.x[~test]).fit(scale=scale)
+                    for model in (rr.RSIMPLS, rr.SIMPLS)
+                ]
+                errors.append([fit.predict(table.x[test]) - table.y[test] for fit in fits])
+                weights.append(np.mean(fits[0].weights))
+            ratios.append(np.divide(*np.linalg.norm(np.hstack(errors), axis=1)))
+            lost.append(100 * (1 - np.mean(weights)))
+        worst = f"{max(ratios):.2f}, {tables[np.argmax(ratios)].name}"
+        shares = f"{np.median(lost):.1f}", f"{max(lost):.1f}"
+        yield [name, f"{scale}", f"{geometric_mean(ratios):.2f}", worst, *shares]
 
 
 def clean_rows():
@@ -214,9 +236,13 @@ def flag_rows():
 
 
 def main():
-    headings = ["Training data", "SIMPLS", "Default", "Development", "Others", "Octane"]
-    headings += ["Above 1.2", "Worst but octane"]
-    print_table("Test RMSE over the yardstick's", headings, real_rows())
+    if sys.argv[1:]:
+        rows = real_rows(further_calibrations(sys.argv[1:]))
+        print_table("Further spectra", ["Further data", "SIMPLS", "Default", "Above 1.2"], rows)
+    headings = ["Training data", "SIMPLS", "Default", "Without octane", "Above 1.2"]
+    print_table("Test RMSE over the yardstick's", headings, real_rows(calibrations()))
+    headings = ["Tables", "`scale`", "Test RMSE", "Worst", "Rows left out (%), median", "Most"]
+    print_table("Plain tables, over SIMPLS", headings, table_rows())
     print_table("Clean data", ["Fit", "Test RMSE", "Coverage (%)"], clean_rows())
     print_table("Responses together, over each alone", ["Data", "Mean", "Each"], joint_rows())
     print_table("Soil carbon", ["Spectra", "Test RMSE", "Of the 10 richest, dropped"], soil_rows())

@@ -26,7 +26,8 @@ from robreg.estimators.pca.robpca import (
     robust_scales,
 )
 from robreg.estimators.pls.constants import PLS_RULE
-from robreg.estimators.pls.row_selection import Trial, best_start, grow, returning
+from robreg.estimators.pls.mixture import Mixture, verdict
+from robreg.estimators.pls.row_selection import best_start, grow, returning
 from robreg.estimators.pls.screening import screened
 from robreg.estimators.pls.simpls import (
     Gauge,
@@ -36,6 +37,7 @@ from robreg.estimators.pls.simpls import (
     require_variation,
     residual_metric,
 )
+from robreg.estimators.pls.trials import Trial
 from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -100,20 +102,25 @@ def select_rows(
     reasons, ordinary, k = np.full(len(x), KEPT), np.ones(len(central), dtype=bool), 1
     for response in range(len(sample.y)):
         judge = sample.judge(response, most)
-        start, near = best_start(judge, regular, central)
-        trial = sample.extended(grow(judge, start), response)
-        kept, apart = judge.agreeing(trial), trial.apart
-        kept |= _returning(sample, response, most, groups, trial, ~kept)
-        reasons[~kept] = np.where(apart, DISTANCE, RESIDUAL)[~kept]
-        ordinary, k = ordinary & near, max(k, trial.k)
+        start = best_start(judge, regular, central)
+        trial, mixture, kept = grow(start)
+        trial, kept = sample.extended(trial, response, mixture, kept)
+        kept |= _returning(sample, response, most, trial, mixture, kept)
+        reasons[~kept] = np.where(trial.apart, DISTANCE, RESIDUAL)[~kept]
+        ordinary, k = ordinary & (start.remoteness <= PLS_RULE.far), max(k, trial.k)
     if 2 * np.count_nonzero(reasons == KEPT) < len(central):  # many responses, each with faults
         reasons[sample.places[central]] = KEPT
     reasons = reasons[np.flatnonzero(np.diff(table.ranks, prepend=-1))][table.ranks]
     kept = reasons[sample.places] == KEPT
+    ordinary = kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept
+    # A row that leaves a column's only ordinary value has another level, and is no stranger.
+    cells = x[table.order[sample.places]]
+    same = cells == cells[ordinary.argmax()]
+    ordinary |= kept & ~same[:, same[ordinary].all(axis=0)].all(axis=1)
     return Selection(
         reasons=table.by_row(reasons),
         sample=sample,
-        ordinary=kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept,
+        ordinary=ordinary,
         responses=responses,
         k=k,
     )
@@ -127,31 +134,33 @@ def _robpca_rows(
     joint = np.ascontiguousarray(np.hstack([sample.products.z, sample.y.T / q**0.5]))
     k = min(min(most, MOST_COMPONENTS) + q, max(m // 5, 1), joint.shape[1])
     h = -(-subset_size(support, n, k) * m // n)
-    outlying = outlyingness(joint, h, rng)
     gram = sample.products.gram
     gram = None if gram is None else gram + np.dot(sample.y.T / q, sample.y)
+    outlying = outlyingness(joint, h, rng, gram)
     found = find_subspace(Decomposer(joint, gram), outlying, k, h, rng)
     return found.regular(joint, h / m), least(outlying, h)
 
 
 def _returning(
-    sample: SearchedRows, response: int, most: int, groups: Ints | None, trial: Trial, out: Flags
+    sample: SearchedRows, response: int, most: int, trial: Trial, mixture: Mixture, kept: Flags
 ) -> Flags:
-    """Return which rows return, of those that are `out` and far in x, (n,)."""
-    strangers = out & (trial.remoteness > PLS_RULE.far) | sample.leveraged(trial.kept, out)
-    if not strangers.any():
-        return strangers
+    """Return which of the rows that are not `kept` return in groups, (n,)."""
+    out = ~kept
+    if not out.any():
+        return out
+    strangers = out & (trial.remoteness > PLS_RULE.ordinary) | sample.leveraged(trial.kept, out)
     missed = np.flatnonzero(strangers & ~sample.everywhere(True))
     if len(missed):
-        places = np.union1d(sample.places, missed[evenly(len(missed), len(sample.places) // 4)])
-        sample = SearchedRows(sample.table, places, groups)
-    judge, kept = sample.judge(response, most), trial.kept[sample.places]
-    before = trial if len(kept) == len(out) and not len(missed) else judge.trials(kept)[0]
-    found = returning(before, strangers[sample.places])
-    if not found.any() or len(kept) == len(out):
+        sample = sample.joined_by(missed[evenly(len(missed), len(sample.places) // 4)])
+    at, complete = sample.places, len(sample.places) == len(kept)
+    before = (
+        trial if complete and not len(missed) else sample.judge(response, most).trials(kept[at])[0]
+    )
+    found = returning(before, kept[at], strangers[at], mixture.crowded(before.residuals))
+    if complete or not found.any():
         return sample.everywhere(found)
-    after = sample.extended(before.refit(kept | found), response)
-    return sample.everywhere(found) | strangers & judge.agreeing(after)
+    after = before.refit(kept[at] | found)
+    return out & sample.extended(after, response, verdict(after, after.kept)[0], after.kept)[1]
 
 
 def fit_selected(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import Columns
@@ -21,11 +20,13 @@ from robreg.estimators.core.row_space import (
     span_of,
 )
 from robreg.estimators.outliers.gaps import find_fences
+from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts
+from robreg.estimators.pls.mixture import Mixture
 from robreg.estimators.pls.replicates import fold_units
-from robreg.estimators.pls.row_selection import ROUNDING, Judge, Trial
 from robreg.estimators.pls.simpls import extract
+from robreg.estimators.pls.trials import ROUNDING, Judge, Trial
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # The search looks at about this many cells, in so many rows; its fit judges the other rows.
@@ -94,7 +95,7 @@ class SearchedRows:
     """
 
     def __init__(self, table: OrderedRows, places: Ints, groups: Ints | None) -> None:
-        self.table, self.places = table, places
+        self.table, self.places, self.groups = table, places, groups
         rows = table.order[places]
         self.span: Span = span_of(table.cloud, table.x, rows)
         self.products = RowProducts(self.span.coordinates)
@@ -106,6 +107,10 @@ class SearchedRows:
         units = fold_units(self.products, self.y.T, table.ranks[places], declared)
         self.folds = units % int(np.clip(_ROWS_IN_FOLDS // len(rows), *_FOLDS))
 
+    def joined_by(self, places: Ints) -> SearchedRows:
+        """Return these rows and those at further `places`."""
+        return SearchedRows(self.table, np.union1d(self.places, places), self.groups)
+
     def judge(self, response: int, most: int) -> Judge:
         """Return the judge of one response, for up to `most` components."""
         m, r = self.products.z.shape
@@ -115,7 +120,7 @@ class SearchedRows:
             folds=self.folds,
             most=max(min(most, m // 2, r), 1),
             floor=self.floors[response],
-            chance=special.ndtr(-PLS_RULE.cut) / len(self.y),
+            loss=make_loss(1).beside_mass_point(self.y[response]),
         )
 
     def everywhere(self, rows: Flags | bool) -> Flags:
@@ -137,11 +142,16 @@ class SearchedRows:
             found[out] = geometry.squared_distances(others, white) > PLS_RULE.far**2 * len(others)
         return found
 
-    def extended(self, trial: Trial, response: int) -> Trial:
-        """Return `trial` for all the places: the fit to its kept rows predicts those not here."""
+    def extended(
+        self, trial: Trial, response: int, mixture: Mixture, sound: Flags
+    ) -> tuple[Trial, Flags]:
+        """Return a trial and the rows that its `mixture` finds `sound`, for all the places, (n,).
+
+        The fit to the trial's kept rows predicts those that are not here.
+        """
         table, cloud = self.table, self.table.cloud
         if len(self.places) == len(table.order):
-            return trial
+            return trial, sound
         parts = extract(self.products.z, trial.y[:, None], trial.kept[None].astype(float), trial.k)
         used = parts.rotations[0].any(axis=1)
         basis, to_scores = np.linalg.qr(parts.rotations[0, used].T)
@@ -155,5 +165,7 @@ class SearchedRows:
         y = table.standard[response]
         residuals = y - fitted[table.order]
         distances = np.array([lengths_of(scores), away.clip(max=REACH)]).take(table.order, 1) ** 2
-        residuals[self.places], distances[:, self.places] = trial.residuals, trial.distances
-        return Trial.of(trial.judge, self.everywhere(trial.kept), trial.k, y, residuals, distances)
+        whole = Trial.of(trial.judge, self.everywhere(trial.kept), trial.k, y, residuals, distances)
+        agree = mixture.agreeing(whole, whole.kept) & ~whole.apart
+        agree[self.places] = sound
+        return whole, agree

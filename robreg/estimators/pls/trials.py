@@ -1,0 +1,118 @@
+"""Sets of rows on trial: how every row looks to cross-validated PLS of one response on a set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robreg.estimators.core.cutoffs import QUARTILE
+from robreg.estimators.core.row_space import middle
+from robreg.estimators.outliers.constants import RULE
+from robreg.estimators.outliers.loss import Loss
+from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import RowProducts, held_out_paths
+from robreg.kernels.jit import Flags, Floats, Ints
+
+# In working units, a residual or a distance below this is the inner products' rounding error.
+ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Every row as PLS sees it when fitted, with its best K, to the kept rows outside its fold.
+
+    Attributes
+    ----------
+    judge : Judge
+    kept : ndarray of bool, (n,)
+    k : int
+    y, residuals, leverages : ndarray, (n,)
+    squares : ndarray, (n,)
+        The squared residuals, allowing for leverage.
+    logs : ndarray, (2, n)
+        The logarithms of the score and orthogonal distances over their medians in the kept rows.
+    remoteness : ndarray, (n,)
+        The larger of those two ratios.
+    """
+
+    judge: Judge
+    kept: Flags
+    k: int
+    y: Floats
+    residuals: Floats
+    leverages: Floats
+    squares: Floats
+    logs: Floats
+    remoteness: Floats
+
+    @classmethod
+    def of(
+        cls, judge: Judge, kept: Flags, k: int, y: Floats, residuals: Floats, distances: Floats
+    ) -> Trial:
+        """Work out the other attributes from the squared score and orthogonal distances, (2, n)."""
+        leverages = (1 + distances[0]) / np.count_nonzero(kept)
+        # The cap denies a bad leverage point the excuse of being hard to predict.
+        squares = residuals**2 / (1 + np.minimum(leverages, 1.0))
+        logs = np.log(np.maximum(distances, ROUNDING**2)) / 2
+        logs[0] -= max(middle(logs[0, kept]), 0.0)
+        logs[1] -= middle(logs[1, kept])
+        return cls(judge, kept, k, y, residuals, leverages, squares, logs, np.exp(logs.max(axis=0)))
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom that the residuals have lost: none, out of sample."""
+        return 0.0
+
+    @property
+    def apart(self) -> Flags:
+        """Which rows a gap in x parts from the kept ones, (n,)."""
+        kept = self.logs[:, self.kept]
+        reach = np.array([RULE.wild * middle(np.abs(row)) / QUARTILE for row in kept])
+        reach = reach.clip(np.log(PLS_RULE.far), np.log(PLS_RULE.farthest))
+        return np.asarray((np.maximum(reach, kept.max(axis=1)) < self.logs.T).any(axis=1))
+
+    def refit(self, weights: Floats | Flags) -> Trial:
+        """Return the trial of the judge's rows that have `weights`."""
+        rows = weights > 0
+        return self if np.array_equal(rows, self.kept) else self.judge.trials(rows)[0]
+
+    def variance(self, rows: Flags) -> float:
+        """Return the errors' variance, robustly, from the residuals of some `rows`, (n,)."""
+        counted = self.squares[self.judge.loss.census(rows) > 0]
+        return max(middle(counted) / QUARTILE**2, self.judge.floor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judge:
+    """Runs the trials of one response.
+
+    Attributes
+    ----------
+    products : RowProducts
+    y : ndarray, (n,)
+    folds : ndarray of int, (n,)
+    most : int
+        The largest K.
+    floor : float
+        The least that the errors' variance is taken to be.
+    loss : Loss
+        Its scale leaves out a mass point of the response.
+    """
+
+    products: RowProducts
+    y: Floats
+    folds: Ints
+    most: int
+    floor: float
+    loss: Loss
+
+    def trials(self, *sets: Flags) -> list[Trial]:
+        """Return the trial of each of the `sets` of rows, (n,)."""
+        weights = np.array(sets, dtype=np.float64)
+        paths = held_out_paths(self.products, self.y, weights, self.folds, self.most)
+        best = (np.abs(paths[0, :, 1:]) @ weights[..., None]).argmin(axis=1)[:, 0] + 1
+        return [
+            Trial.of(self, rows, k, self.y, paths[0, s, k], paths[1:, s, k])
+            for s, (rows, k) in enumerate(zip(sets, best.tolist(), strict=True))
+        ]

@@ -1,0 +1,71 @@
+"""How the default RSIMPLS tells sound responses from wrong ones, on spectra and plain tables."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import robreg as rr
+from robreg.kernels.mixture import weigh_rows
+from tests import pls_designs as designs
+from tests.benchmarks.real_tables import read
+from tests.estimators.test_tau_sir_on_tables import TABLES
+from tests.models.test_calibration import mean_ratio
+
+
+def test_the_em_steps_find_the_size_of_the_errors_and_the_share_of_faults():
+    rng, n = np.random.default_rng(0), 40_000
+    features = np.ones((5, n))
+    features[[1, 2, 4]] = rng.uniform(-1, 1, (3, n))
+    truth = np.array([-1.0, 0.5, 0.0, -2.0, 1.0])
+    sizes, odds = np.exp(truth[:3] @ features[:3]), np.exp(truth[3:] @ features[3:])
+    faulty = rng.random(n) < odds / (1 + odds)
+    errors = np.where(faulty, rng.normal(0, 5, n), sizes * rng.standard_t(9, n))
+    wrong, priors = stats.norm.pdf(errors, 0, 5), np.array([[0.0] * 5, [0.0] * 5, [np.inf] * 5])
+    effects, sound = np.array([0.0, 0, 0, -3, 0]), 1.0 * (abs(errors) < 1)
+    weigh_rows(errors**2, wrong, features, 0.0, np.full(n, np.inf), priors, 40, effects, sound)
+    assert_allclose(effects, truth, atol=0.08)
+    density = stats.t.pdf(errors, 9, scale=np.exp(effects[:3] @ features[:3]))
+    assert_allclose(sound, special.expit(np.log(density / wrong) - effects[3:] @ features[3:]))
+
+
+@pytest.mark.parametrize("name", ["guns", "mroz", "firms", "credit"])
+@pytest.mark.parametrize("scale", [False, True])
+def test_far_groups_mass_points_and_growing_errors_of_a_table_are_data(name, scale):
+    table = read(name, *TABLES[name])
+    train = table.fold > 0
+    fits = [it(table.y[train], table.x[train]).fit(scale=scale) for it in (rr.RSIMPLS, rr.SIMPLS)]
+    errors = [designs.rmse(fit.predict(table.x[~train]), table.y[~train]) for fit in fits]
+    assert errors[0] < 1.1 * errors[1] and fits[0].weights.mean() > 0.95
+
+
+def test_wrong_values_do_not_hide_in_the_tail_of_a_skewed_analyte(real_data):
+    x, y = designs.calibration("soil", ["Ciso"], loader=real_data)
+    for seed in range(4):
+        x_train, y_train, m, *_ = designs.split(x, y, 0.05, "10 s.d.", np.random.default_rng(seed))
+        assert rr.RSIMPLS(y_train, x_train).fit().weights[:m].sum() == 0
+
+
+def test_scattered_leverage_does_not_flatten_a_weak_calibration(real_data):
+    x, y = designs.calibration("tablet", ["weight"], loader=real_data)
+    assert mean_ratio(x, y, 0.2, "leverage", splits=3) < 1.2
+
+
+def test_two_spectra_of_another_kind_vouch_for_each_other(real_data):
+    x, y = designs.calibration("octane", ["y"], loader=real_data)
+    unseen = [25, 36, 37, 38]
+    results = rr.RSIMPLS(np.delete(y, unseen), np.delete(x, unseen, axis=0)).fit()
+    assert designs.rmse(results.predict(x[unseen]), y[unseen]) < y.std() / 2
+
+
+def test_a_small_level_is_neither_flagged_nor_an_exact_fit():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "e"])
+    frame["g"] = np.where(frame.index < 20, "q", "p")
+    frame["y"] = frame.a + frame.b + (frame.g == "q") + frame.e / 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        results = rr.RSIMPLS.from_formula("y ~ a + b + g", frame).fit()
+    assert results.exact_fit is None and results.outliers[:20].sum() <= 2
