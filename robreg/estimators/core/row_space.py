@@ -31,11 +31,14 @@ def project(
     `rotations` and `loadings` are (k, p); see `kernels.projection.project`.
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
-    model = center[None], rotations[None], loadings[None], metric
-    # Any other kind of array would have the kernel compiled again.
-    plain = [part if part.flags.carray else part.copy() for part in model]
-    projection.project(x, _ONE_MODEL, *plain, scores, distances)
+    model = _plain(center[None]), _plain(rotations[None]), _plain(loadings[None])
+    projection.project(x, _ONE_MODEL, *model, _plain(metric), scores, distances)
     return scores, distances
+
+
+def _plain(values: Floats) -> Floats:
+    """Return `values` contiguous and writeable, lest a kernel be compiled again for them."""
+    return values if values.flags.carray else values.copy()
 
 
 def lengths_of(rows: Floats) -> Floats:
