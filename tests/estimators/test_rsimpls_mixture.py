@@ -61,11 +61,12 @@ def test_two_spectra_of_another_kind_vouch_for_each_other(real_data):
     assert designs.rmse(results.predict(x[unseen]), y[unseen]) < y.std() / 2
 
 
-def test_a_small_level_is_neither_flagged_nor_an_exact_fit():
+@pytest.mark.parametrize("small", ["first", "third"])
+def test_a_small_level_is_neither_flagged_nor_an_exact_fit(small):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "e"])
-    frame["g"] = np.where(frame.index < 20, "q", "p")
-    frame["y"] = frame.a + frame.b + (frame.g == "q") + frame.e / 2
+    frame["g"] = np.where(frame.index < 20, small, np.where(frame.index % 2, "other", "second"))
+    frame["y"] = frame.a + frame.b + (frame.g == small) + frame.e / 2
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        results = rr.RSIMPLS.from_formula("y ~ a + b + g", frame).fit()
+        results = rr.RSIMPLS.from_formula("y ~ a + b + g", frame).fit(n_components=4)
     assert results.exact_fit is None and results.outliers[:20].sum() <= 2

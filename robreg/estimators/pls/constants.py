@@ -51,6 +51,9 @@ class PLSRule:
     ordinary: float = 2.5
     far: float = 3.0
     farthest: float = 30.0
+    crowd: float = 0.14
+    out: int = 0
+    sep: float = 4.0
     alike: float = 0.9
     whole: float = 0.75
     credit: float = 0.3

@@ -100,7 +100,7 @@ def _kinds(z: Floats, residuals: Floats, strangers: Flags, gap: float) -> list[F
 def _is_lump(residuals: Floats, scale: float) -> bool:
     """Tell whether a group's residuals lie together and away from zero, as under one fault."""
     low, typical, high = np.sort(residuals)[np.arange(1, 4) * len(residuals) // 4]
-    return bool(abs(typical) > RULE.separation * max((high - low) / (2 * QUARTILE), scale**0.5))
+    return bool(abs(typical) > PLS_RULE.sep * max((high - low) / (2 * QUARTILE), scale**0.5))
 
 
 def _ordinary(remoteness: Floats) -> Flags:

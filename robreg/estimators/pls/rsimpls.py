@@ -113,14 +113,10 @@ def select_rows(
     reasons = reasons[np.flatnonzero(np.diff(table.ranks, prepend=-1))][table.ranks]
     kept = reasons[sample.places] == KEPT
     ordinary = kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept
-    # A row that leaves a column's only ordinary value has another level, and is no stranger.
-    cells = x[table.order[sample.places]]
-    same = cells == cells[ordinary.argmax()]
-    ordinary |= kept & ~same[:, same[ordinary].all(axis=0)].all(axis=1)
     return Selection(
         reasons=table.by_row(reasons),
         sample=sample,
-        ordinary=ordinary,
+        ordinary=ordinary | sample.other_levels(ordinary, kept & ~ordinary),
         responses=responses,
         k=k,
     )

@@ -142,6 +142,20 @@ class SearchedRows:
             found[out] = geometry.squared_distances(others, white) > PLS_RULE.far**2 * len(others)
         return found
 
+    def other_levels(self, usual: Flags, rows: Flags) -> Flags:
+        """Return those of `rows`, (m,), whose dummies leave a hyperplane of the `usual` rows'.
+
+        They have another level of a factor, and are no stranger for that.
+        """
+        if not rows.any() or _ROWS_PER_COLUMN * self.table.x.shape[1] > len(rows):
+            return np.zeros_like(rows)
+        x = self.table.x[self.table.order[self.places]]
+        low, high = x[usual].min(axis=0), x[usual].max(axis=0)
+        dummies = ((x == low) | (x == high))[usual].all(axis=0)
+        z = (x != low)[:, dummies] - (x[usual] != low)[:, dummies].mean(axis=0)
+        squares, axes = np.linalg.eigh(z[usual].T @ z[usual])
+        return rows & (np.abs(z @ axes[:, squares < ROUNDING]) > ROUNDING).any(axis=1)
+
     def extended(
         self, trial: Trial, response: int, mixture: Mixture, sound: Flags
     ) -> tuple[Trial, Flags]:
