@@ -184,3 +184,13 @@ def test_spikes_are_found_where_the_roughness_of_columns_varies_a_hundredfold(re
         cleaned, changed = cleaner_of(spiky).clean(spiky)
         assert changed[hit].all()
         assert_allclose(cleaned, x, atol=0.02 * x.std())
+
+
+@pytest.mark.parametrize("dead", [slice(4), slice(50, 62)])
+def test_a_dead_channel_that_comes_to_life_does_not_decide_a_replacement(x, rng, dead):
+    x[:, dead] = 1e-29 * rng.random(x[:, dead].shape)
+    new = x[:10] + 0.2
+    spiked = new + 50 * (np.arange(120) == 100)
+    cleaned, changed = cleaner_of(x).clean(spiked)
+    assert changed[:, 100].all()
+    assert_allclose(cleaned, new, atol=1)

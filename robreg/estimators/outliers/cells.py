@@ -20,6 +20,9 @@ _HEIGHT = 8.0
 # A spectrum has this many columns, and its roughness is under this share of its spread.
 _FEWEST_COLUMNS = 40
 _ROUGHEST = 0.5
+# No scale is under this share of the mean roughness, or a dead channel that comes to life would
+# outweigh the rest of its row.
+_QUIETEST = 0.01
 # Neighbours' spreads typically differ by less than the first ratio. The spectrum starts and ends
 # with a run of steps under the second, which leaves out other columns before and after it.
 _ALIKE, _UNLIKE = np.log([1.7, 5.0])
@@ -124,6 +127,8 @@ def _describe(x: Floats, replaces: bool) -> Cleaner:
     scale = high - low
     curve, roughness = _find_curve(x - center, scale)
     scale[curve] = roughness
+    if len(curve):
+        scale[scale > 0] = np.maximum(scale[scale > 0], _QUIETEST * roughness.mean())
     if not scale.all():
         reach = np.nanmax(np.abs(x - center), axis=0)
         scale = np.select([scale > 0, reach > 0], [scale, reach], reach.max() or 1.0)
