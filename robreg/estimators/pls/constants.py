@@ -30,6 +30,10 @@ class PLSRule:
         Rows within this distance can start and vote. The others may return in groups.
     far, farthest : float
         The gap in x that sets a row apart lies between these distances.
+    crowd : float
+        A tail holds less than this share of the ordinary rows.
+    gain : float
+        Ordinary rows return together if that cuts the residual variance to this share.
     alike : float
         Rows may be of one kind if the cosine between them exceeds this.
     whole : float
@@ -52,8 +56,7 @@ class PLSRule:
     far: float = 3.0
     farthest: float = 30.0
     crowd: float = 0.14
-    out: int = 0
-    sep: float = 4.0
+    gain: float = 0.9
     alike: float = 0.9
     whole: float = 0.75
     credit: float = 0.3

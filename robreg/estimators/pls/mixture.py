@@ -82,12 +82,10 @@ class Mixture:
         agree, ordinary = sound > PLS_RULE.least_chance, trial.remoteness <= PLS_RULE.ordinary
         # Trimming both sides costs nothing, but trimming one tail would bias the fit.
         lost = ordinary & ~agree
-        is_tail = lost.sum() < PLS_RULE.crowd * ordinary.sum() and noisy_rows(residuals, lost) is None
+        is_tail = (
+            lost.sum() < PLS_RULE.crowd * ordinary.sum() and noisy_rows(residuals, lost) is None
+        )
         cuts = np.where(ordinary & is_tail, PLS_RULE.cut, PLS_RULE.least_cut) * self.variance**0.5
-        if PLS_RULE.out == 1:
-            cuts *= np.exp(self.effects[1] * features[1]).clip(1.0)
-        if PLS_RULE.out == 2:
-            cuts = np.where(level * residuals > 0, np.maximum(cuts, np.exp(self.effects[1] * features[1]) * PLS_RULE.least_cut * self.variance**0.5), cuts)
         return agree | (np.abs(residuals) < cuts) & ~crowded
 
 

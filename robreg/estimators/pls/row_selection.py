@@ -47,16 +47,28 @@ def grow(trial: Trial) -> tuple[Trial, Mixture, Flags]:
     return trial, mixture, believed
 
 
-def returning(trial: Trial, kept: Flags, strangers: Flags, crowded: Flags) -> Flags:
-    """Return the rows that agree once their group is in, if that costs the `kept` ones little.
+def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
+    """Return the `doubted` rows that agree once they are in, if that clearly improves the fit.
 
-    The groups are kinds of `strangers`, which are far in x, and all the rows that are neither
-    kept nor `crowded`. A lone row has no other to vouch for it.
+    Sound rows of a kind that the others predict badly do so. Wrong responses predict nothing, and
+    a shift of them all changes no variance.
+    """
+    if np.count_nonzero(doubted) > 1:
+        after = trial.refit(rows := kept | doubted)
+        if after.residuals[rows].var() < PLS_RULE.gain * trial.residuals[rows].var():
+            return doubted & verdict(after, rows)[1]
+    return np.zeros_like(kept)
+
+
+def returning(trial: Trial, kept: Flags, strangers: Flags) -> Flags:
+    """Return those of the `strangers` that agree once their group is in, if that costs little.
+
+    A lone row has no other to vouch for it.
     """
     judge, before, found = trial.judge, trial.residuals**2, np.zeros_like(kept)
     core, scale = kept & _ordinary(trial.remoteness), max(before[kept].mean(), judge.floor)
     z, limit = judge.products.z, PLS_RULE.cut**2 * scale
-    groups = [strangers, ~kept & ~crowded, *_kinds(z, trial.residuals, strangers, limit**0.5)]
+    groups = [strangers, *_kinds(z, trial.residuals, strangers, limit**0.5)]
     for again in (True, False):  # a group that a wrong member spoilt is tried without it
         tried = list({it.tobytes(): it for it in groups if np.count_nonzero(it) > 1}.values())
         trials, groups = judge.trials(*[kept | it for it in tried]) if tried else [], []
@@ -65,18 +77,12 @@ def returning(trial: Trial, kept: Flags, strangers: Flags, crowded: Flags) -> Fl
             vouched = _ordinary(after.remoteness) | (2 * after.remoteness <= trial.remoteness)
             vouched |= (len(z) > 2 * z.shape[1]) & (after.leverages <= 2)
             agree = group & vouched & (after.squares <= limit)
-            if agree.sum() >= max(PLS_RULE.whole * group.sum(), 2):
-                credit = 0.0 if _is_lump(trial.residuals[group], scale) else PLS_RULE.credit
-                if costs_little(
-                    before, after.residuals**2, core + credit * agree, scale, judge.loss
-                ):
-                    found |= agree
-                    continue
-            if (
-                again
-                and (left := group & vouched & verdict(after, after.kept)[1]).sum() < group.sum()
-            ):
-                groups.append(left)
+            counted = core + PLS_RULE.credit * (agree & ~_is_lump(trial.residuals[group], scale))
+            whole = agree.sum() >= max(PLS_RULE.whole * group.sum(), 2)
+            if whole and costs_little(before, after.residuals**2, counted, scale, judge.loss):
+                found |= agree
+            elif again and (group & ~(sound := vouched & verdict(after, after.kept)[1])).any():
+                groups.append(group & sound)
     return found
 
 
@@ -97,10 +103,12 @@ def _kinds(z: Floats, residuals: Floats, strangers: Flags, gap: float) -> list[F
     return [np.bincount(kind, minlength=len(z)) > 0 for kind in kinds]
 
 
-def _is_lump(residuals: Floats, scale: float) -> bool:
+def _is_lump(residuals: Floats, scale: float) -> np.bool_:
     """Tell whether a group's residuals lie together and away from zero, as under one fault."""
     low, typical, high = np.sort(residuals)[np.arange(1, 4) * len(residuals) // 4]
-    return bool(abs(typical) > PLS_RULE.sep * max((high - low) / (2 * QUARTILE), scale**0.5))
+    return np.greater(
+        abs(typical), RULE.separation * max((high - low) / (2 * QUARTILE), scale**0.5)
+    )
 
 
 def _ordinary(remoteness: Floats) -> Flags:

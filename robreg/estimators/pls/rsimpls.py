@@ -27,7 +27,7 @@ from robreg.estimators.pca.robpca import (
 )
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.mixture import Mixture, verdict
-from robreg.estimators.pls.row_selection import best_start, grow, returning
+from robreg.estimators.pls.row_selection import best_start, grow, misfitted, returning
 from robreg.estimators.pls.screening import screened
 from robreg.estimators.pls.simpls import (
     Gauge,
@@ -152,7 +152,8 @@ def _returning(
     before = (
         trial if complete and not len(missed) else sample.judge(response, most).trials(kept[at])[0]
     )
-    found = returning(before, kept[at], strangers[at], mixture.crowded(before.residuals))
+    doubted = (out & ~strangers)[at] & ~mixture.crowded(before.residuals)
+    found = returning(before, kept[at], strangers[at]) | misfitted(before, kept[at], doubted)
     if complete or not found.any():
         return sample.everywhere(found)
     after = before.refit(kept[at] | found)
