@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import robreg as rr
+from robreg.estimators.covariance import mcd_search
 from robreg.estimators.covariance.mcd import fit_mcd
 from robreg.exceptions import ColumnError
 
@@ -86,3 +87,16 @@ def test_sampling_weights_give_the_population_with_intervals_that_cover():
         hits.append((low < truth) & (truth < high))
     np.testing.assert_allclose(np.mean(estimates, axis=0), truth, atol=0.04)
     assert 0.9 < np.mean(hits) < 0.985
+
+
+def test_the_search_ends_though_rounding_lifts_the_determinant_of_a_band(monkeypatch):
+    x = np.random.default_rng(0).standard_normal((3000, 2))
+    expected, exact, calls = rr.MCD(x).fit().params, mcd_search._concentrate, iter(range(1000))
+
+    def rounded(z, *arguments):
+        assert next(calls) < 999
+        log_dets, distances = exact(z, *arguments)
+        return log_dets + 0.03 * (arguments[-1] is True), distances
+
+    monkeypatch.setattr(mcd_search, "_concentrate", rounded)
+    np.testing.assert_allclose(rr.MCD(x).fit().params, expected)

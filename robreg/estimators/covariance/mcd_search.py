@@ -135,4 +135,5 @@ def _extend(z: Floats, h: int, start: Floats) -> tuple[float, Floats]:
         members[0, band] = edge[0]
         if log_det == -np.inf:
             return log_det, members[0]
-        width = max(width // 2, _SMALLEST_BAND)
+        # Rounding can lift the band's figure above the last, and the two would alternate for ever.
+        width, log_det = max(width // 2, _SMALLEST_BAND), min(log_det, reached)
