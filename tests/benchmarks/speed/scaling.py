@@ -63,7 +63,7 @@ def summary_costs(options):
 
 
 def summaries(options):
-    cases = [(name, TALL[0], 50 if name in ("SIR", "MCD", "ROBPCA") else 999) for name in FITS]
+    cases = [(name, TALL[0], 50 if name == "SIR" else 999) for name in FITS]
     cases += [(name, WIDE[1], 999) for name in FOR_SPECTRA]
     for name, shape, reps in cases:
         if options.selects(f"scaling summary {name} {size(shape)}"):
