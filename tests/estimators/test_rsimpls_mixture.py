@@ -70,3 +70,12 @@ def test_a_small_level_is_neither_flagged_nor_an_exact_fit(small):
         warnings.simplefilter("error")
         results = rr.RSIMPLS.from_formula("y ~ a + b + g", frame).fit(n_components=4)
     assert results.exact_fit is None and results.outliers[:20].sum() <= 2
+
+
+def test_a_flexible_fit_to_few_rows_does_not_learn_its_wrong_responses():
+    rng, taken = np.random.default_rng(0), []
+    for _ in range(60):
+        x, y = designs.spectra(100).draw(rng, 21)
+        y[:4] += 10 * y.std()
+        taken.append(rr.RSIMPLS(y, x).fit().weights[:4].sum())
+    assert not any(taken)

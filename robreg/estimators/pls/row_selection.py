@@ -50,12 +50,15 @@ def grow(trial: Trial) -> tuple[Trial, Mixture, Flags]:
 def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
     """Return the `doubted` rows that agree once they are in, if that clearly improves the fit.
 
-    Sound rows of a kind that the others predict badly do so. Wrong responses predict nothing, and
-    a shift of them all changes no variance.
+    Sound rows of a kind that the others predict badly do so. A few wrong responses can too, if the
+    fit is flexible, but they spoil it for the others.
     """
     if np.count_nonzero(doubted) > 1:
         after = trial.refit(rows := kept | doubted)
-        if after.residuals[rows].var() < PLS_RULE.gain * trial.residuals[rows].var():
+        old, new = trial.residuals, after.residuals
+        scale = max(np.mean(old[kept] ** 2), trial.judge.floor)
+        harmless = np.mean(new[kept] ** 2) < PLS_RULE.harm * scale
+        if harmless and new[rows].var() < PLS_RULE.gain * old[rows].var():
             return doubted & verdict(after, rows)[1]
     return np.zeros_like(kept)
 
