@@ -56,7 +56,7 @@ def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
     if np.count_nonzero(doubted) > 1:
         after = trial.refit(rows := kept | doubted)
         old, new = trial.residuals, after.residuals
-        scale = max(np.mean(old[kept] ** 2), trial.judge.floor)
+        scale = max(float(np.mean(old[kept] ** 2)), trial.judge.floor)
         harmless = np.mean(new[kept] ** 2) < PLS_RULE.harm * scale
         if harmless and new[rows].var() < PLS_RULE.gain * old[rows].var():
             return doubted & verdict(after, rows)[1]
