@@ -180,6 +180,15 @@ def regression_squares(z: Floats, p: int, weights: Floats, out: Floats) -> None:
 
 
 @inner
+def dot(first: Floats, second: Floats) -> float:
+    """Return the inner product of two vectors."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@inner
 def four_entries(matrix: Floats, row: int, k: int) -> tuple[float, float, float, float]:
     """Return a row's entries from column `k` on, with zeros beyond its end."""
     width = matrix.shape[1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, inner, kernel
-from robreg.kernels.linalg import SINGULAR, add_moments, whiten
+from robreg.kernels.linalg import SINGULAR, add_moments, dot, whiten
 
 _BLOCK = 240
 # Further out than this the cubed distances would swamp the other rows' digits.
@@ -162,19 +162,11 @@ def restrain(moments: Floats, axes: Floats, slopes: Floats, pull: float, damping
 @inner
 def _outside(axes: Floats, slopes: Floats, along: Floats) -> float:
     """Fill `along` with ``axes @ slopes``, and return the squared length that is left."""
-    left = _dot(slopes, slopes)
+    left = dot(slopes, slopes)
     for a in range(len(axes)):
-        along[a] = _dot(axes[a], slopes)
+        along[a] = dot(axes[a], slopes)
         left -= along[a] ** 2
     return left
-
-
-@inner
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @kernel
@@ -263,12 +255,12 @@ def _choose_penalty(upper: Floats, free: int, spare: float, given: float) -> tup
 def orthonormalise(rows: Floats) -> None:
     """Make `rows` orthonormal, in order. One that the earlier ones span becomes zero."""
     for a in range(len(rows)):
-        size = _dot(rows[a], rows[a])
+        size = dot(rows[a], rows[a])
         for b in range(a):
-            overlap = _dot(rows[a], rows[b])
+            overlap = dot(rows[a], rows[b])
             for j in range(rows.shape[1]):
                 rows[a, j] -= overlap * rows[b, j]
-        left = _dot(rows[a], rows[a])
+        left = dot(rows[a], rows[a])
         for j in range(rows.shape[1]):
             rows[a, j] *= 1 / np.sqrt(left) if left > SINGULAR * size else 0.0
 
@@ -300,7 +292,7 @@ def take_step(
             for j in range(p):
                 axes[a, j] = old_axes[a, j] + length * solution[1 + k + a * p + j]
         for j in range(len(coefficients)):
-            goal = solution[j] if j <= k else _dot(curves[j - k - 1], solution[1 + k + k * p :])
+            goal = solution[j] if j <= k else dot(curves[j - k - 1], solution[1 + k + k * p :])
             coefficients[j] = old_coefficients[j] + length * (goal - old_coefficients[j])
         orthonormalise(axes)
         fill_indices(z, whitening, axes, indices)
@@ -309,7 +301,7 @@ def take_step(
         for i in range(len(squares)):
             squares[i] = (squares[i] - z[p, i]) ** 2
             total += weights[i]
-        after = _dot(weights, squares) / total + pull * _outside(axes, slopes, along)
+        after = dot(weights, squares) / total + pull * _outside(axes, slopes, along)
         if after + penalty * _quadratic(roughness, coefficients[k + 1 :]) <= before * (1 + 1e-9):
             break
 
@@ -318,5 +310,5 @@ def take_step(
 def _quadratic(matrix: Floats, vector: Floats) -> float:
     total = 0.0
     for j in range(len(vector)):
-        total += vector[j] * _dot(matrix[j], vector)
+        total += vector[j] * dot(matrix[j], vector)
     return total

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, Ints, inner, kernel
+from robreg.kernels.linalg import dot
 
 # Components end when this share of the first one's squared covariance, or variance, is left.
 _EXHAUSTED = 1e-26
@@ -69,7 +70,7 @@ def simpls(
             rotation, loading, y_loading = rotations[b, a], loadings[b, a], y_loadings[b, a]
             _leading_direction(cross, rotation)
             _project_out(basis, a, rotation)
-            size = _dot(rotation, rotation)
+            size = dot(rotation, rotation)
             first_size = max(first_size, size)
             spread = 0.0
             if size > _EXHAUSTED * first_size:
@@ -90,7 +91,7 @@ def simpls(
                 break
             _project_out(basis, a, basis[a])
             _project_out(basis, a, basis[a])
-            unit = 1.0 / np.sqrt(_dot(basis[a], basis[a]))
+            unit = 1.0 / np.sqrt(dot(basis[a], basis[a]))
             for j in range(p):
                 basis[a, j] *= unit
             for c in range(q):
@@ -181,7 +182,7 @@ def _component_pass(
 ) -> float:
     """Add a score's covariances with x and y to the loadings, and return its variance."""
     p = len(rotation)
-    shift, spread = _dot(rotation, mean), 0.0
+    shift, spread = dot(rotation, mean), 0.0
     # Each sweep scores four rows and adds the four before, so that fetching overlaps arithmetic.
     h0 = h1 = h2 = h3 = rows[0]
     u0 = u1 = u2 = u3 = 0.0
@@ -238,17 +239,9 @@ def _leading_direction(cross: Floats, out: Floats) -> None:
 @inner
 def _project_out(basis: Floats, count: int, vector: Floats) -> None:
     for a in range(count):
-        multiple = _dot(basis[a], vector)
+        multiple = dot(basis[a], vector)
         for j in range(len(vector)):
             vector[j] -= multiple * basis[a, j]
-
-
-@inner
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for j in range(len(first)):
-        total += first[j] * second[j]
-    return total
 
 
 @kernel

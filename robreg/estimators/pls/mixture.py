@@ -97,7 +97,7 @@ def verdict(trial: Trial, believed: Flags) -> tuple[Mixture, Flags]:
     mixture = Mixture(
         center=middle(own),
         unit=own.std() + ROUNDING,
-        variance=max(float(np.mean(trial.residuals[believed] ** 2)), floor),
+        variance=trial.mean_square(believed),
         least=max(RULE.least_spread * size, floor**0.5),
         edges=np.sort(trial.y)[np.arange(bins + 1) * (len(believed) - 1) // bins],
         valleys=(-_valley(-ordered[::-1], nearest), _valley(ordered, nearest)),

@@ -56,8 +56,7 @@ def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
     if np.count_nonzero(doubted) > 1:
         after = trial.refit(rows := kept | doubted)
         old, new = trial.residuals, after.residuals
-        scale = max(float(np.mean(old[kept] ** 2)), trial.judge.floor)
-        harmless = np.mean(new[kept] ** 2) < PLS_RULE.harm * scale
+        harmless = np.mean(new[kept] ** 2) < PLS_RULE.harm * trial.mean_square(kept)
         if harmless and new[rows].var() < PLS_RULE.gain * old[rows].var():
             return doubted & verdict(after, rows)[1]
     return np.zeros_like(kept)
@@ -69,7 +68,7 @@ def returning(trial: Trial, kept: Flags, strangers: Flags) -> Flags:
     A lone row has no other to vouch for it.
     """
     judge, before, found = trial.judge, trial.residuals**2, np.zeros_like(kept)
-    core, scale = kept & _ordinary(trial.remoteness), max(before[kept].mean(), judge.floor)
+    core, scale = kept & _ordinary(trial.remoteness), trial.mean_square(kept)
     z, limit = judge.products.z, PLS_RULE.cut**2 * scale
     groups = [strangers, *_kinds(z, trial.residuals, strangers, limit**0.5)]
     for again in (True, False):  # a group that a wrong member spoilt is tried without it
@@ -80,7 +79,8 @@ def returning(trial: Trial, kept: Flags, strangers: Flags) -> Flags:
             vouched = _ordinary(after.remoteness) | (2 * after.remoteness <= trial.remoteness)
             vouched |= (len(z) > 2 * z.shape[1]) & (after.leverages <= 2)
             agree = group & vouched & (after.squares <= limit)
-            counted = core + PLS_RULE.credit * (agree & ~_is_lump(trial.residuals[group], scale))
+            credit = 0.0 if _is_lump(trial.residuals[group], scale) else PLS_RULE.credit
+            counted = core + credit * agree
             whole = agree.sum() >= max(PLS_RULE.whole * group.sum(), 2)
             if whole and costs_little(before, after.residuals**2, counted, scale, judge.loss):
                 found |= agree
@@ -106,12 +106,10 @@ def _kinds(z: Floats, residuals: Floats, strangers: Flags, gap: float) -> list[F
     return [np.bincount(kind, minlength=len(z)) > 0 for kind in kinds]
 
 
-def _is_lump(residuals: Floats, scale: float) -> np.bool_:
+def _is_lump(residuals: Floats, scale: float) -> bool:
     """Tell whether a group's residuals lie together and away from zero, as under one fault."""
     low, typical, high = np.sort(residuals)[np.arange(1, 4) * len(residuals) // 4]
-    return np.greater(
-        abs(typical), RULE.separation * max((high - low) / (2 * QUARTILE), scale**0.5)
-    )
+    return bool(abs(typical) > RULE.separation * max((high - low) / (2 * QUARTILE), scale**0.5))
 
 
 def _ordinary(remoteness: Floats) -> Flags:

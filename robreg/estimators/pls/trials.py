@@ -77,6 +77,10 @@ class Trial:
         rows = weights > 0
         return self if np.array_equal(rows, self.kept) else self.judge.trials(rows)[0]
 
+    def mean_square(self, rows: Flags) -> float:
+        """Return the mean squared residual of some `rows`, (n,), and at least the judge's floor."""
+        return max(float(np.mean(self.residuals[rows] ** 2)), self.judge.floor)
+
     def variance(self, rows: Flags) -> float:
         """Return the errors' variance, robustly, from the residuals of some `rows`, (n,)."""
         counted = self.squares[self.judge.loss.census(rows) > 0]
