@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -46,7 +45,6 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, uncached)
     compile_cached = cached.compile
 
-    @_collector_paused()
     def compile_despite_cache(signature: tuple[Any, ...]) -> Any:
         """Numba calls this for each new set of argument types, from Python or from a kernel."""
         for _ in range(2):
@@ -64,18 +62,6 @@ def kernel(function: _Function) -> _Function:
 
     cached.compile = compile_despite_cache
     return cast(_Function, cached)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Hold off Python's garbage collector, whose sweeps take an eighth of a compilation."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
 
 
 def _delete(cached: Any, is_useless: Callable[[str], bool]) -> None:

@@ -19,12 +19,11 @@ def caller(x):
     return 10 * callee(x)
 """
 RUN = """
-import gc, os, numba
+import os, numba
 before = dict(os.environ), dict(vars(numba.config))
 from robreg.kernels.caller import caller
 assert before == (dict(os.environ), dict(vars(numba.config)))
 print(caller(1), len(caller.stats.cache_hits))
-assert gc.isenabled()
 """
 
 
