@@ -337,7 +337,8 @@ def nearest_rows(gram: Floats, lengths: Floats, of: Ints, rows: Ints, squares: F
             # Rows are ordered by length, so going outward from each finds its nearest early.
             j = i + (step + 1) // 2 if step % 2 else i - step // 2
             j += n if j < 0 else -n if j >= n else 0
-            square = lengths[i] + lengths[j] - 2 * gram[i, j]
+            # In single precision, rounding error cannot part the ties of discrete data.
+            square = np.float32(lengths[i] + lengths[j] - 2 * gram[i, j])
             if square < furthest:
                 at = m - 1
                 while at > 0 and squares[c, at - 1] > square:

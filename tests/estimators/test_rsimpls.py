@@ -91,6 +91,15 @@ def test_row_order_and_a_constant_response_change_nothing(n, p, options):
     assert_array_equal(second.screening.outliers, first.screening.outliers[order])
 
 
+def test_row_order_does_not_part_the_ties_of_discrete_data():
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        x, order = rng.normal(size=(60, 30)).round(), rng.permutation(60)
+        y = rng.poisson(np.exp(x[:, :1].clip(-2, 2))).astype(float)
+        first, second = fit(x, y, 3), fit(x[order], y[order], 3)
+        assert second.screening.cutoffs == pytest.approx(first.screening.cutoffs)
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_units_of_y_change_nothing(unit):
     x, y = designs.spectra(100).draw(np.random.default_rng(4), 80, 12, residual=7)
