@@ -49,6 +49,9 @@ class Mixture:
         Of a histogram of all responses, with as many in each bin.
     valleys : tuple of float
         Residuals beyond these belong to a crowd of their own.
+    is_even : bool
+        Whether an ordinary row agrees if its mirror image about the fit would. Wrong responses
+        lean to the usual values, but to trim heavy-tailed errors by that would steepen the slopes.
     effects : ndarray, (6,)
         See `_PRIORS`.
     """
@@ -59,6 +62,7 @@ class Mixture:
     least: float
     edges: Floats
     valleys: tuple[float, float]
+    is_even: bool
     effects: Floats
 
     def crowded(self, residuals: Floats) -> Flags:
@@ -68,18 +72,21 @@ class Mixture:
     def agreeing(self, trial: Trial, believed: Flags, steps: int = 0) -> Flags:
         """Return which rows are sound, (n,), after `steps` that fit `effects` to this trial."""
         y, residuals, edges = trial.y, trial.residuals, self.edges
+        ordinary = trial.remoteness <= PLS_RULE.ordinary
+        sides = np.array([y, y - 2 * ordinary * residuals]) if self.is_even else y[None]
         level, features = y - residuals - self.center, np.ones((len(self.effects), len(y)))
         features[1] = squashed(level / self.unit)
         features[2] = features[4] = np.log(np.maximum(trial.remoteness, 1.0))
-        features[5] = np.sign(level * (y - self.center)) * np.minimum(features[2], 1.0)
+        features[5] = np.sign((level * (sides - self.center)).max(axis=0)) * features[2].clip(0, 1)
         # A wrong response is another sample's, or else anything at all: a wide Cauchy variable.
         heights = 1 / ((len(edges) - 1) * np.maximum(edges[1:] - edges[:-1], _NARROWEST_BIN))
-        wrong = heights[edges[1:-1].searchsorted(y)] / 2 + 1 / (np.pi * (4 + y * y))
+        each = heights[edges[1:-1].searchsorted(sides)] / 2 + 1 / (np.pi * (4 + sides * sides))
+        wrong = each.min(axis=0)
         wrong[crowded := self.crowded(residuals)] = -1.0
         sound, largest = believed.astype(float), _LARGEST_SIZE * np.maximum(abs(level), self.unit)
         rows = trial.squares, wrong, features
         weigh_rows(*rows, self.least, largest, _PRIORS, steps, self.effects, sound)
-        agree, ordinary = sound > PLS_RULE.least_chance, trial.remoteness <= PLS_RULE.ordinary
+        agree = sound > PLS_RULE.least_chance
         # Trimming both sides costs nothing, but trimming one tail would bias the fit.
         lost = ordinary & ~agree
         is_tail = (
@@ -101,9 +108,19 @@ def verdict(trial: Trial, believed: Flags) -> tuple[Mixture, Flags]:
         least=max(RULE.least_spread * size, floor**0.5),
         edges=np.sort(trial.y)[np.arange(bins + 1) * (len(believed) - 1) // bins],
         valleys=(-_valley(-ordered[::-1], nearest), _valley(ordered, nearest)),
+        is_even=_is_even(trial, middle(own), nearest),
         effects=np.append(np.log(size), _PRIORS[0, 1:]),
     )
     return mixture, mixture.agreeing(trial, believed, _STEPS)
+
+
+def _is_even(trial: Trial, center: float, nearest: float) -> bool:
+    """Tell whether the residuals beyond `nearest` lean neither up, down nor to the `center`."""
+    far = np.abs(trial.residuals) > nearest
+    signs = np.sign(trial.residuals[far])
+    inward = signs @ np.sign(center - (trial.y - trial.residuals)[far])
+    lean = max(abs(signs.sum()), inward)
+    return bool(3 * lean < len(signs))  # under two in three go one way
 
 
 def _valley(ordered: Floats, nearest: float) -> float:
