@@ -10,7 +10,8 @@ import pandas as pd
 
 from robreg.data.sample import Sample
 from robreg.estimators.pls.classes import ClassFit, dummies
-from robreg.inference.cross_validation import Training, class_logs
+from robreg.inference.cross_validation import class_logs
+from robreg.inference.training import Training
 from robreg.kernels.jit import Floats, Ints
 from robreg.models.pls_results import PLSResults
 from robreg.models.validation import SETS, Validation

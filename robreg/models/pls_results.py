@@ -14,7 +14,7 @@ from robreg import options, plots
 from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
 from robreg.exceptions import DataError, ResamplingError
-from robreg.inference import cross_validation
+from robreg.inference import cross_validation, training
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Plan
@@ -170,7 +170,7 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         self,
         max_components: int | None = None,
         *,
-        folds: int = cross_validation.FOLDS,
+        folds: int = training.FOLDS,
         rule: str | None = None,
         groups: Any = None,
         rng: options.Seed = None,
@@ -198,10 +198,11 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         DimensionResults
             Its table has ``rmse``, over the rows that the fit kept, and ``std_err``. With
             several responses ``rmse`` gives them equal say, and ``rmse_1``, ... are their own.
+            The default RSIMPLS does not score a spectrum that no other row resembles.
         """
         folds = options.count("folds", folds, 2)
         given = (max_components, rule, groups, rng)
-        default = folds == cross_validation.FOLDS and all(it is None for it in given)
+        default = folds == training.FOLDS and all(it is None for it in given)
         test = self._memo.dimension if default else None
         if test is None:
             rule = options.choice(
@@ -247,30 +248,26 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         test = cross_validation.randomization_test
         return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
 
-    def _held_out(self, data: cross_validation.Training, folds: Ints) -> Floats:
+    def _held_out(self, data: training.Training, folds: Ints) -> Floats:
         """Return the `_answers` for rows `data`, by the fits that leave out their `folds`."""
         k, rng = self.n_components, self._plan.generator()
-        residuals = cross_validation.held_out_residuals(data, folds, k, rng)[:, k]
+        residuals = training.held_out_residuals(data, folds, k, rng)[:, k]
         return np.asarray(self._rows.y[data.rows] - residuals * data.y_scale)
 
     def _training_pairs(self) -> pd.DataFrame:
         rows, plan, y = self._rows, self._plan, self._model._rows.y
         with blas_threads_for(rows.x.size):
             groups = fold_groups(plan, rows.nobs)
-            data = cross_validation.training_of(
-                self._fit, rows.x, rows.y, rows.sample_weight, groups
-            )
-            splits = cross_validation.split(
-                data, cross_validation.FOLDS, plan.generator(FOLD_STREAM)
-            )
+            data = training.training_of(self._fit, rows.x, rows.y, rows.sample_weight, groups)
+            splits = training.split(data, training.FOLDS, plan.generator(FOLD_STREAM))
             held_out = np.array([self._held_out(data, folds) for folds in splits])
         weights, order = np.zeros(rows.nobs), np.argsort(data.rows)
-        weights[data.rows] = data.weights
+        weights[data.rows], scored = data.weights, (data.weights * data.scored)[order]
         labels, fitted, kept, found = rows.row_labels, self._answers(rows.x), weights > 0, []
         for j, name in enumerate(rows.endog.names):
             found += [
                 pairs("calibration", name, labels, y[:, j], fitted[None, :, j], weights),
-                pairs("cv", name, labels[kept], y[kept, j], held_out[:, order, j], weights[kept]),
+                pairs("cv", name, labels[kept], y[kept, j], held_out[:, order, j], scored),
             ]
         return pd.concat(found)
 

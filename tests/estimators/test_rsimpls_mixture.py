@@ -54,13 +54,6 @@ def test_scattered_leverage_does_not_flatten_a_weak_calibration(real_data):
     assert mean_ratio(x, y, 0.2, "leverage", splits=3) < 1.2
 
 
-def test_two_spectra_of_another_kind_vouch_for_each_other(real_data):
-    x, y = designs.calibration("octane", ["y"], loader=real_data)
-    unseen = [25, 36, 37, 38]
-    results = rr.RSIMPLS(np.delete(y, unseen), np.delete(x, unseen, axis=0)).fit()
-    assert designs.rmse(results.predict(x[unseen]), y[unseen]) < y.std() / 2
-
-
 @pytest.mark.parametrize("small", ["first", "third"])
 def test_a_small_level_is_neither_flagged_nor_an_exact_fit(small):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "e"])
@@ -79,3 +72,15 @@ def test_a_flexible_fit_to_few_rows_does_not_learn_its_wrong_responses():
         y[:4] += 10 * y.std()
         taken.append(rr.RSIMPLS(y, x).fit().weights[:4].sum())
     assert not any(taken)
+
+
+@pytest.mark.parametrize("errors", ["heavy-tailed", "unequal"])
+def test_symmetric_errors_do_not_steepen_the_slopes(errors):
+    rng, steps = np.random.default_rng(0), []
+    for _ in range(20):
+        x = rng.normal(size=(10_000, 5))
+        noise = rng.standard_t(4, len(x)) if errors == "heavy-tailed" else rng.normal(size=len(x))
+        y = x.sum(axis=1) + noise * np.exp(x[:, 0] / 2 * (errors == "unequal"))
+        fits = [it(y, x).fit(n_components=2) for it in (rr.RSIMPLS, rr.SIMPLS)]
+        steps.append(np.mean(fits[0].coef - fits[1].coef))
+    assert abs(np.mean(steps)) < 0.002  # a standard error is 0.013

@@ -41,6 +41,16 @@ class PLSRule:
         A group returns only if this share of it agrees.
     credit : float
         A group whose residuals are no lump sets this share of its gain against its cost.
+    usual : float
+        A response is usual within this many standard deviations of the range of those kept.
+    sway : float
+        A group with unusual responses may move the ordinary rows' predictions by this share of
+        the errors' variance.
+    novel, novel_cost : float
+        In spectra beyond the first, a row with an unusual response is apart, and the cost of a
+        group with usual ones is taken at the second times the errors' variance.
+    lone : float
+        A row further out than this never returns alone.
     near_identical, replicate_gap : float
         Rows are replicates if they are closer than the first times a typical row's length, and
         all others are the second times further.
@@ -62,6 +72,11 @@ class PLSRule:
     alike: float = 0.9
     whole: float = 0.75
     credit: float = 0.3
+    usual: float = 0.25
+    sway: float = 0.3
+    novel: float = 10.0
+    novel_cost: float = 2.0
+    lone: float = 100.0
     near_identical: float = 0.1
     replicate_gap: float = 3.0
 

@@ -25,6 +25,8 @@ class RowProducts:
         None if the rows are so many that two products with `z` are quicker.
     exhausted : float
         The share of the first component's squared covariance that is rounding error.
+    is_tall : bool
+        Whether the rows are enough to show every direction, as in a table but not in spectra.
     """
 
     def __init__(self, z: Floats, gram: Floats | None = None) -> None:
@@ -33,6 +35,7 @@ class RowProducts:
         worthwhile = n <= min(2 * r if r >= _FEWEST_COLUMNS else r + 1, _LARGEST_GRAM)
         self.gram = (z @ z.T if gram is None else gram) if worthwhile else None
         self.exhausted = 1e-15 if worthwhile else 1e-26
+        self.is_tall = n > 2 * r
         self.squared_lengths = np.einsum("ij,ij->i", z, z)
 
     def times(self, weights: Floats) -> Floats:

@@ -27,7 +27,8 @@ from robreg.estimators.pca.robpca import (
 )
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.mixture import Mixture, verdict
-from robreg.estimators.pls.row_selection import best_start, grow, misfitted, returning
+from robreg.estimators.pls.returning import misfitted, returning
+from robreg.estimators.pls.row_selection import best_start, grow
 from robreg.estimators.pls.screening import screened
 from robreg.estimators.pls.simpls import (
     Gauge,
@@ -42,6 +43,8 @@ from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
 from robreg.kernels.jit import Flags, Floats, Ints
 
 _MAP_FOLDS = 5
+# A response that is fitted exactly may not take all the components.
+_LEAST_UNEXPLAINED = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,8 @@ class Selection:
     responses : Columns
     k : int
         The most components with which a response's rows were judged.
+    unexplained : ndarray, (q,), or float
+        Each response's error over its standard deviation, in its own fit.
     """
 
     reasons: Ints
@@ -65,18 +70,20 @@ class Selection:
     ordinary: Flags
     responses: Columns
     k: int
+    unexplained: Floats | float = 1.0
 
     def weights(self, sample_weight: Floats | None) -> Floats:
         """Return the rows' weights in the fit, (n,)."""
         return (self.reasons == KEPT) * (1.0 if sample_weight is None else sample_weight)
 
     def y_scale(self, y: Floats, weights: Floats) -> Floats | None:
-        """Return what gives several responses equal say, (q,): their standard deviations."""
+        """Return what gives several responses equal say, (q,): between their spread and error."""
         if y.shape[1] == 1:
             return None
         kept, shares = y[weights > 0], weights[weights > 0] / weights.sum()
         steps = kept - kept[0]
         deviations = np.sqrt(shares @ (steps - shares @ steps) ** 2)
+        deviations *= np.clip(self.unexplained, _LEAST_UNEXPLAINED, 1.0) ** 0.5
         return np.where(deviations > 0, deviations, self.responses.scale)
 
 
@@ -100,10 +107,12 @@ def select_rows(
     sample = SearchedRows(table, table.searched(), groups)
     regular, central = _robpca_rows(sample, most, support, rng)
     reasons, ordinary, k = np.full(len(x), KEPT), np.ones(len(central), dtype=bool), 1
-    for response in range(len(sample.y)):
+    unexplained = np.ones(y.shape[1])
+    for response, column in enumerate(np.flatnonzero(~responses.constant)):
         judge = sample.judge(response, most)
         start = best_start(judge, regular, central)
         trial, mixture, kept = grow(start)
+        unexplained[column] = mixture.variance**0.5 / mixture.unit
         trial, kept = sample.extended(trial, response, mixture, kept)
         kept |= _returning(sample, response, most, trial, mixture, kept)
         reasons[~kept] = np.where(trial.apart, DISTANCE, RESIDUAL)[~kept]
@@ -119,6 +128,7 @@ def select_rows(
         ordinary=ordinary | sample.other_levels(ordinary, kept & ~ordinary),
         responses=responses,
         k=k,
+        unexplained=unexplained,
     )
 
 
@@ -168,6 +178,9 @@ def fit_selected(
     fit = fit_simpls(x, y, k, scale, weights, selection.y_scale(y, weights))
     gauge, cutoffs = _outlier_map(x, y, selection, fit, weights)
     fit = screened(fit, x, y, gauge, cutoffs, selection.reasons)
+    ordinary = table.order[selection.sample.places[selection.ordinary]]
+    if fit.exact_fit is not None and not fit.exact_fit.rows[ordinary].all():
+        fit = replace(fit, exact_fit=None)  # the rows that leave it have rare levels of a factor
     identical = table.by_row(table.ranks == table.ranks[len(x) // 2])
     if 2 * identical.sum() <= len(x) or x.shape[1] > MOST_NORMALS:
         return fit

@@ -18,6 +18,11 @@ from robreg.kernels.jit import Flags, Floats, Ints
 ROUNDING = 1e-6
 
 
+def ordinary_of(remoteness: Floats) -> Flags:
+    """Return which rows are ordinary in x, (n,): at least half of them."""
+    return remoteness <= max(PLS_RULE.ordinary, middle(remoteness))
+
+
 @dataclass(frozen=True)
 class Trial:
     """Every row as PLS sees it when fitted, with its best K, to the kept rows outside its fold.
@@ -69,8 +74,17 @@ class Trial:
         """Which rows a gap in x parts from the kept ones, (n,)."""
         kept = self.logs[:, self.kept]
         reach = np.array([RULE.wild * middle(np.abs(row)) / QUARTILE for row in kept])
-        reach = reach.clip(np.log(PLS_RULE.far), np.log(PLS_RULE.farthest))
-        return np.asarray((np.maximum(reach, kept.max(axis=1)) < self.logs.T).any(axis=1))
+        # In spectra a far cluster of wrong values can agree by chance, and then vouch for itself.
+        lenient = self.judge.products.is_tall or self.usual(self.kept)
+        most = np.where(lenient, np.log(PLS_RULE.farthest), np.log(PLS_RULE.novel))
+        reach = np.minimum(reach.clip(min=np.log(PLS_RULE.far))[:, None], most)
+        return np.asarray((np.maximum(reach, kept.max(axis=1)[:, None]) < self.logs).any(axis=0))
+
+    def usual(self, rows: Flags) -> Flags:
+        """Return which responses lie about within the range of those of some `rows`, (n,)."""
+        own = self.y[rows]
+        margin = PLS_RULE.usual * own.std()
+        return np.asarray((self.y >= own.min() - margin) & (self.y <= own.max() + margin))
 
     def refit(self, weights: Floats | Flags) -> Trial:
         """Return the trial of the judge's rows that have `weights`."""

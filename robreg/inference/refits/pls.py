@@ -16,17 +16,17 @@ from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts, weighted_fits
 from robreg.estimators.pls.published import LEVELS, components_of, join
 from robreg.estimators.pls.simpls import PLSFit, Stages, extract
-from robreg.inference.cross_validation import (
+from robreg.inference.refits.mcd import retrim
+from robreg.inference.refits.pls_influence import simpls_influence
+from robreg.inference.refits.robpca import WeightedSubspace, rotated
+from robreg.inference.resampling import Blockwise, Leverage, Refit
+from robreg.inference.training import (
     FOLDS,
     held_out_squares,
     kept_rows,
     split,
     training_of,
 )
-from robreg.inference.refits.mcd import retrim
-from robreg.inference.refits.pls_influence import simpls_influence
-from robreg.inference.refits.robpca import WeightedSubspace, rotated
-from robreg.inference.resampling import Blockwise, Leverage, Refit
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # Past this many coefficients, replicates keep the full sample's column scales, to save memory.
@@ -189,7 +189,7 @@ def noise_variance(
     data, k = training_of(fit, x, y, sample_weight, groups), fit.n_components
     rng = np.random.default_rng(0)
     squares = held_out_squares(data, split(data, FOLDS, rng), k, rng)[:, k]
-    noise = data.weights @ squares / len(squares) / (1 + (k + 1) / (len(data.y) * (1 - 1 / FOLDS)))
+    noise = data.shares @ squares / (1 + (k + 1) / (len(data.y) * (1 - 1 / FOLDS)))
     if fit.stages is not None and fit.screening is not None:
         # The published fit trims the tails that new rows will have.
         limit = chi2_quantile(1 - 2 * special.ndtr(-PLS_RULE.cut), y.shape[1])
