@@ -31,6 +31,7 @@ SCENARIOS = {
     "20% of y swapped": (0.2, "swapped"),
 }
 SPLITS, LARGE_SPLITS, PEER_SPLITS = 12, 4, 2
+FURTHER = 10  # times as many splits, for a cell that is run again
 SIMULATIONS = 30
 
 
@@ -57,43 +58,55 @@ def further_calibrations(paths):
         yield f"{path.stem}, derivative", designs.derivatives(x), y
 
 
-def splits(x, y, share=0.0, fault=None):
+def seeds_for(x, further=False):
+    count = SPLITS if len(x) < 400 else LARGE_SPLITS
+    return range(count, (1 + FURTHER) * count) if further else range(count)
+
+
+def splits(x, y, share=0.0, fault=None, further=False):
     """Yield the same splits of the rows under every fault."""
-    for seed in range(SPLITS if len(x) < 400 else LARGE_SPLITS):
+    for seed in seeds_for(x, further):
         yield designs.split(x, y, share, fault, np.random.default_rng([1993, seed]))
 
 
-def real_errors(x, y):
+def real_errors(x, y, scenarios, further=False):
     """Return the test RMSE of the default and of SIMPLS over the yardstick's, (scenarios, 2)."""
     yardsticks, found = {}, []
-    for share, fault in SCENARIOS.values():
+    for share, fault in map(SCENARIOS.get, scenarios):
         cell = []
-        for seed, (x_train, y_train, m, x_test, y_test) in enumerate(splits(x, y, share, fault)):
-            if (seed, m) not in yardsticks:
+        for at, (x_train, y_train, m, *test) in enumerate(splits(x, y, share, fault, further)):
+            if (at, m) not in yardsticks:
                 sound = rr.SIMPLS(y_train[m:], x_train[m:]).fit(rule="minimum")
-                yardsticks[seed, m] = designs.rmse(sound.predict(x_test), y_test)
-            models = (rr.RSIMPLS, rr.SIMPLS)[: 1 + (fault == "swapped" or seed < PEER_SPLITS)]
-            errors = [
-                designs.rmse(it(y_train, x_train).fit().predict(x_test), y_test) for it in models
-            ]
-            cell.append(np.append(errors, np.nan)[:2] / yardsticks[seed, m])
+                yardsticks[at, m] = designs.rmse(sound.predict(test[0]), test[1])
+            models = (rr.RSIMPLS, rr.SIMPLS)[: 1 + (fault == "swapped" or at < PEER_SPLITS)]
+            fits = [it(y_train, x_train).fit() for it in models]
+            errors = [designs.rmse(fit.predict(test[0]), test[1]) for fit in fits]
+            cell.append(np.append(errors, np.nan)[:2] / yardsticks[at, m])
         found.append(np.exp(np.nanmean(np.log(cell), axis=0)))
     return found
 
 
 def real_rows(cases):
-    labels, errors = zip(*((label, real_errors(x, y)) for label, x, y in cases), strict=True)
-    errors = np.array(errors)
+    """Yield a row for each scenario. One split can decide a cell, so the worst are run again."""
+    data = {label.replace(", derivative", "′"): (x, y) for label, x, y in cases}
+    labels, errors = list(data), np.array([real_errors(*it, SCENARIOS) for it in data.values()])
     # Six of the octane samples hold alcohol, and are outliers that the test rows hold too.
     usual = np.array([not label.startswith("octane") for label in labels])
-    for at, scenario in enumerate(SCENARIOS):
-        default, plain = errors[:, at].T
-        above = ", ".join(f"{labels[i]} {default[i]:.2f}" for i in np.flatnonzero(default > 1.2))
+
+    def again(at, scenario):
+        return real_errors(*data[labels[at]], [scenario], further=True)[0]
+
+    for scenario, (default, plain) in zip(SCENARIOS, errors.transpose(1, 2, 0), strict=True):
+        above = [
+            f"{labels[at]} {default[at]:.2f} ({again(at, scenario)[0]:.2f})"
+            for at in np.flatnonzero(default > 1.2)
+        ]
         means = [f"{geometric_mean(it):.2f}" for it in (plain, default, default[usual])]
-        yield [scenario, *means[: 2 + (not usual.all())], above.replace(", derivative", "′")]
-    against = np.divide(*errors[:, -1].T)
+        yield [scenario, *means[: 2 + (not usual.all())], ", ".join(above)]
+    against = default / plain
     for at in np.argsort(against)[-3:]:
-        print(f"Swapped values, over SIMPLS on the same rows: {labels[at]} {against[at]:.2f}")
+        both = f"{against[at]:.2f} ({np.divide(*again(at, scenario)):.2f})"
+        print(f"Swapped values, over SIMPLS on the same rows: {labels[at]} {both}")
 
 
 def table_rows():
