@@ -76,8 +76,8 @@ class Training:
         m, k = len(self.y), min(_RESEMBLING_COMPONENTS, len(self.y) // 3)
         if not self.refined or self.products.is_tall or not k:
             return np.ones(m, dtype=bool)
-        folds = np.arange(m) % FOLDS
-        away = held_out_paths(self.products, self.y[:, 0], np.ones((1, m)), folds, k)[2, 0, k]
+        varying, folds = self.y[:, self.y.any(axis=0).argmax()], np.arange(m) % FOLDS
+        away = held_out_paths(self.products, varying, np.ones((1, m)), folds, k)[2, 0, k]
         return np.asarray(away <= PLS_RULE.novel**2 * max(middle(away), ROUNDING**2))
 
     @property

@@ -51,6 +51,8 @@ def test_a_spectrum_that_no_other_resembles_chooses_neither_k_nor_the_error():
     assert results.weights.all() and results.outliers[0]
     assert results.n_components == intact.n_components + 1
     assert "59 of the 60 rows" in " ".join(str(results.summary()).split())
+    beside = rr.RSIMPLS(np.column_stack([np.ones(60), y]), x).fit()
+    assert beside.n_components == results.n_components
     errors = [it.validate().table.loc["cv", "rmse"] for it in (results, intact)]
     assert errors[0] == pytest.approx(errors[1], rel=0.1)
     for table in (results.cross_validate().table, results.cross_validate(rng=1).table):
