@@ -11,6 +11,7 @@ import numpy as np
 
 from robreg.estimators.core.records import RESIDUAL
 from robreg.estimators.pls import classes
+from robreg.estimators.pls.held_out import outside
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit
 from robreg.estimators.pls.working_rows import SearchedRows
 from robreg.exceptions import DataError
@@ -159,7 +160,7 @@ def randomization_test(
 
 def class_logs(data: Training, codes: Ints, folds: Ints, trust: Floats, k: int) -> Floats:
     """Return the classes' log densities out of sample, (1, m, H), by fits to rows with `trust`."""
-    weights = classes.outside(folds, trust)
+    weights = outside(folds, trust)
     parts = data.fit(weights, max(k, 1))
     return classes.held_out_logs(parts, data.z, codes, folds, weights * data.weights, [k])
 

@@ -24,6 +24,7 @@ FOLDS = 10
 # Small samples are split several times, until about this many predictions have been made.
 _PREDICTIONS = 600
 _MOST_REPEATS = 5
+# Whether other rows resemble one is judged by so many components, whatever the fit's K.
 _RESEMBLING_COMPONENTS = 10
 
 

@@ -262,7 +262,8 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
             splits = training.split(data, training.FOLDS, plan.generator(FOLD_STREAM))
             held_out = np.array([self._held_out(data, folds) for folds in splits])
         weights, order = np.zeros(rows.nobs), np.argsort(data.rows)
-        weights[data.rows], scored = data.weights, (data.weights * data.scored)[order]
+        weights[data.rows] = data.weights
+        scored = (data.weights * data.scored)[order]
         labels, fitted, kept, found = rows.row_labels, self._answers(rows.x), weights > 0, []
         for j, name in enumerate(rows.endog.names):
             found += [

@@ -58,14 +58,10 @@ def further_calibrations(paths):
         yield f"{path.stem}, derivative", designs.derivatives(x), y
 
 
-def seeds_for(x, further=False):
-    count = SPLITS if len(x) < 400 else LARGE_SPLITS
-    return range(count, (1 + FURTHER) * count) if further else range(count)
-
-
 def splits(x, y, share=0.0, fault=None, further=False):
     """Yield the same splits of the rows under every fault."""
-    for seed in seeds_for(x, further):
+    count = SPLITS if len(x) < 400 else LARGE_SPLITS
+    for seed in range(count, (1 + FURTHER) * count) if further else range(count):
         yield designs.split(x, y, share, fault, np.random.default_rng([1993, seed]))
 
 
@@ -103,9 +99,9 @@ def real_rows(cases):
         ]
         means = [f"{geometric_mean(it):.2f}" for it in (plain, default, default[usual])]
         yield [scenario, *means[: 2 + (not usual.all())], ", ".join(above)]
-    against = default / plain
+    swapped, against = list(SCENARIOS)[-1], np.divide(*errors[:, -1].T)
     for at in np.argsort(against)[-3:]:
-        both = f"{against[at]:.2f} ({np.divide(*again(at, scenario)):.2f})"
+        both = f"{against[at]:.2f} ({np.divide(*again(at, swapped)):.2f})"
         print(f"Swapped values, over SIMPLS on the same rows: {labels[at]} {both}")
 
 

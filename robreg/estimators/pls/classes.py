@@ -15,6 +15,7 @@ from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL
 from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.pca.robpca import robust_scales
 from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import outside
 from robreg.estimators.pls.rsimpls import Selection
 from robreg.estimators.pls.simpls import Components, PLSFit, extract, require_variation
 from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
@@ -105,11 +106,6 @@ def _log_densities(scores: Floats, codes: Ints, weights: Floats) -> Floats:
     linear = discriminant(scores, codes, weights, len(sizes)).linear
     linear[0] = np.where(sizes > 0, linear[0] - np.log(sizes + 1e-300), _IMPOSSIBLE)
     return linear
-
-
-def outside(folds: Ints, weights: Floats | Flags) -> Floats:
-    """Return the rows' weights in the fit that leaves out each fold, (F, n)."""
-    return (folds != np.arange(folds.max() + 1)[:, None]) * weights.astype(np.float64)
 
 
 def held_out_logs(

@@ -48,9 +48,10 @@ class PLSRule:
         the errors' variance.
     novel, novel_cost : float
         In spectra beyond the first, a row with an unusual response is apart, and the cost of a
-        group with usual ones is taken at the second times the errors' variance.
+        group with usual ones is taken at the second times the errors' variance. A kept spectrum
+        that lies so far from the others is not scored in cross-validation.
     lone : float
-        A row further out than this never returns alone.
+        A spectrum may return alone if it lies between `farthest` and this.
     near_identical, replicate_gap : float
         Rows are replicates if they are closer than the first times a typical row's length, and
         all others are the second times further.

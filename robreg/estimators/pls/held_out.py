@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from robreg.kernels import pls as kernels
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.projection import inner_products
 
 _LARGEST_GRAM = 2500
@@ -46,6 +46,12 @@ class RowProducts:
         return out
 
 
+def outside(folds: Ints, weights: Floats | Flags, count: int | None = None) -> Floats:
+    """Return `weights`, (..., n), in the fits that each leave out a fold, (..., count, n)."""
+    numbers = np.arange(count or folds.max() + 1)[:, None]
+    return (folds != numbers) * np.asarray(weights, dtype=np.float64)[..., None, :]
+
+
 def held_out_paths(
     products: RowProducts, y: Floats, weights: Floats, folds: Ints, k: int
 ) -> Floats:
@@ -65,7 +71,7 @@ def held_out_paths(
         the weight vectors.
     """
     (s, n), count = weights.shape, int(folds.max()) + 1
-    shares = (weights[:, None] * (folds != np.arange(count)[:, None])).reshape(-1, n)
+    shares = outside(folds, weights, count).reshape(-1, n)
     shares /= shares.sum(axis=1, keepdims=True) + 1e-300
     residuals, with_mean = y - (shares @ y)[:, None], products.times(shares)
     own = (count * np.arange(s)[:, None] + folds) * n + np.arange(n)

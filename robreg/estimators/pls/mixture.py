@@ -101,14 +101,15 @@ def verdict(trial: Trial, believed: Flags) -> tuple[Mixture, Flags]:
     own, size, floor = trial.y[believed], trial.variance(believed) ** 0.5, trial.judge.floor
     ordered, bins = np.sort(trial.residuals), max(int(len(believed) ** 0.5 / 2), 2)
     nearest = max(PLS_RULE.least_cut * size, PLS_RULE.cut * floor**0.5)
+    center = middle(own)
     mixture = Mixture(
-        center=middle(own),
+        center=center,
         unit=own.std() + ROUNDING,
         variance=trial.mean_square(believed),
         least=max(RULE.least_spread * size, floor**0.5),
         edges=np.sort(trial.y)[np.arange(bins + 1) * (len(believed) - 1) // bins],
         valleys=(-_valley(-ordered[::-1], nearest), _valley(ordered, nearest)),
-        is_even=_is_even(trial, middle(own), nearest),
+        is_even=_is_even(trial, center, nearest),
         effects=np.append(np.log(size), _PRIORS[0, 1:]),
     )
     return mixture, mixture.agreeing(trial, believed, _STEPS)

@@ -55,10 +55,8 @@ def _nearest(trial: Trial, side: int, most: int) -> Flags:
 
     With a `side`, residuals of the other sign count half.
     """
-    ordinary, steps = (
-        ordinary_of(trial.remoteness),
-        np.copysign(trial.squares**0.5, trial.residuals),
-    )
+    ordinary = ordinary_of(trial.remoteness)
+    steps = np.copysign(trial.squares**0.5, trial.residuals)
     steps -= middle(steps[trial.kept])
     sizes = np.where(ordinary, np.abs(steps) / (1 + (side * steps < 0)), np.inf)
     limit = PLS_RULE.near * max(middle(sizes[ordinary]) / QUARTILE, trial.judge.floor**0.5)

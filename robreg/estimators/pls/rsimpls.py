@@ -26,6 +26,7 @@ from robreg.estimators.pca.robpca import (
     robust_scales,
 )
 from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.pls.held_out import outside
 from robreg.estimators.pls.mixture import Mixture, verdict
 from robreg.estimators.pls.returning import misfitted, returning
 from robreg.estimators.pls.row_selection import best_start, grow
@@ -77,7 +78,7 @@ class Selection:
         return (self.reasons == KEPT) * (1.0 if sample_weight is None else sample_weight)
 
     def y_scale(self, y: Floats, weights: Floats) -> Floats | None:
-        """Return what gives several responses equal say, (q,): between their spread and error."""
+        """Return the units of several responses, (q,): between each one's spread and its error."""
         if y.shape[1] == 1:
             return None
         kept, shares = y[weights > 0], weights[weights > 0] / weights.sum()
@@ -178,7 +179,7 @@ def fit_selected(
     fit = fit_simpls(x, y, k, scale, weights, selection.y_scale(y, weights))
     gauge, cutoffs = _outlier_map(x, y, selection, fit, weights)
     fit = screened(fit, x, y, gauge, cutoffs, selection.reasons)
-    ordinary = table.order[selection.sample.places[selection.ordinary]]
+    ordinary = selection.sample.rows[selection.ordinary]
     if fit.exact_fit is not None and not fit.exact_fit.rows[ordinary].all():
         fit = replace(fit, exact_fit=None)  # the rows that leave it have rare levels of a factor
     identical = table.by_row(table.ranks == table.ranks[len(x) // 2])
@@ -195,7 +196,7 @@ def _outlier_map(
 ) -> tuple[Gauge, dict[str, float]]:
     """Return the x model of the ordinary rows, and the limits of a new row's distances."""
     sample, responses, k = selection.sample, selection.responses, max(fit.n_components, 1)
-    rows, cloud = sample.table.order[sample.places], sample.table.cloud
+    rows, cloud = sample.rows, sample.table.cloud
     kept, ordinary, folds = weights[rows] > 0, selection.ordinary, sample.folds % _MAP_FOLDS
     varying = ~responses.constant
     units = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
@@ -206,8 +207,8 @@ def _outlier_map(
         span = span_of(cloud, x, rows)
     z = span.coordinates
 
-    outside = folds != np.arange(_MAP_FOLDS + 1)[:, None]  # the last leaves out no row
-    parts = extract(z, target, (outside & ordinary) * weights[rows], k)
+    # The last fit leaves out no row.
+    parts = extract(z, target, outside(folds, ordinary * weights[rows], _MAP_FOLDS + 1), k)
     scores, orthogonal = parts.project(z, folds, np.ones(z.shape[1]))
     fitted = parts.y_mean[folds] + np.einsum("ia,iac->ic", scores, parts.y_loadings[folds])
     residuals = ((target - fitted) * units[varying] / responses.scale[varying])[ordinary]

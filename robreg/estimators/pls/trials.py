@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Trial:
         """The degrees of freedom that the residuals have lost: none, out of sample."""
         return 0.0
 
-    @property
+    @cached_property
     def apart(self) -> Flags:
         """Which rows a gap in x parts from the kept ones, (n,)."""
         kept = self.logs[:, self.kept]

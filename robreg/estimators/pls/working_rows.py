@@ -86,6 +86,8 @@ class SearchedRows:
 
     Attributes
     ----------
+    rows : ndarray of int, (m,)
+        Their positions in the data.
     span : Span
     products : RowProducts
     y : ndarray, (q, m)
@@ -96,7 +98,7 @@ class SearchedRows:
 
     def __init__(self, table: OrderedRows, places: Ints, groups: Ints | None) -> None:
         self.table, self.places, self.groups = table, places, groups
-        rows = table.order[places]
+        self.rows = rows = table.order[places]
         self.span: Span = span_of(table.cloud, table.x, rows)
         self.products = RowProducts(self.span.coordinates)
         self.y = table.standard.take(places, axis=1)
@@ -149,7 +151,7 @@ class SearchedRows:
         """
         if not rows.any() or _ROWS_PER_COLUMN * self.table.x.shape[1] > len(rows):
             return np.zeros_like(rows)
-        x = self.table.x[self.table.order[self.places]]
+        x = self.table.x[self.rows]
         low, high = x[usual].min(axis=0), x[usual].max(axis=0)
         dummies = ((x == low) | (x == high))[usual].all(axis=0)
         z = (x != low)[:, dummies] - (x[usual] != low)[:, dummies].mean(axis=0)
@@ -167,15 +169,14 @@ class SearchedRows:
         if len(self.places) == len(table.order):
             return trial, sound
         parts = extract(self.products.z, trial.y[:, None], trial.kept[None].astype(float), trial.k)
-        used = parts.rotations[0].any(axis=1)
-        basis, to_scores = np.linalg.qr(parts.rotations[0, used].T)
+        basis, to_scores = np.linalg.qr(parts.rotations[0, : parts.n_used].T)
         vectors = self.span.expand(np.vstack([parts.x_mean, basis.T]))
         center, axes = cloud.center + vectors[0] / cloud.factor, vectors[1:]
         along, away = project(
             table.x, center, axes * cloud.factor, axes / cloud.factor, cloud.factor
         )
         scores = along.clip(-(REACH**2), REACH**2, out=along) @ to_scores
-        fitted = parts.y_mean[0, 0] + scores @ parts.y_loadings[0, used, 0]
+        fitted = parts.y_mean[0, 0] + scores @ parts.y_loadings[0, : parts.n_used, 0]
         y = table.standard[response]
         residuals = y - fitted[table.order]
         distances = np.array([lengths_of(scores), away.clip(max=REACH)]).take(table.order, 1) ** 2
