@@ -27,7 +27,8 @@ SETS = ["calibration", "cv", "test"]
 class Validation(Printed):
     """How well a calibration predicts. The sets are ``calibration``, ``cv`` and ``test``.
 
-    The first two cover the rows that have weight; ``test`` covers all rows given.
+    The first two cover the rows that have weight, and ``test`` all rows given. The default RSIMPLS
+    leaves out of ``cv`` a spectrum that no other resembles.
 
     Attributes
     ----------
@@ -62,7 +63,8 @@ class Validation(Printed):
             tables = [Table(self.table.loc[name], f"Validation of {name}") for name in responses]
         if self.confusion is not None:
             tables += [Table(*self._confusion(name)[::-1]) for name in self.table.index[1:]]
-        return Summary("", tables=tables, notes=["calibration and cv cover the rows with weight."])
+        note = "calibration and cv cover rows with weight, and n counts those scored."
+        return Summary("", tables=tables, notes=[note])
 
     def _confusion(self, name: str) -> tuple[str, pd.DataFrame]:
         assert self.confusion is not None
