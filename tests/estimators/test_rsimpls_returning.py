@@ -75,6 +75,22 @@ def test_a_kind_that_the_others_overrate_returns_beside_responses_that_are_too_h
     assert mean_ratio(x, y, 0.05, "10 s.d.", splits=20) < 1.1
 
 
+def test_the_rich_quarter_of_a_skewed_analyte_mostly_returns():
+    rng, lost = np.random.default_rng(0), []
+    for _ in range(30):
+        x, t = designs.spectra(50).draw(rng, 80)
+        y = t / 6 + 0.4 * rng.normal(size=t.shape) + (t > 1) * 3 * rng.lognormal(0, 0.5, t.shape)
+        lost.append(np.mean(rr.RSIMPLS(y, x).fit().weights == 0))
+    assert np.mean(lost) < 0.04
+
+
+def test_wrong_values_of_the_richest_samples_stay_out_though_the_spectra_tell_which(real_data):
+    x, y = designs.calibration("mash", ["Ethanol"], loader=real_data)
+    rich = y[:, 0] > np.quantile(y, 0.9)
+    y[rich] += y.std() * np.random.default_rng(0).uniform(3, 20, (rich.sum(), 1))
+    assert not rr.RSIMPLS(y, x).fit().weights[rich].any()
+
+
 def test_two_rare_levels_return_beside_a_wrong_cluster():
     rng = np.random.default_rng(1)
     x = np.column_stack([rng.standard_normal((300, 3)), np.zeros((300, 2))])

@@ -32,9 +32,9 @@ class PLSRule:
         The gap in x that sets a row apart lies between these distances.
     crowd : float
         A tail holds less than this share of the ordinary rows.
-    gain, harm : float
+    gain, doubling_share : float
         Ordinary rows return together if that multiplies the residual variance of all rows by less
-        than the first, and that of the kept rows by less than the second.
+        than the first. That of the kept rows may double for each such share that they add.
     alike : float
         Rows may be of one kind if the cosine between them exceeds this.
     whole : float
@@ -69,7 +69,7 @@ class PLSRule:
     farthest: float = 30.0
     crowd: float = 0.14
     gain: float = 0.9
-    harm: float = 4.0
+    doubling_share: float = 0.07
     alike: float = 0.9
     whole: float = 0.75
     credit: float = 0.3

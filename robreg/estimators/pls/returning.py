@@ -17,13 +17,15 @@ from robreg.kernels.jit import Flags, Floats
 def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
     """Return the `doubted` rows that agree once they are in, if that clearly improves the fit.
 
-    Sound rows of a kind that the others predict badly do so. A few wrong responses can too, if the
-    fit is flexible, but they spoil it for the others. So each side is tried alone.
+    Sound rows of a kind that the others predict badly do so, as does the rich end of a skewed
+    analyte. A few wrong responses can too, if the fit is flexible, but they spoil it for the
+    others. So each side is tried alone, and the fewer its rows the less it may cost.
     """
     old, found = trial.residuals, np.zeros_like(kept)
     for side, after in _tried(trial, kept, [doubted & (old < 0), doubted & (old > 0)]):
         new, rows = after.residuals, after.kept
-        harmless = np.mean(new[kept] ** 2) < PLS_RULE.harm * trial.mean_square(kept)
+        harm = np.mean(new[kept] ** 2) / trial.mean_square(kept)
+        harmless = harm < 2 ** (side[rows].mean() / PLS_RULE.doubling_share)
         if harmless and new[rows].var() < PLS_RULE.gain * old[rows].var():
             found |= side & verdict(after, rows)[1]
     return found
