@@ -84,3 +84,15 @@ def test_symmetric_errors_do_not_steepen_the_slopes(errors):
         fits = [it(y, x).fit(n_components=2) for it in (rr.RSIMPLS, rr.SIMPLS)]
         steps.append(np.mean(fits[0].coef - fits[1].coef))
     assert abs(np.mean(steps)) < 0.002  # a standard error is 0.013
+
+
+@pytest.mark.parametrize(
+    "levels", [[0, 1, 2], [0, 1, 2, 3, 4], [0] * 6 + [1, 2, 3, 4]], ids=["3", "5", "mostly blanks"]
+)
+def test_the_levels_of_a_design_do_not_hide_wrong_values(levels):
+    rng, bands = np.random.default_rng(0), designs.spectra(100).bands
+    y = np.resize(levels, 60).astype(float)
+    x = np.c_[y, rng.normal(size=(60, 2))] @ bands + 0.05 * rng.normal(size=(60, 100))
+    wrong = np.arange(60) % 11 == 0
+    results = rr.RSIMPLS(y + 0.3 * wrong, x).fit()
+    assert np.array_equal(results.weights == 0, wrong) and results.outliers[wrong].all()

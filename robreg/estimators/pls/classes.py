@@ -13,6 +13,7 @@ from robreg.estimators.core.cutoffs import chi2_quantile
 from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL
 from robreg.estimators.core.row_space import lengths_of
+from robreg.estimators.outliers.gaps import find_fences
 from robreg.estimators.pca.robpca import robust_scales
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import outside
@@ -183,7 +184,10 @@ def select_labels(
         agree = np.where(np.bincount(codes, agree)[codes] < _FEWEST_ROWS, kept, agree)
         kept, changed = agree, bool((agree != kept).any())
     reasons = table.by_row(np.where(kept, KEPT, np.where(near, RESIDUAL, DISTANCE)))
-    return Selection(reasons=reasons, sample=sample, ordinary=kept, responses=responses, k=ks[best])
+    blur = find_fences(sample.y).blur
+    return Selection(
+        reasons=reasons, sample=sample, ordinary=kept, responses=responses, k=ks[best], floors=blur
+    )
 
 
 def _relative(distances: Floats, codes: Ints) -> Floats:

@@ -98,7 +98,7 @@ class Mixture:
 
 def verdict(trial: Trial, believed: Flags) -> tuple[Mixture, Flags]:
     """Fit the mixture to a trial, from the rows `believed`; return it and the sound rows, (n,)."""
-    own, size, floor = trial.y[believed], trial.variance(believed) ** 0.5, trial.judge.floor
+    own, size, floor = trial.y[believed], trial.variance(believed) ** 0.5, trial.floor
     ordered, bins = np.sort(trial.residuals), max(int(len(believed) ** 0.5 / 2), 2)
     nearest = max(PLS_RULE.least_cut * size, PLS_RULE.cut * floor**0.5)
     center = middle(own)

@@ -59,6 +59,6 @@ def _nearest(trial: Trial, side: int, most: int) -> Flags:
     steps = np.copysign(trial.squares**0.5, trial.residuals)
     steps -= middle(steps[trial.kept])
     sizes = np.where(ordinary, np.abs(steps) / (1 + (side * steps < 0)), np.inf)
-    limit = PLS_RULE.near * max(middle(sizes[ordinary]) / QUARTILE, trial.judge.floor**0.5)
+    limit = PLS_RULE.near * max(middle(sizes[ordinary]) / QUARTILE, trial.floor**0.5)
     ordered = np.sort(sizes)
     return sizes <= max(min(limit, ordered[most - 1]), ordered[len(ordered) // 2])

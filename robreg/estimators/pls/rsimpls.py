@@ -62,6 +62,8 @@ class Selection:
     responses : Columns
     k : int
         The most components with which a response's rows were judged.
+    floors : ndarray, (q,) or shorter
+        The least variance of the errors of each response that varies, in working units.
     unexplained : ndarray, (q,), or float
         Each response's error over its standard deviation, in its own fit.
     """
@@ -71,6 +73,7 @@ class Selection:
     ordinary: Flags
     responses: Columns
     k: int
+    floors: Floats
     unexplained: Floats | float = 1.0
 
     def weights(self, sample_weight: Floats | None) -> Floats:
@@ -108,12 +111,12 @@ def select_rows(
     sample = SearchedRows(table, table.searched(), groups)
     regular, central = _robpca_rows(sample, most, support, rng)
     reasons, ordinary, k = np.full(len(x), KEPT), np.ones(len(central), dtype=bool), 1
-    unexplained = np.ones(y.shape[1])
+    unexplained, floors = np.ones(y.shape[1]), np.empty(len(sample.y))
     for response, column in enumerate(np.flatnonzero(~responses.constant)):
         judge = sample.judge(response, most)
         start = best_start(judge, regular, central)
         trial, mixture, kept = grow(start)
-        unexplained[column] = mixture.variance**0.5 / mixture.unit
+        unexplained[column], floors[response] = mixture.variance**0.5 / mixture.unit, trial.floor
         trial, kept = sample.extended(trial, response, mixture, kept)
         kept |= _returning(sample, response, most, trial, mixture, kept)
         reasons[~kept] = np.where(trial.apart, DISTANCE, RESIDUAL)[~kept]
@@ -129,6 +132,7 @@ def select_rows(
         ordinary=ordinary | sample.other_levels(ordinary, kept & ~ordinary),
         responses=responses,
         k=k,
+        floors=floors,
         unexplained=unexplained,
     )
 
@@ -212,7 +216,7 @@ def _outlier_map(
     scores, orthogonal = parts.project(z, folds, np.ones(z.shape[1]))
     fitted = parts.y_mean[folds] + np.einsum("ia,iac->ic", scores, parts.y_loadings[folds])
     residuals = ((target - fitted) * units[varying] / responses.scale[varying])[ordinary]
-    lacking = (sample.floors - np.mean(residuals**2, axis=0)).clip(0.0) * len(residuals)
+    lacking = (selection.floors - np.mean(residuals**2, axis=0)).clip(0.0) * len(residuals)
     transform, rank = residual_metric(
         np.vstack([residuals, np.diag(lacking**0.5)]), np.ones(len(lacking))
     )

@@ -71,6 +71,16 @@ class Trial:
         return 0.0
 
     @cached_property
+    def floor(self) -> float:
+        """The least that the errors' variance is taken to be.
+
+        Neither a response's commonest value nor its other values are outliers for being so. But if
+        both are predicted well, as the levels of a design are, the errors are that small.
+        """
+        worse = max((middle(self.squares[rows]) for rows in self.judge.parts), default=np.inf)
+        return max(min(worse / QUARTILE**2, self.judge.blur), ROUNDING**2)
+
+    @cached_property
     def apart(self) -> Flags:
         """Which rows a gap in x parts from the kept ones, (n,)."""
         kept = self.logs[:, self.kept]
@@ -93,13 +103,16 @@ class Trial:
         return self if np.array_equal(rows, self.kept) else self.judge.trials(rows)[0]
 
     def mean_square(self, rows: Flags) -> float:
-        """Return the mean squared residual of some `rows`, (n,), and at least the judge's floor."""
-        return max(float(np.mean(self.residuals[rows] ** 2)), self.judge.floor)
+        """Return the mean squared residual of some `rows`, (n,), and at least the floor."""
+        return max(float(np.mean(self.residuals[rows] ** 2)), self.floor)
 
     def variance(self, rows: Flags) -> float:
         """Return the errors' variance, robustly, from the residuals of some `rows`, (n,)."""
-        counted = self.squares[self.judge.loss.census(rows) > 0]
-        return max(middle(counted) / QUARTILE**2, self.judge.floor)
+        loss = self.judge.loss
+        typical = middle(self.squares[loss.census(rows) > 0])
+        if loss.untied is not None and loss.untied.any():  # among blanks, the few others are faults
+            typical = min(typical, middle(self.squares[loss.untied]))
+        return max(typical / QUARTILE**2, self.floor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,8 +126,11 @@ class Judge:
     folds : ndarray of int, (n,)
     most : int
         The largest K.
-    floor : float
-        The least that the errors' variance is taken to be.
+    blur : float
+        The variance that makes the response's levels run together.
+    parts : tuple of ndarray of bool, (n,)
+        The rows with its commonest value, and the others. Empty for a class indicator, whose
+        residuals are no errors of measurement.
     loss : Loss
         Its scale leaves out a mass point of the response.
     """
@@ -123,7 +139,8 @@ class Judge:
     y: Floats
     folds: Ints
     most: int
-    floor: float
+    blur: float
+    parts: tuple[Flags, ...]
     loss: Loss
 
     def trials(self, *sets: Flags) -> list[Trial]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robreg.estimators.core import geometry
-from robreg.estimators.core.columns import Columns
+from robreg.estimators.core.columns import Columns, summarise_columns
 from robreg.estimators.core.geometry import evenly
 from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import (
@@ -19,7 +19,7 @@ from robreg.estimators.core.row_space import (
     project,
     span_of,
 )
-from robreg.estimators.outliers.gaps import find_fences
+from robreg.estimators.outliers.gaps import Fences
 from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts
@@ -92,8 +92,6 @@ class SearchedRows:
     products : RowProducts
     y : ndarray, (q, m)
     folds : ndarray of int, (m,)
-    floors : ndarray, (q,)
-        The least variance of each response's errors, so that its levels are not outliers.
     """
 
     def __init__(self, table: OrderedRows, places: Ints, groups: Ints | None) -> None:
@@ -102,7 +100,6 @@ class SearchedRows:
         self.span: Span = span_of(table.cloud, table.x, rows)
         self.products = RowProducts(self.span.coordinates)
         self.y = table.standard.take(places, axis=1)
-        self.floors = np.maximum(find_fences(self.y).blur, ROUNDING**2)
         # Too few groups would leave too little in each fit.
         enough = groups is not None and len(np.unique(groups[rows])) >= _FOLDS[0]
         declared = groups[rows] if groups is not None and enough else None
@@ -115,14 +112,17 @@ class SearchedRows:
 
     def judge(self, response: int, most: int) -> Judge:
         """Return the judge of one response, for up to `most` components."""
-        m, r = self.products.z.shape
+        (m, r), y = self.products.z.shape, self.y[response]
+        summary = summarise_columns(y[:, None])
+        common = y == summary[2, 0]
         return Judge(
             products=self.products,
-            y=self.y[response],
+            y=y,
             folds=self.folds,
             most=max(min(most, m // 2, r), 1),
-            floor=self.floors[response],
-            loss=make_loss(1).beside_mass_point(self.y[response]),
+            blur=Fences.of(summary, m).blur[0],
+            parts=(common, ~common) if len(np.unique(y)) > 2 else (),
+            loss=make_loss(1).beside_mass_point(y),
         )
 
     def everywhere(self, rows: Flags | bool) -> Flags:
