@@ -43,6 +43,19 @@ def test_wrong_rows_do_not_keep_a_second_kind_out(fault, limit, octane):
     assert mean_ratio(*octane, 0.2, fault, splits=60) < limit
 
 
+def test_a_few_spectra_with_a_further_compound_are_found_among_many_wrong_rows():
+    rng, taken = np.random.default_rng(0), []
+    bands = np.exp(-(((np.linspace(0, 1, 200) - np.linspace(0.1, 0.9, 9)[:, None]) / 0.1) ** 2))
+    for _ in range(10):
+        amounts = rng.normal(size=(200, 9))
+        amounts[:, 4] = np.pad(rng.uniform(2, 4, 4), (196, 0))
+        y = amounts[:, [3]] + amounts[:, [5]] + 0.1 * rng.normal(size=(200, 1))
+        x = amounts @ bands + 0.01 * rng.normal(size=(200, 200))
+        x, y = designs.spoil(x, y, 40, "leverage", rng)
+        taken.append(rr.RSIMPLS(y, x).fit().weights[-4:].mean())
+    assert np.mean(taken) > 0.85
+
+
 def test_a_spectrum_that_no_other_resembles_chooses_neither_k_nor_the_error():
     x, y = designs.spectra(200).draw(np.random.default_rng(0), 60)
     intact = rr.RSIMPLS(y, x).fit()

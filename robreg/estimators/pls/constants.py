@@ -36,7 +36,7 @@ class PLSRule:
         Ordinary rows return together if that multiplies the residual variance of all rows by less
         than the first. That of the kept rows may double for each such share that they add.
     alike : float
-        Rows may be of one kind if the cosine between them exceeds this.
+        Rows may be of one kind if the cosine between what the fit leaves of them exceeds this.
     whole : float
         A group returns only if this share of it agrees.
     credit : float
@@ -48,8 +48,8 @@ class PLSRule:
         the errors' variance.
     novel, novel_cost : float
         In spectra beyond the first, a row with an unusual response is apart, and the cost of a
-        group with usual ones is taken at the second times the errors' variance. A kept spectrum
-        that lies so far from the others is not scored in cross-validation.
+        group with usual ones is taken at the second times the errors' variance. Kinds are
+        looked for so far out, and a kept spectrum so far from all is not scored in validation.
     lone : float
         A spectrum may return alone if it lies between `farthest` and this.
     near_identical, replicate_gap : float

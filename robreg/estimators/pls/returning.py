@@ -11,7 +11,7 @@ from robreg.estimators.outliers.rule import costs_little
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.mixture import verdict
 from robreg.estimators.pls.trials import ROUNDING, Trial, ordinary_of
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 
 
 def misfitted(trial: Trial, kept: Flags, doubted: Flags) -> Flags:
@@ -77,22 +77,32 @@ def _groups(
 ) -> tuple[list[Flags], Flags | None]:
     """Return the sets of `strangers` that may be of one kind, and one that may return alone.
 
-    A kind lies in one direction, as spectra with an added compound do. Or no `gap` parts its
-    residuals, as with a rare level or a second setting.
+    A kind leaves the fit's components in one direction, as spectra with an added compound do. Or no
+    `gap` parts its residuals, as with a rare level or a second setting.
     """
-    z, residuals, places = trial.judge.products.z, trial.residuals, np.arange(len(usual))
+    residuals, far, places = trial.residuals, trial.remoteness, np.arange(len(usual))
     rows = places[strangers][np.argsort(residuals[strangers])]
     runs = np.split(rows, np.flatnonzero(np.diff(residuals[rows]) > gap) + 1)
-    directions = z[rows] / (lengths_of(z[rows])[:, None] + ROUNDING)
-    alike = directions @ directions.T > PLS_RULE.alike
-    kinds = rows[alike[alike.sum(axis=1).argmax()]], *sorted(runs, key=len)[-RULE.most_clusters :]
-    groups = [strangers, strangers & usual, *(np.bincount(it, None, len(z)) > 0 for it in kinds)]
+    rows = rows[usual[rows] & (far[rows] > PLS_RULE.novel)]
+    kinds = _remotest_kind(trial, rows), *sorted(runs, key=len)[-RULE.most_clusters :]
+    groups = [strangers, strangers & usual, *(np.bincount(it, None, len(far)) > 0 for it in kinds)]
     # A spectrum so unlike the others gets a component of its own, and so needs none to vouch.
-    far = trial.remoteness[rows]
-    rows = rows[usual[rows] & (far > PLS_RULE.farthest) & (far < PLS_RULE.lone)]
+    rows = rows[(far[rows] > PLS_RULE.farthest) & (far[rows] < PLS_RULE.lone)]
     if trial.judge.products.is_tall or not len(rows):
         return groups, None
     return groups, places == rows[np.abs(trial.y[rows] - middle(trial.y[trial.kept])).argmin()]
+
+
+def _remotest_kind(trial: Trial, rows: Ints) -> Ints:
+    """Return the remotest of some `rows` that has others like it, and those."""
+    if len(rows) < 2:
+        return rows
+    parts = trial.components()
+    left = trial.judge.products.z[rows] - parts.x_mean
+    left -= left @ parts.rotations[0].T @ parts.loadings[0]
+    left /= lengths_of(left)[:, None] + ROUNDING
+    alike = left @ left.T > PLS_RULE.alike
+    return np.asarray(rows[alike[np.argmax((alike.sum(axis=1) > 1) * trial.remoteness[rows])]])
 
 
 def _tried(

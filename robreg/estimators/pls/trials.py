@@ -13,6 +13,7 @@ from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import Loss
 from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts, held_out_paths
+from robreg.estimators.pls.simpls import Components, extract
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # In working units, a residual or a distance below this is the inner products' rounding error.
@@ -101,6 +102,12 @@ class Trial:
         """Return the trial of the judge's rows that have `weights`."""
         rows = weights > 0
         return self if np.array_equal(rows, self.kept) else self.judge.trials(rows)[0]
+
+    def components(self) -> Components:
+        """Return the fit to all the kept rows."""
+        return extract(
+            self.judge.products.z, self.y[:, None], self.kept[None].astype(float), self.k
+        )
 
     def mean_square(self, rows: Flags) -> float:
         """Return the mean squared residual of some `rows`, (n,), and at least the floor."""

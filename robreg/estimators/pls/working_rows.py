@@ -25,7 +25,6 @@ from robreg.estimators.pls.constants import PLS_RULE
 from robreg.estimators.pls.held_out import RowProducts
 from robreg.estimators.pls.mixture import Mixture
 from robreg.estimators.pls.replicates import fold_units
-from robreg.estimators.pls.simpls import extract
 from robreg.estimators.pls.trials import ROUNDING, Judge, Trial
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -168,7 +167,7 @@ class SearchedRows:
         table, cloud = self.table, self.table.cloud
         if len(self.places) == len(table.order):
             return trial, sound
-        parts = extract(self.products.z, trial.y[:, None], trial.kept[None].astype(float), trial.k)
+        parts = trial.components()
         basis, to_scores = np.linalg.qr(parts.rotations[0, : parts.n_used].T)
         vectors = self.span.expand(np.vstack([parts.x_mean, basis.T]))
         center, axes = cloud.center + vectors[0] / cloud.factor, vectors[1:]
