@@ -18,7 +18,6 @@ from robreg.estimators.pls.working_rows import SearchedRows
 from robreg.exceptions import DataError
 from robreg.inference.parallel import replicate
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import centre_gram
 
 FOLDS = 10
 # Small samples are split several times, until about this many predictions have been made.
@@ -143,12 +142,10 @@ def training_of(
 
 def _known_gram(searched: SearchedRows, rows: Ints) -> Floats | None:
     """Return the inner products of `rows`, if the search for outliers had them all, unshrunk."""
-    table, gram = searched.table, searched.products.gram
-    if gram is None or len(gram) < len(table.order) or table.cloud.lengths[rows].max() > REACH:
+    table = searched.table
+    if len(searched.places) < len(table.order) or table.cloud.lengths[rows].max() > REACH:
         return None
-    out = np.empty((len(rows), len(rows)))
-    centre_gram(gram, np.argsort(table.order)[rows], np.zeros(len(rows)), out)  # only gathers
-    return out
+    return searched.products.among(np.argsort(table.order)[rows])
 
 
 def split(data: Training, folds: int, rng: np.random.Generator) -> Ints:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import robreg as rr
+from robreg.estimators.core.columns import describe_columns
+from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
 from tests import pls_designs as designs
 from tests.benchmarks.real_tables import read
 from tests.models.test_calibration import mean_ratio
@@ -140,3 +142,12 @@ def test_one_house_on_a_vast_lot_mostly_stays_out():
         rows = [vast, *rng.choice(others, 69, replace=False)]
         taken.append(rr.RSIMPLS(table.y[rows], table.x[rows]).fit().weights[0])
     assert np.mean(taken) < 0.125
+
+
+def test_rows_that_join_the_search_get_their_inner_products():
+    x, y = designs.spectra(120).draw(np.random.default_rng(0), 200)
+    table = OrderedRows.of(x, y, describe_columns(y), None)
+    searched = SearchedRows(table, np.flatnonzero(np.arange(192) % 4), None)
+    products = searched.joined_by(np.array([0, 8, 199])).products
+    assert len(products.z) == 147
+    np.testing.assert_allclose(products.gram, products.z @ products.z.T, atol=1e-12)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import inner_products
+from robreg.kernels.projection import centre_gram, inner_products
 
 _LARGEST_GRAM = 2500
 _FEWEST_COLUMNS = 100
@@ -37,6 +37,13 @@ class RowProducts:
         self.exhausted = 1e-15 if worthwhile else 1e-26
         self.is_tall = n > 2 * r
         self.squared_lengths = np.einsum("ij,ij->i", z, z)
+
+    def among(self, rows: Ints) -> Floats | None:
+        """Return the inner products of some `rows`, (m, m), if they are known."""
+        if self.gram is None:
+            return None
+        centre_gram(self.gram, rows, np.zeros(len(rows)), out := np.empty((len(rows), len(rows))))
+        return out
 
     def times(self, weights: Floats) -> Floats:
         """Return `weights`, (b, n), times the matrix of inner products."""

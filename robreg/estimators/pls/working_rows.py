@@ -93,11 +93,13 @@ class SearchedRows:
     folds : ndarray of int, (m,)
     """
 
-    def __init__(self, table: OrderedRows, places: Ints, groups: Ints | None) -> None:
+    def __init__(
+        self, table: OrderedRows, places: Ints, groups: Ints | None, gram: Floats | None = None
+    ) -> None:
         self.table, self.places, self.groups = table, places, groups
         self.rows = rows = table.order[places]
         self.span: Span = span_of(table.cloud, table.x, rows)
-        self.products = RowProducts(self.span.coordinates)
+        self.products = RowProducts(self.span.coordinates, gram)
         self.y = table.standard.take(places, axis=1)
         # Too few groups would leave too little in each fit.
         enough = groups is not None and len(np.unique(groups[rows])) >= _FOLDS[0]
@@ -107,20 +109,26 @@ class SearchedRows:
 
     def joined_by(self, places: Ints) -> SearchedRows:
         """Return these rows and those at further `places`."""
-        return SearchedRows(self.table, np.union1d(self.places, places), self.groups)
+        table, joined = self.table, np.union1d(self.places, places)
+        gram = self.products.among(self.places.searchsorted(joined).clip(max=len(self.places) - 1))
+        if gram is not None:  # only the new rows' products are unknown
+            z, new = table.cloud.gather(table.x, table.order[joined]), joined.searchsorted(places)
+            gram[new] = z[new] @ z.T
+            gram[:, new] = gram[new].T
+        return SearchedRows(table, joined, self.groups, gram)
 
     def judge(self, response: int, most: int) -> Judge:
         """Return the judge of one response, for up to `most` components."""
         (m, r), y = self.products.z.shape, self.y[response]
         summary = summarise_columns(y[:, None])
-        common = y == summary[2, 0]
+        common, blur = y == summary[2, 0], Fences.of(summary, m).blur[0]
         return Judge(
             products=self.products,
             y=y,
             folds=self.folds,
             most=max(min(most, m // 2, r), 1),
-            blur=Fences.of(summary, m).blur[0],
-            parts=(common, ~common) if len(np.unique(y)) > 2 else (),
+            blur=blur,
+            parts=(common, ~common) if blur and len(np.unique(y)) > 2 else (),
             loss=make_loss(1).beside_mass_point(y),
         )
 
