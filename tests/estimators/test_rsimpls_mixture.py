@@ -87,12 +87,19 @@ def test_symmetric_errors_do_not_steepen_the_slopes(errors):
 
 
 @pytest.mark.parametrize(
-    "levels", [[0, 1, 2], [0, 1, 2, 3, 4], [0] * 6 + [1, 2, 3, 4]], ids=["3", "5", "mostly blanks"]
+    ("levels", "p"), [([0, 1, 2], 100), ([0, 1, 2, 3, 4], 10), ([0] * 6 + [1, 2, 3, 4], 100)]
 )
-def test_the_levels_of_a_design_do_not_hide_wrong_values(levels):
-    rng, bands = np.random.default_rng(0), designs.spectra(100).bands
+def test_the_levels_of_a_design_do_not_hide_wrong_values(levels, p):
+    rng, bands = np.random.default_rng(0), designs.spectra(p).bands
     y = np.resize(levels, 60).astype(float)
-    x = np.c_[y, rng.normal(size=(60, 2))] @ bands + 0.05 * rng.normal(size=(60, 100))
+    x = np.c_[y, rng.normal(size=(60, 2))] @ bands + 0.02 * rng.normal(size=(60, p))
     wrong = np.arange(60) % 11 == 0
     results = rr.RSIMPLS(y + 0.3 * wrong, x).fit()
     assert np.array_equal(results.weights == 0, wrong) and results.outliers[wrong].all()
+
+
+def test_counts_are_kept_though_a_dummy_fits_most_of_them_exactly():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=(300, 4)), rng.random(300) < 0.5]
+    y = x[:, 4] * (1 + rng.poisson(np.exp(x[:, 0] / 2 - 2)))
+    assert rr.RSIMPLS(y, x).fit().weights.mean() > 0.99

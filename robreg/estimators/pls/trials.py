@@ -136,8 +136,8 @@ class Judge:
     blur : float
         The variance that makes the response's levels run together.
     parts : tuple of ndarray of bool, (n,)
-        The rows with its commonest value, and the others. Empty for a class indicator, whose
-        residuals are no errors of measurement.
+        The rows with its commonest value, and the others. Empty where small residuals need not
+        mean small errors: for a class indicator, and in a table whose dummies can fit levels.
     loss : Loss
         Its scale leaves out a mass point of the response.
     """

@@ -122,13 +122,17 @@ class SearchedRows:
         (m, r), y = self.products.z.shape, self.y[response]
         summary = summarise_columns(y[:, None])
         common, blur = y == summary[2, 0], Fences.of(summary, m).blur[0]
+        measured = blur and len(np.unique(y)) > 2
+        if measured and self.products.is_tall:
+            x = self.table.x[self.rows]
+            measured = not np.ptp(x[:, _two_valued(x)], axis=0).any()
         return Judge(
             products=self.products,
             y=y,
             folds=self.folds,
             most=max(min(most, m // 2, r), 1),
             blur=blur,
-            parts=(common, ~common) if blur and len(np.unique(y)) > 2 else (),
+            parts=(common, ~common) if measured else (),
             loss=make_loss(1).beside_mass_point(y),
         )
 
@@ -159,8 +163,7 @@ class SearchedRows:
         if not rows.any() or _ROWS_PER_COLUMN * self.table.x.shape[1] > len(rows):
             return np.zeros_like(rows)
         x = self.table.x[self.rows]
-        low, high = x[usual].min(axis=0), x[usual].max(axis=0)
-        dummies = ((x == low) | (x == high))[usual].all(axis=0)
+        low, dummies = x[usual].min(axis=0), _two_valued(x[usual])
         z = (x != low)[:, dummies] - (x[usual] != low)[:, dummies].mean(axis=0)
         squares, axes = np.linalg.eigh(z[usual].T @ z[usual])
         return rows & (np.abs(z @ axes[:, squares < ROUNDING]) > ROUNDING).any(axis=1)
@@ -191,3 +194,8 @@ class SearchedRows:
         agree = mixture.agreeing(whole, whole.kept) & ~whole.apart
         agree[self.places] = sound
         return whole, agree
+
+
+def _two_valued(x: Floats) -> Flags:
+    """Return which columns of `x`, (m, p), have at most two values."""
+    return np.asarray(((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0))
