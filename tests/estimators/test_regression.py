@@ -145,3 +145,13 @@ def test_copies_of_one_row_fix_a_point_and_the_other_rows_the_slopes(fit):
 def test_outliers_do_not_inflate_the_residual_variance(fit):
     x, y, _, _ = bad_leverage(np.random.default_rng(5), 4000, 3, 2, 0.2)
     np.testing.assert_allclose(fit(x, y).residual_cov, np.eye(2), atol=0.08)
+
+
+@pytest.mark.parametrize("fit", [by_mcd, by_tau])
+@pytest.mark.parametrize("levels", [3, 4])
+def test_the_levels_of_a_design_do_not_hide_wrong_values(fit, levels):
+    rng, y = np.random.default_rng(0), np.arange(60.0)[:, None] % levels
+    x = np.c_[y + 0.01 * rng.normal(size=y.shape), rng.normal(size=(60, 2))]
+    wrong = np.arange(60) % 11 == 0
+    weights = fit(x, y + 0.3 * wrong[:, None]).screening.weights
+    assert np.array_equal(weights == 0, wrong)

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from robreg.estimators.core.columns import TIED_SHARE, summarise_columns
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency, reweighting_limit
+from robreg.estimators.core.row_space import middle
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.outliers import gaps, rule, starts
 from robreg.estimators.outliers.constants import RULE
@@ -54,8 +56,13 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
 
 
 def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
-    loss = _loss(data, efficiency, breakdown)
-    best, apart, near = _search(data if data.rank is None else replace(data, rank=None), loss)
+    loss, full = _loss(data, efficiency, breakdown), replace(data, rank=None)
+    best, apart, near = _search(full, loss)
+    if loss.untied is not None and best.scale <= loss.least and not _has_levels(data):
+        # The levels of a design are all fitted closely, and their blur would hide wrong values.
+        found = _search(full, sharp := replace(loss, least=0.0))
+        if loss.cutoff * found[0].scale < loss.least and middle(found[0].weights[~loss.untied]):
+            (best, apart, near), loss = found, sharp
     best = rule.readmit(best, apart, best.fitted.refit, _misses, loss)
     if data.sample_weight is not None:
         best = rule.settle(replace(best, sample_weight=data.sample_weight), loss)
@@ -113,6 +120,12 @@ def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
         ):
             loss = own
     return loss
+
+
+def _has_levels(data: Data) -> bool:
+    """Tell whether a factor, or a tied predictor, could fit some levels of a count exactly."""
+    ties = summarise_columns(data.z[: data.p].T)[3]
+    return data.levels is not None or bool((ties >= TIED_SHARE * data.z.shape[1]).any())
 
 
 def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
