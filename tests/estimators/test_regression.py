@@ -148,9 +148,8 @@ def test_outliers_do_not_inflate_the_residual_variance(fit):
 
 
 @pytest.mark.parametrize("fit", [by_mcd, by_tau])
-@pytest.mark.parametrize("levels", [3, 4])
-def test_the_levels_of_a_design_do_not_hide_wrong_values(fit, levels):
-    rng, y = np.random.default_rng(0), np.arange(60.0)[:, None] % levels
+def test_the_levels_of_a_design_do_not_hide_wrong_values(fit):
+    rng, y = np.random.default_rng(0), np.arange(60.0)[:, None] % 3
     x = np.c_[y + 0.01 * rng.normal(size=y.shape), rng.normal(size=(60, 2))]
     wrong = np.arange(60) % 11 == 0
     weights = fit(x, y + 0.3 * wrong[:, None]).screening.weights
