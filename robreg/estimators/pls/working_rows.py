@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -122,10 +123,7 @@ class SearchedRows:
         (m, r), y = self.products.z.shape, self.y[response]
         summary = summarise_columns(y[:, None])
         common, blur = y == summary[2, 0], Fences.of(summary, m).blur[0]
-        measured = blur and len(np.unique(y)) > 2
-        if measured and self.products.is_tall:
-            x = self.table.x[self.rows]
-            measured = not np.ptp(x[:, _two_valued(x)], axis=0).any()
+        measured = blur > 0 and len(np.unique(y)) > 2 and not self._has_dummies
         return Judge(
             products=self.products,
             y=y,
@@ -135,6 +133,14 @@ class SearchedRows:
             parts=(common, ~common) if measured else (),
             loss=make_loss(1).beside_mass_point(y),
         )
+
+    @cached_property
+    def _has_dummies(self) -> bool:
+        """Whether the rows are a table, not spectra, and some column has just two values."""
+        if not self.products.is_tall:
+            return False
+        x = self.table.x[self.rows]
+        return bool(np.ptp(x[:, _two_valued(x)], axis=0).any())
 
     def everywhere(self, rows: Flags | bool) -> Flags:
         """Return `rows`, (m,), among all the places, (n,)."""

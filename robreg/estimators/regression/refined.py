@@ -124,8 +124,10 @@ def _loss(data: Data, efficiency: float, breakdown: float) -> Loss:
 
 def _has_levels(data: Data) -> bool:
     """Tell whether a factor, or a tied predictor, could fit some levels of a count exactly."""
+    if data.levels is not None:
+        return True
     ties = summarise_columns(data.z[: data.p].T)[3]
-    return data.levels is not None or bool((ties >= TIED_SHARE * data.z.shape[1]).any())
+    return bool((ties >= TIED_SHARE * data.z.shape[1]).any())
 
 
 def _search(data: Data, loss: Loss) -> tuple[Candidate[Weighted], gaps.Apart, Flags]:
