@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from robreg.data import user_objects
-from robreg.data.column_values import row_name, to_factor, used_levels
+from robreg.data.column_values import is_boolean, row_name, to_factor, used_levels
 from robreg.data.design import Design
-from robreg.data.frames import Frame, Tabular, align
+from robreg.data.frames import Frame, Tabular, align, own_index
 from robreg.estimators.core.records import per_row
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -146,6 +147,42 @@ class Sample:
     def align(self, data: Any, argument: str) -> Tabular:
         """Return the rows used of a table that has a row for each row given, or each row used."""
         return align(data, argument, self.index, self.kept, self.given)
+
+    def kept_by_user(self, keep: Any) -> Flags:
+        """Return which of the rows used, (n,), a caller's ``keep=`` selects. None selects none.
+
+        `keep` is a mask, or row labels as ``.loc`` takes them; for arrays, positions.
+        """
+        if keep is None:
+            return np.zeros(self.nobs, dtype=bool)
+        if np.ndim(np.asarray(keep, dtype=object)) > 1 and not isinstance(keep, list):
+            raise DataError(
+                f"keep must be a mask or labels of rows; got the shape {np.shape(keep)}."
+            )
+        one_label = not is_list_like(keep) or (
+            isinstance(keep, tuple) and isinstance(self.index, pd.MultiIndex)
+        )
+        values = pd.Series([keep] if one_label else list(keep), dtype=object)
+        dummy = len(values) in (self.nobs, self.given) and values.dropna().isin([0, 1]).all()
+        if dummy or is_boolean(values):
+            mask = np.ravel(
+                self.align(values.to_numpy() if own_index(keep) is None else keep, "keep")
+            )
+            if (gaps := pd.isna(mask)).any():
+                where = row_name(self.row_labels, int(gaps.argmax()))
+                raise DataError(f"keep is missing in {where}. Make it True or False.")
+            return mask.astype(bool)
+        index = pd.RangeIndex(self.given) if self.index is None else self.index
+        chosen = np.zeros(self.given, dtype=bool)
+        for label in values:
+            try:
+                chosen[index.get_loc(label)] = True
+            except (KeyError, TypeError, pd.errors.InvalidIndexError):
+                raise DataError(
+                    f"keep names {label!r}, which is not the label of a row. Give labels from "
+                    "the data's index, or a mask such as data['treated'] == 1."
+                ) from None
+        return chosen if self.kept is None else chosen[self.kept]
 
     def cluster_ways(self, groups: Any) -> Ints:
         """Return codes 0, 1, ... for the rows used in each way of clustering, (n, k).
