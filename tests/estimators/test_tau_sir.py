@@ -136,7 +136,8 @@ def test_keeps_nearly_all_of_a_very_skewed_response(noise):
     x = rng.normal(size=(1000, 5))
     y = np.exp(1.5 * x[:, 0] + noise * rng.normal(size=1000))
     found = fit(x, y)
-    assert np.mean(found.weights == 0) < 0.03 and angle(found.directions, np.eye(5, 1)) < 4
+    # The noisiest rows count in full, as in nonlinear least squares, which costs precision here.
+    assert np.mean(found.weights == 0) < 0.03 and angle(found.directions, np.eye(5, 1)) < 6
 
 
 def test_a_step_in_the_link_is_signal_and_no_outlier():

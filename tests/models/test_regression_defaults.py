@@ -270,3 +270,28 @@ def test_the_summary_names_the_estimator(model):
     made = model(noise(60), noise(60, 2))
     assert "refined" in made.fit().estimator
     assert "published" in str(made.fit(refine=False).summary())
+
+
+def trial(n=9000):
+    """Return a randomised trial without outliers, whose effect and noise grow with income."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"income": rng.lognormal(3.5, 0.55, n), "treated": np.arange(n) % 2})
+    return data.assign(y=data.income * (1 + 0.1 * data.treated + 0.2 * rng.normal(size=n)))
+
+
+@both
+def test_an_effect_that_grows_with_the_noise_is_averaged_as_by_least_squares(model):
+    data = trial()
+    classical = designs.least_squares(data[["treated", "income"]], data.y)
+    fit = model.from_formula("y ~ treated + income", data).fit()
+    np.testing.assert_allclose(fit.params[1:], classical[1:], rtol=0.05)
+
+
+@both
+def test_weighted_least_squares_under_the_weights_gives_the_coefficients(model):
+    data = trial(1000).assign(w=np.exp(noise(1000)))
+    fit = model.from_formula("y ~ treated + income", data, sample_weight="w").fit()
+    root = np.sqrt(fit.weights * data.w).to_numpy()
+    x = np.column_stack([np.ones(1000), data.treated, data.income]) * root[:, None]
+    assert fit.spread.max() > 2
+    assert_close(fit.params, np.linalg.lstsq(x, data.y * root, rcond=None)[0])

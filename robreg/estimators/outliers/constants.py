@@ -37,9 +37,6 @@ class Rule:
         The bound on standardised predictors in the model of the errors' spread.
     least_spread : float
         No row's errors count as smaller than this share of the median row's.
-    spread_power : float
-        A regression divides a row's weight by this power of its errors' size. The square is
-        efficient if the model is right, but lets the quiet rows alone decide if it is not.
     near_together : float
         Takes the place of `wild` for clusters that were refused one by one and are tried together.
     """
@@ -56,7 +53,6 @@ class Rule:
     clip_level: float = 0.9
     squash: float = 4.0
     least_spread: float = 0.5
-    spread_power: float = 1.5
     near_together: float = 9.0
 
 

@@ -65,8 +65,6 @@ class Candidate(Generic[AnyFitted]):
         The size of each row's errors next to that scale, if it varies.
     sample_weight : ndarray, (n,), or None
         Added only once the start is chosen, so that a heavy outlier cannot choose it.
-    power : float
-        Of the `spread`, by which a row's weight is divided.
     """
 
     fitted: AnyFitted
@@ -75,7 +73,6 @@ class Candidate(Generic[AnyFitted]):
     scale: float
     spread: Floats | None = None
     sample_weight: Floats | None = None
-    power: float = 1.0
 
     @property
     def squares(self) -> Floats:
@@ -87,13 +84,6 @@ class Candidate(Generic[AnyFitted]):
         """What each row that is not set apart stands for, (n,)."""
         counts = self.allowed.astype(float)
         return counts if self.sample_weight is None else counts * self.sample_weight
-
-    @property
-    def mass(self) -> Floats:
-        """What multiplies `weights` in the fit's least squares: a noisy row counts for less."""
-        if self.spread is None:
-            return self.population
-        return self.population / self.spread**self.power
 
     def under(self, spread: Floats | None, loss: Loss) -> Candidate[AnyFitted]:
         """Return the same fit with the rows weighed under another `spread`."""
@@ -123,10 +113,9 @@ def settle(
 ) -> Candidate[AnyFitted]:
     """Alternate the fit, the scale of the rows kept and their weights, until these stay."""
     fitted, scale, spread = candidate.fitted, candidate.scale, candidate.spread
-    census = candidate.population
-    mass, census = census if spread is None else candidate.mass, loss.census(census)
+    census = loss.census(mass := candidate.population)
     weights, working, shape = candidate.weights.copy(), np.empty(len(mass)), loss.shape
-    allowed, sample_weight, power = candidate.allowed, candidate.sample_weight, candidate.power
+    allowed, sample_weight = candidate.allowed, candidate.sample_weight
     del candidate  # frees the start's arrays, unless the caller holds them
     for step in range(stopping[1] + 1):
         fitted = fitted.refit(working) if step else fitted
@@ -134,7 +123,7 @@ def settle(
         scale, change = reweigh(squares, mass, census, shape, fitted.df, scale, weights, working)
         if step and change < stopping[0]:
             break
-    return Candidate(fitted, allowed, weights, scale, spread, sample_weight, power)
+    return Candidate(fitted, allowed, weights, scale, spread, sample_weight)
 
 
 def best_of(

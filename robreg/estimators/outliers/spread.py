@@ -108,7 +108,7 @@ def with_spread(
         step, statistic, df = size_trend(
             features, sizes, loss.census(candidate.population * counted)
         )
-        if statistic <= (chi2_quantile(RULE.level, df) if model is None else 1.0):
+        if statistic <= (chi2_quantile(RULE.level, df) if model is None else 0.01):
             break
         effects = step if model is None else model.effects + step
         logs = combine(effects, features)[kept]

@@ -69,18 +69,14 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
     # A level of a few rows cannot show the size of its errors.
     counts = np.array([np.count_nonzero(column != 0) for column in data.overall])
     features = Features(data.overall, counts >= max(_FEWEST_IN_LEVEL, data.p))
-    best = replace(best, power=RULE.spread_power)
     best, spread = with_spread(best, features, loss, _noisy(best, near, apart, features))
     if data.rank is not None:
         best = with_rank(best, data, loss)
     best = rule.settle(best, loss, _CONVERGED)
-    mass = data.sample_weight
-    if best.spread is not None:
-        mass = (1.0 if mass is None else mass) / best.spread**RULE.spread_power
     return Verdict(
         weights=best.weights,
         central=near & apart.others,
-        mass=mass,
+        mass=data.sample_weight,
         agreement=best.weights,
         fences=apart.fences,
         spread=spread,
@@ -90,7 +86,9 @@ def _weigh(data: Data, efficiency: float, breakdown: float) -> Verdict:
 
 def with_rank(full: Candidate[Weighted], data: Data, loss: Loss) -> Candidate[Weighted]:
     """Return the first step from a fit of full rank to one of the rank of `data`."""
-    reduced = replace(full, fitted=replace(full.fitted, data=data).refit(full.weights * full.mass))
+    reduced = replace(
+        full, fitted=replace(full.fitted, data=data).refit(full.weights * full.population)
+    )
     return reduced.under(full.spread, loss)
 
 

@@ -65,7 +65,7 @@ def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
     of_spread = _score_test(scores, population, np.vstack([u, u * u, level, x]), none, units)[2]
 
     # A tenth of the penalty leaves little of the link's own bias in the residuals.
-    ridge, weights = fitted.model.penalties()[1:] / 10, (fit.weights * fit.mass)[rows]
+    ridge, weights = fitted.model.penalties()[1:] / 10, (fit.weights * fit.population)[rows]
     variables = fitted.model.reduction()[1:-1, 1:] @ some.design()
     del some
     variables = _with_products(variables, x, u)

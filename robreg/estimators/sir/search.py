@@ -172,7 +172,7 @@ def _refused_by_plane(best: Candidate[Forward], apart: gaps.Apart, loss: Loss) -
     plane = partial(Weighted.under, Data(z=z, p=len(x), overall=x))
 
     def flat() -> Candidate[Weighted]:  # a variable would hold its memory to the end
-        first = Candidate(plane(best.weights * best.mass), best.allowed, best.weights, 0.0)
+        first = Candidate(plane(best.weights * best.population), best.allowed, best.weights, 0.0)
         return rule.settle(first.under(best.spread, loss), loss)
 
     return rule.readmit(flat(), apart, plane, partial(rule.linear_misses, x=x), loss).weights == 0

@@ -44,7 +44,7 @@ class Linearised:
         spread = 1.0 if judge.spread is None else judge.spread.at(fitted.features())
         cutoff = make_loss(1, judge.efficiency, judge.breakdown).cutoff
         ratio = np.minimum(fitted.squares / (spread**2 * cutoff * judge.scale), 1.0)
-        mass = response.weighted(judge.allowed) / spread
+        mass = response.weighted(judge.allowed)
         total = mass @ (1 - ratio) ** 2
         self.scores = mass * (1 - ratio) ** 2 * fitted.residuals / total
         self.slopes = mass * (1 - ratio) * (1 - 5 * ratio) / total

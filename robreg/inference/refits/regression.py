@@ -11,7 +11,6 @@ import numpy as np
 from robreg.estimators.core import tau
 from robreg.estimators.core.columns import WILD
 from robreg.estimators.core.cutoffs import consistency
-from robreg.estimators.outliers.constants import RULE
 from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.rule import Candidate, settle
 from robreg.estimators.regression.fitting import Regression
@@ -161,7 +160,7 @@ class _UnderNull:
     def weights_under_null(self, full: Floats, rank: int) -> Floats:
         loss = make_loss(self.data.q)
         null = settle(with_rank(self.full, replace(self.data, rank=rank), loss), loss)
-        return np.maximum(null.weights * null.mass, 0.1 * full)
+        return np.maximum(null.weights * null.population, 0.1 * full)
 
 
 def test_slopes_rank(
@@ -174,23 +173,15 @@ def test_slopes_rank(
     """Test the rank of the coefficients; see `rank.test_rank`."""
     weights, sizes = fit.screening.weights, fit.error_sizes(regression.x)
     sampling = regression.sample_weight
-    fitted = weights / sizes**RULE.spread_power * (1.0 if sampling is None else sampling)
+    fitted = weights if sampling is None else weights * sampling
     data = replace(_within(fit, regression, fitted), rank=None, levels=None)
     if regression.codes is not None and not options["scheme"].dependent:
         options["scheme"] = Scheme(len(weights), regression.codes[:, 0])
     robust = None
     if fit.planes is None:
-        full = Candidate(
-            Weighted.under(data, fitted),
-            weights > 0,
-            weights,
-            1.0,
-            sizes,
-            sampling,
-            RULE.spread_power,
-        )
+        full = Candidate(Weighted.under(data, fitted), weights > 0, weights, 1.0, sizes, sampling)
         full = settle(full.under(sizes, make_loss(data.q)), make_loss(data.q))
-        fitted = np.maximum(full.weights * full.mass, 1e-6 * fitted)
+        fitted = np.maximum(full.weights * full.population, 1e-6 * fitted)
         robust = cast(tau.Problem, _UnderNull(data, full))
     problem = rank.RankProblem(z=data.z, r=data.p, weights=fitted, robust=robust)
     return rank.test_rank(problem, method, alpha, **options)

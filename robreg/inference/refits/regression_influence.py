@@ -52,14 +52,13 @@ def influence_of(
     bend, sizes = np.zeros((p + 1, p + 1)), None
     add_moments(z, weights - moves / data.q, bend)
     if data.q == 1 and fit.planes is None:
-        moves -= RULE.spread_power * weights * (smooth and fit.spread is not None)
         moves *= residuals[0]
         sizes = _Sizes(fit, data, x, residuals[0], moves, make_loss(1, efficiency or 0.95))
         bend += sizes.feedback
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
     reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
 
-    units, unequal = fit.columns.scale[p:, None], fit.spread is not None and not smooth
+    units, unequal = fit.columns.scale[p:, None], fit.spread is not None
     residuals *= weights * units
 
     def of_rows(rows: slice) -> Floats:
