@@ -12,8 +12,9 @@ import pandas as pd
 
 from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
+from robreg.data.effects import Effect
 from robreg.data.frames import Frame, as_table, is_numeric
-from robreg.data.variables import Effect, Variable
+from robreg.data.variables import Variable
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -28,13 +29,14 @@ class Block:
     ----------
     term : str
     start, width : int
+        The width is 0 until the term is coded.
     codings : dict
         For each variable, the matrix (levels, k) that codes it, or None for numbers.
     """
 
     term: str
     start: int
-    width: int
+    width: int = 0
     codings: dict[str, Floats | None]
 
 
@@ -113,6 +115,8 @@ class Design:
     effects : tuple of Effect
     keeps_gaps : bool
         Whether a row that lacks only some values is kept, with NaN.
+    numbers : ndarray, (rows given, width), or None
+        A private copy of the copied columns. None once the terms are coded.
     """
 
     width: int
@@ -125,6 +129,7 @@ class Design:
     not_estimable: NotEstimable | None = None
     effects: tuple[Effect, ...] = ()
     keeps_gaps: bool = False
+    numbers: Any = None
 
     @property
     def index(self) -> pd.Index:
@@ -173,14 +178,15 @@ class Design:
         return terms
 
     @property
-    def _absorbed(self) -> dict[str, Variable]:
+    def absorbed(self) -> dict[str, Variable]:
+        """The variables of the absorbed effects."""
         return {name: it for effect in self.effects for name, it in effect.variables.items()}
 
     @property
     def sources(self) -> list[object]:
         """The columns that new data must have."""
         needed = self.all_labels[self.copied].tolist()
-        for name, variable in (self.variables | self._absorbed).items():
+        for name, variable in (self.variables | self.absorbed).items():
             needed += variable.expression.inputs if variable.expression else [name]
         return list(dict.fromkeys(needed))
 
@@ -188,6 +194,17 @@ class Design:
     def transforms(self) -> bool:
         """Whether any column comes from an expression."""
         return any(variable.expression for variable in self.variables.values())
+
+    @property
+    def factors(self) -> list[str]:
+        """The names of the variables that are factors, before coding."""
+        return [k for k, it in self.variables.items() if isinstance(it.values, pd.Categorical)]
+
+    def empty_columns(self, kept: Flags | None) -> list[object]:
+        """Return the columns that are missing in every row kept, before coding."""
+        rows = slice(None) if kept is None else kept
+        empty = self.index[np.isnan(self.numbers[rows]).all(axis=0)].tolist()
+        return [*empty, *(k for k, it in self.variables.items() if pd.isna(it.values[rows]).all())]
 
     def with_context(self, change: Callable[[str, Any], Any]) -> Design:
         """Return the design with ``change(name, value)`` for each of the caller's objects."""
@@ -248,12 +265,12 @@ class Design:
             numbers, values, absorbed = np.require(table, np.float64, ["C", "W", "A", "E"]), {}, {}
         else:
             frame = Frame(table, argument)
-            frame.adopt_levels(self._absorbed)
+            frame.adopt_levels(self.absorbed)
             if self.blocks or self.effects:  # so that one error names all that are absent
                 frame.positions([name for name in self.sources if name not in frame.outside])
             numbers = frame.numbers(frame.positions(self.all_labels[self.copied]))
             values = {name: it.read(name, frame) for name, it in self.variables.items()}
-            absorbed = {name: it.read(name, frame) for name, it in self._absorbed.items()}
+            absorbed = {name: it.read(name, frame) for name, it in self.absorbed.items()}
         complete = self.complete_rows(numbers, absorbed | values, argument, index)
         rows = np.arange(len(numbers)) if complete is None else np.flatnonzero(complete)
         coded = {k: self.variables[k].code(k, it, rows, index) for k, it in values.items()}

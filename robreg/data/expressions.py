@@ -1,305 +1,147 @@
-"""The values of a formula's variables, found alike for the training rows and for new ones."""
+"""A formula's Python expression as code that can remember what it learnt from the training rows.
+
+formulaic supplies the transforms, but not the evaluation: it would code ``I(a > 0)`` as 0 where
+``a`` is missing, lose every row of ``scale(a)`` to one gap, and take ``a.mean()`` from new rows.
+"""
 
 from __future__ import annotations
 
-import builtins
-import copy
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+import ast
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.data import column_values
-from robreg.data.column_values import Values, missing_rows, row_name
-from robreg.data.expression_code import Code
-from robreg.data.frames import Frame, Tabular
-from robreg.data.user_objects import Unavailable, unpack
-from robreg.exceptions import DataError, RobregWarning
-from robreg.kernels.jit import Flags
+from robreg.data.column_values import missing_rows
 
-_ROWS_RETRIED = 50
+_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
+_LOOPS = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 
-
-@dataclass(frozen=True)
-class MarkedFactor:
-    """What ``C(...)`` returns: a column that is a factor, and how to code it."""
-
-    data: Any
-    contrasts: Any = None
-    _: KW_ONLY
-    levels: Any = None
-    spans_intercept: bool = True
+# No value tells a gap that was filled from one that was compared, so these are known by name.
+_FINDS_GAPS = set("isna isnan isnull notna notnull isfinite".split())
+_FILLS_GAPS = set("fillna ffill bfill interpolate combine_first nan_to_num lag shift".split())
 
 
-@dataclass(frozen=True)
-class VariableValues:
-    """A column or an expression, evaluated.
+class Code(ast.NodeTransformer):
+    """A compiled expression, in which any name may be a column.
 
     Attributes
     ----------
-    values : ndarray, (n, k), or Categorical
-    fields : tuple of str
-        The names of a matrix's columns.
-    marked : MarkedFactor or None
-    boolean : bool
-    expression : Expression or None
+    values, functions : dict
+        From each name that it reads, or calls, to its identifier in the code.
     """
 
-    values: Values
-    fields: tuple[str, ...] = ()
-    marked: MarkedFactor | None = None
-    boolean: bool = False
-    expression: Expression | None = None
+    def __init__(self, text: str, is_column: Callable[[str], bool]) -> None:
+        self.values: dict[str, str] = {}
+        self.functions: dict[str, str] = {}
+        self._is_column = is_column
+        self._quoted: dict[str, str] = {}
+        tree = ast.parse(_QUOTED.sub(self._unquote, text).strip(), mode="eval").body
+        self._bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        self._bound |= {it.id for it in _names(tree) if isinstance(it.ctx, ast.Store)}
+        tree = self.visit(tree)
+        tests = [node for node in ast.walk(tree) if _called(node) in _FINDS_GAPS]
+        parts = list(_gap_carriers(tree))
+        self._carriers = {part.id for part in parts if isinstance(part, ast.Name)}
+        self._carriers -= {name.id for test in tests for name in _names(test)}
+        for number, call in enumerate(list(_single_calls(tree)), 1):
+            arguments = [ast.Constant(str(number)), call.func]
+            call.func = ast.Call(ast.Name("_remember", ast.Load()), arguments, [])
+        fills = [part for part in parts if isinstance(part, ast.Call)]
+        whole = ast.Expression(ast.Tuple([*fills, tree], ast.Load()))
+        self._compiled = compile(ast.fix_missing_locations(whole), "<formula>", "eval")
+
+    def run(
+        self, data: Mapping[str, Any], objects: Mapping[str, Any], state: dict[str, Any]
+    ) -> tuple[Any, list[Any]]:
+        """Return the value, and the parts whose gaps are its gaps. What `state` lacks is learnt."""
+        names = {code: objects[name] for name, code in self.functions.items()}
+        for name, code in self.values.items():
+            # A copy, since the caller's function may work in place.
+            names[code] = data[name].copy() if name in data else objects[name]
+        names["_remember"] = lambda number, function: _remembering(function, number, state)
+        *fills, result = eval(self._compiled, names)
+        return result, fills + [data[name] for name in data if self.values[name] in self._carriers]
+
+    def _unquote(self, match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        identifier = f"_quoted{len(self._quoted)}"
+        self._quoted[identifier] = match[2]
+        return f" {identifier} "
+
+    def _value(self, name: str) -> ast.Name:
+        return ast.Name(self.values.setdefault(name, f"_value{len(self.values)}"), ast.Load())
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        """Rename a value."""
+        return node if node.id in self._bound else self._value(self._quoted.get(node.id, node.id))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        """Rename a column such as Sepal.Length."""
+        dotted = ast.unparse(node)
+        return self._value(dotted) if self._is_column(dotted) else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """Rename a function, since a column may be called C or scale too."""
+        if isinstance(node.func, ast.Name) and (name := node.func.id) not in self._bound:
+            if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
+                return self._value(str(node.args[0].value))
+            node.func.id = self.functions.setdefault(name, f"_call_{name}")
+            self._bound.add(node.func.id)
+        return self.generic_visit(node)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Expression:
-    """An expression, with all that it took from the training data and from the caller.
-
-    Attributes
-    ----------
-    text : str
-    inputs : tuple of str
-        The columns it reads.
-    context : dict
-        The caller's functions and constants that it uses.
-    state : dict
-        By the number of the call: what a stateful transform learnt, such as a spline's knots,
-        or the value of a summary such as ``x.mean()``.
-    rowwise : bool
-        False if a row's value depends on the other rows in a way that `state` does not fix.
-    integers : tuple of str
-        The inputs that enter as integers. Other numbers enter as floats, which cannot overflow.
-    """
-
-    text: str
-    inputs: tuple[str, ...]
-    context: dict[str, Any]
-    state: dict[str, Any]
-    rowwise: bool = True
-    integers: tuple[str, ...] = ()
-
-    def evaluate(self, frame: Frame) -> VariableValues:
-        """Return the values for new rows."""
-        if not self.rowwise:
-            raise DataError(
-                f"The value of {self.text} in one row depends on the other rows, so new data "
-                "would not be treated as the training data were. Use center(), scale() or fixed "
-                "constants in the formula, or compute the column beforehand."
-            )
-        context = {name: unpack(value) for name, value in self.context.items()}
-        for name, value in context.items():
-            if isinstance(value, Unavailable):
-                raise DataError(
-                    f"The formula uses {name!r}, which {value.reason}. Supply it with "
-                    f"robreg.load(path, context={{{name!r}: {name}}})."
-                )
-        data = {name: _tidy(frame.column(name), name in self.integers) for name in self.inputs}
-        used = replace(self, context=context, state=copy.deepcopy(unpack(self.state)))
-        found = _run(used, Code(self.text, self.inputs.__contains__), data, frame, strict=False)
-        if any(type(it) is dict and len(used.state[k]) > len(it) for k, it in self.state.items()):
-            raise DataError(
-                f"This version of formulaic would learn {self.text} anew from the new rows. Fit "
-                "the model again, or install the version that it was fitted with."
-            )
-        return found
+def _names(node: ast.AST) -> list[ast.Name]:
+    return [part for part in ast.walk(node) if isinstance(part, ast.Name)]
 
 
-def columns_read(text: str, frame: Frame) -> list[str]:
-    """Return the columns of `frame` that an expression reads."""
-    return [name for name in Code(text, frame.__contains__).values if name in frame]
+def _called(node: ast.AST) -> str:
+    """Return the name of the function or method, if the node is a call."""
+    function = getattr(node, "func", None)
+    return str(getattr(function, "attr", getattr(function, "id", ""))).removeprefix("_call_")
 
 
-def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> VariableValues:
-    """Evaluate an expression on the training rows, with the caller's names in `scope`."""
-    code = Code(text, frame.__contains__)
-    inputs = tuple(name for name in code.values if frame.adopt(name, scope))
-    context = {}
-    for name in (*(name for name in code.values if name not in inputs), *code.functions):
-        if name in scope and _overrides(name, scope[name], called=name in code.functions):
-            mutable = isinstance(scope[name], list | dict | set | np.ndarray | pd.Series)
-            context[name] = copy.copy(scope[name]) if mutable else scope[name]
-        elif name not in _library() and not hasattr(builtins, name):
-            if name in code.functions:
-                raise DataError(f"The formula calls {name!r}, which is not defined or imported.")
-            frame.positions([name])
-    expression = Expression(text=text, inputs=inputs, context=context, state={})
-
-    def attempt(data: dict[str, Any], rows: int = len(frame)) -> Values | None:
-        try:
-            with np.errstate(all="ignore"):
-                result, parts = code.run(data, _objects(context), copy.deepcopy(expression.state))
-            found = read_values(result, text, pd.RangeIndex(rows), strict=False)
-            return _blanked(found, _gaps_in(parts, rows)).values
-        except Exception:  # noqa: BLE001 - the caller's code may raise anything
-            return None
-
-    columns = {name: frame.column(name) for name in inputs}
-    data = {name: _tidy(column) for name, column in columns.items()}
-    whole = {k: _tidy(it, True) for k, it in columns.items() if pd.api.types.is_integer_dtype(it)}
-    if whole and _needs_integers(attempt, data, whole):
-        data, expression = data | whole, replace(expression, integers=tuple(whole))
-    found = _run(expression, code, data, frame, strict=True)
-    # Some rows must get the same values without the others. A failure proves nothing. Leaving
-    # out the first row changes a running total, and splits a group of a sorted panel.
-    few = min(len(frame) // 2, _ROWS_RETRIED)
-    alone = attempt({name: _renumbered(it[1 : few + 1]) for name, it in data.items()}, few)
-    rowwise = alone is None or _agree(alone, found.values[1 : few + 1])
-    return replace(found, expression=replace(expression, rowwise=rowwise))
+def _single_calls(node: ast.AST) -> Iterator[ast.Call]:
+    """Yield the calls that run only once. Saved models rely on this order."""
+    if isinstance(node, ast.Call):
+        for part in (*node.args, *node.keywords, node.func):
+            yield from _single_calls(part)
+        yield node
+    elif not isinstance(node, _LOOPS):
+        for child in ast.iter_child_nodes(node):
+            yield from _single_calls(child)
 
 
-def _needs_integers(
-    attempt: Callable[[dict[str, Any]], Any], data: dict[str, Any], whole: dict[str, Any]
-) -> bool:
-    """Return whether integers give another answer than floats, as in text, without overflow."""
-    as_floats, as_integers = attempt(data), attempt(data | whole)
-    if as_integers is None or _agree(as_floats, as_integers):
-        return False
-    if as_floats is None:  # as in indexing; but text times an integer is only repeated
-        text = any(
-            getattr(column, "dtype", np.dtype(float)).kind == "O" for column in data.values()
-        )
-        return not (text and isinstance(as_integers, pd.Categorical))
-    # An answer that overflows changes with the size of the integers.
-    sizes = [object] if any(missing_rows(it).any() for it in whole.values()) else [np.int32, object]
-    resized = ({name: column.astype(size) for name, column in whole.items()} for size in sizes)
-    return any(_agree(attempt(data | it), as_integers) for it in resized)
+def _gap_carriers(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the outermost calls that fill or move gaps, and the names outside them."""
+    parts = [it.value if isinstance(it, ast.keyword) else it for it in ast.iter_child_nodes(node)]
+    looped = {_called(it) for part in parts if isinstance(part, _LOOPS) for it in ast.walk(part)}
+    fills = _called(node) in _FILLS_GAPS or looped & (_FILLS_GAPS | _FINDS_GAPS)
+    if isinstance(node, ast.Name) or (fills and isinstance(node, ast.Call)):
+        yield node
+    elif not isinstance(node, ast.Lambda):
+        for part in parts:
+            yield from _gap_carriers(part)
 
 
-def _agree(first: Values | None, second: Values) -> bool:
-    """Return whether two evaluations give the same values, where both give any."""
-    if first is None or first.shape != second.shape:
-        return False
-    one, other = np.asarray(first), np.asarray(second)
-    if np.array_equal(one, other):
-        return True
-    known = ~(missing_rows(first) | missing_rows(second))
-    one, other = one[known], other[known]
-    if one.ndim == 1 or not known.any():
-        return np.array_equal(one, other)
-    return np.allclose(one, other, rtol=1e-6, atol=1e-9 * np.median(np.abs(other)))
+def _remembering(function: Any, number: str, state: dict[str, Any]) -> Callable[..., Any]:
+    def summary(*args: Any, **kwargs: Any) -> object:
+        if number in state:
+            return state[number]
+        result = function(*args, **kwargs)
+        if isinstance(result, int | float | np.number | pd.Timestamp):
+            state[number] = result
+        return result
 
+    def transform(data: Any, *args: Any, **kwargs: Any) -> object:
+        if number not in state and (gaps := missing_rows(data)).any():
+            function(data[~gaps], *args, _state=state.setdefault(number, {}), **kwargs)
+        return function(data, *args, _state=state.setdefault(number, {}), **kwargs)
 
-def _library() -> dict[str, Any]:
-    from formulaic.transforms import TRANSFORMS
-
-    return {**TRANSFORMS, "C": MarkedFactor, "exp10": lambda x: 10.0**x}
-
-
-def _objects(context: dict[str, Any]) -> dict[str, Any]:
-    return {**vars(builtins), **_library(), **context}
-
-
-def _overrides(name: str, value: Any, *, called: bool) -> bool:
-    """Return whether the caller's object is meant, and not formulaic's of the same name."""
-    library = str(getattr(value, "__module__", "")).partition(".")[0]
-    if name in _library() and (value is _library()[name] or library in ("patsy", "formulaic")):
-        return False
-    return callable(value) or not called
-
-
-def _renumbered(column: Any) -> Tabular:
-    return column if isinstance(column, np.ndarray) else column.reset_index(drop=True)
-
-
-def _tidy(column: Any, as_integers: bool = False) -> Tabular:
-    """Return a column in a plain dtype: for numbers, floats unless integers are asked for."""
-    column = _renumbered(column)
-    if column.ndim == 2:
-        return column
-    if column_values.is_boolean(column) and not column.hasnans:
-        return column.astype(bool)
-    if column_values.holds_numbers(column):
-        floats = pd.Series(column_values.to_floats(column), name=column.name, copy=False)
-        if column.dtype.kind in "iu" and floats.abs().max() >= 2**53:
-            return column  # identifiers, which floats would merge
-        if as_integers and (floats.dropna() % 1 == 0).all():
-            return floats.astype("Int64" if floats.hasnans else "int64")
-        return floats
-    if pd.api.types.infer_dtype(column) == "string":
-        labels = np.asarray(column_values.to_factor(column), dtype=object)
-        return pd.Series(labels, name=column.name)
-    return column
-
-
-def _run(
-    expression: Expression, code: Code, data: dict[str, Any], frame: Frame, *, strict: bool
-) -> VariableValues:
-    text = expression.text
-    undefined: list[str] = []
-    try:
-        with np.errstate(all="ignore", invalid="call", call=lambda kind, _: undefined.append(kind)):
-            result, carriers = code.run(data, _objects(expression.context), expression.state)
-    except Exception as error:
-        for name, column in data.items():
-            if isinstance(column, pd.Series) and column.dtype.kind == "O":
-                factor = column_values.to_factor(column)
-                column_values.check_not_numbers(column, factor, frame.describe(name), frame.index)
-        raise DataError(f"Cannot evaluate {text}: {type(error).__name__}: {error}") from error
-    found = read_values(result, text, frame.index, strict=strict)
-    gaps = _gaps_in(carriers, len(frame))
-    if undefined and len(lost := np.flatnonzero(missing_rows(found.values) & ~gaps)):
-        warnings.warn(
-            f"{text} is undefined in {len(lost)} of {len(frame)} rows, first in "
-            f"{row_name(frame.index, lost[0])}. They are treated as missing.",
-            RobregWarning,
-            stacklevel=2,
-        )
-    return _blanked(found, gaps)
-
-
-def _gaps_in(parts: list[Any], rows: int) -> Flags:
-    gaps = np.zeros(rows, dtype=bool)
-    for part in parts:
-        if np.shape(part)[:1] == gaps.shape and not isinstance(part, pd.DataFrame):
-            gaps |= missing_rows(part)
-    return gaps
-
-
-def _blanked(found: VariableValues, gaps: Flags) -> VariableValues:
-    if gaps.any():
-        found = replace(found, values=found.values.copy())
-        found.values[gaps] = np.nan
-    return found
-
-
-def read_values(data: Any, text: str, index: pd.Index, *, strict: bool) -> VariableValues:
-    """Return a column, or an expression's result. If `strict`, text must look like a factor."""
-    if hasattr(data, "__wrapped__"):  # formulaic's proxy, around a spline, poly() or a factor
-        data = data.__wrapped__
-        if np.ndim(data) == 2:
-            data = pd.DataFrame(data, columns=range(1, data.shape[1] + 1))
-        elif np.ndim(data) == 1 and np.asarray(data).dtype.kind != "f":
-            data = MarkedFactor(data)
-    marked = data if isinstance(data, MarkedFactor) else None
-    data = data if marked is None else marked.data
-    data = pd.DataFrame(data) if isinstance(data, dict) else data
-    if np.ndim(data) not in (1, 2) or len(data) != len(index):
-        raise DataError(f"{text} must give a value for each of the {len(index)} rows.")
-    if marked is not None:
-        return VariableValues(_with_levels(marked, text, index), marked=marked)
-    if np.ndim(data) == 2:
-        table = pd.DataFrame(data)
-        return VariableValues(Frame(table, text).numbers(), tuple(map(str, table.columns)))
-    column = pd.Series(data)
-    if strict or column_values.holds_numbers(column):
-        values = column_values.read_column(column, f"Column {text!r}", index)
-        return VariableValues(values, boolean=column_values.is_boolean(column))
-    return VariableValues(column_values.to_factor(column))
-
-
-def _with_levels(marked: MarkedFactor, text: str, index: pd.Index) -> pd.Categorical:
-    factor = column_values.to_factor(pd.Series(marked.data))
-    if marked.levels is None:
-        return factor
-    ordered = factor.set_categories(list(marked.levels))
-    unlisted = np.flatnonzero((ordered.codes < 0) & (factor.codes >= 0))
-    if len(unlisted):
-        raise DataError(
-            f"{text} does not list the level {factor.tolist()[unlisted[0]]!r} of "
-            f"{row_name(index, unlisted[0])}. Add it to levels, or leave those rows out."
-        )
-    return ordered
+    # A `_state` argument is formulaic's documented mark of a stateful transform.
+    stateful = inspect.isfunction(function) and "_state" in inspect.signature(function).parameters
+    return transform if stateful else summary

@@ -7,14 +7,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from robreg.data import expressions
-from robreg.data.expressions import VariableValues
 from robreg.data.frames import Frame, stray_columns
-from robreg.data.terms import NO_INSTRUMENTS, Term
+from robreg.data.variables import Variable, columns_read, learn
 from robreg.exceptions import DataError
+
+NO_INSTRUMENTS = "Instrumental variables are not supported."
 
 _NAME = re.compile(r"[^\W\d][\w.]*|`[^`\\]+`")
 
+Term = tuple[str, ...]
 Summands = list[tuple[bool, str]]  # whether each is added or taken away, and its text
 
 
@@ -35,15 +36,15 @@ class Part:
         """Return the columns of `frame` that the terms read."""
         names = []
         for name in self.variables:
-            names += expressions.columns_read(name, frame) if name in self.code else [name]
+            names += columns_read(name, frame) if name in self.code else [name]
         return [name for name in names if name in frame]
 
-    def evaluate(self, frame: Frame, scope: Mapping[str, Any]) -> dict[str, VariableValues]:
+    def evaluate(self, frame: Frame, scope: Mapping[str, Any]) -> dict[str, Variable]:
         """Return the values of the expressions, and let `frame` adopt the caller's variables."""
         evaluated = {}
         for name in self.variables:
             if name in self.code:
-                evaluated[name] = expressions.learn(name, frame, scope)
+                evaluated[name] = learn(name, frame, scope)
             elif name not in frame:
                 frame.adopt(name, scope)
         return evaluated

@@ -11,12 +11,12 @@ import pandas as pd
 
 from robreg import options
 from robreg.data import formula as formulas
-from robreg.data.coding import code_effects, code_terms, without_singletons
 from robreg.data.column_values import read_numbers, row_name
 from robreg.data.design import Design
+from robreg.data.effects import code_effects, read_effects, without_singletons
 from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
 from robreg.data.sample import Needs, Sample
-from robreg.data.terms import NO_INSTRUMENTS, TermValues, read_effects, read_table, read_terms
+from robreg.data.terms import code_terms, read_table, read_terms
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats
 
@@ -78,15 +78,13 @@ def from_formula(
     if needs.response:
         responses = read_terms(frame, left.terms, left.evaluate(frame, scope), "y", needs.inverse)
     predictors = read_terms(frame, right.terms, right.evaluate(frame, scope), "x")
-    absorbed = None
-    if after_bar.terms:
-        absorbed = read_effects(frame, after_bar.terms, after_bar.evaluate(frame, scope))
+    effects = read_effects(frame, after_bar.terms, after_bar.evaluate(frame, scope))
+    predictors = replace(predictors, effects=effects)
     weights = frame.column(sample_weight) if named else sample_weight
-    constant = right.intercept or bool(absorbed) or not needs.optional_intercept
-    rows = _gather(
-        needs, responses, predictors, missing, weights, table.index, table, absorbed, constant
+    constant = right.intercept or bool(effects) or not needs.optional_intercept
+    return _gather(
+        needs, responses, predictors, missing, weights, table.index, table, formula, constant
     )
-    return replace(rows, formula=formula)
 
 
 def _check_missing(needs: Needs, missing: str) -> None:
@@ -105,7 +103,7 @@ def _check_formula(
     if absorbed.terms and not needs.absorbs:
         raise DataError(
             f"{needs.name} does not absorb effects after a |. Add them as factors, with C(), or "
-            f"use TauRegression. {NO_INSTRUMENTS}"
+            f"use TauRegression. {formulas.NO_INSTRUMENTS}"
         )
     if not (right.terms or absorbed.terms or (right.intercept and needs.optional_intercept)):
         raise DataError(f"The formula {formula!r} has no predictors.")
@@ -113,8 +111,8 @@ def _check_formula(
         raise DataError(f"{needs.name} always fits an intercept. Remove '- 1' or '0 +'.")
 
 
-def _check_not_both(responses: TermValues, predictors: TermValues) -> None:
-    left, right = responses.design.labels, predictors.design.labels
+def _check_not_both(responses: Design, predictors: Design) -> None:
+    left, right = responses.labels, predictors.labels
     if left is None or right is None:
         return
     for name, values in zip(left, responses.numbers.T, strict=True):
@@ -131,19 +129,21 @@ def _require_rows(count: int) -> None:
 
 def _gather(
     needs: Needs,
-    responses: TermValues | None,
-    predictors: TermValues,
+    responses: Design | None,
+    predictors: Design,
     missing: str,
     sample_weight: Any,
     index: pd.Index | None,
     table: pd.DataFrame | None,
-    absorbed: TermValues | None = None,
+    formula: str | None = None,
     constant: bool = True,
 ) -> Sample:
     given = len(predictors.numbers)
     _require_rows(given)
     sides = [predictors] if responses is None else [responses, predictors]
-    kept = _complete_rows(needs, sides + ([absorbed] if absorbed else []), missing)
+    absorbed = predictors.effects
+    arguments = ["endog", "exog"] if responses and not formula else ["data"] * len(sides)
+    kept = _complete_rows(needs, sides, arguments, index, missing)
     complete = _count(kept, given)
     weights = None
     if sample_weight is not None:
@@ -173,8 +173,8 @@ def _gather(
         dropped=given - complete,
         zero_weight=complete - weighted,
         singletons=weighted - len(x),
-        labelled=any(side.design.by_name for side in sides),
-        formula=None,
+        labelled=any(side.by_name for side in sides),
+        formula=formula,
         kept=kept,
         index=None if index is None else index.copy(),
         table=None if table is None else table.copy(deep=not _COPY_ON_WRITE),
@@ -189,16 +189,18 @@ def _count(kept: Flags | None, given: int) -> int:
     return given if kept is None else int(kept.sum())
 
 
-def _complete_rows(needs: Needs, sides: list[TermValues], missing: str) -> Flags | None:
+def _complete_rows(
+    needs: Needs, sides: list[Design], arguments: list[str], index: pd.Index | None, missing: str
+) -> Flags | None:
     refusal = None
     if missing == "raise":
         refusal = "Fill it in, or pass missing='drop' to leave such rows out"
         refusal += ", or missing='impute' to keep them." if needs.imputes else "."
     found = []
-    for side in sides:
-        design = replace(side.design, keeps_gaps=True) if missing == "impute" else side.design
-        values = {name: it.values for name, it in side.variables.items()}
-        found.append(design.complete_rows(side.numbers, values, side.argument, side.index, refusal))
+    for side, argument in zip(sides, arguments, strict=True):
+        design = replace(side, keeps_gaps=True) if missing == "impute" else side
+        values = {name: it.values for name, it in (side.absorbed | side.variables).items()}
+        found.append(design.complete_rows(side.numbers, values, argument, index, refusal))
     complete = [rows for rows in found if rows is not None]
     if not complete:
         return None
@@ -234,7 +236,7 @@ def _read_weights(data: Any, index: pd.Index | None, kept: Flags | None, given: 
 
 
 def _code_predictors(
-    needs: Needs, terms: TermValues, kept: Flags | None, constant: bool, imputing: bool
+    needs: Needs, terms: Design, kept: Flags | None, constant: bool, imputing: bool
 ) -> tuple[Design, Floats]:
     if terms.factors and not needs.response:
         raise DataError(
@@ -252,7 +254,7 @@ def _code_predictors(
 
 
 def _code_responses(
-    needs: Needs, terms: TermValues | None, kept: Flags | None, rows: int
+    needs: Needs, terms: Design | None, kept: Flags | None, rows: int
 ) -> tuple[Design, Floats]:
     if terms is None:
         return Design(width=0, prefix="y"), np.empty((rows, 0))

@@ -10,15 +10,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from robreg.data import user_objects
 from robreg.data.column_values import is_boolean, row_name, to_factor, used_levels
 from robreg.data.design import Design
 from robreg.data.frames import Frame, Tabular, align, own_index
 from robreg.estimators.core.records import per_row
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
-
-_ROWS_EXAMINED = 20
 
 
 @dataclass(frozen=True)
@@ -230,29 +227,3 @@ class Sample:
         """Return the sample with ``change(name, value)`` for each of the caller's objects."""
         exog, endog = self.exog.with_context(change), self.endog.with_context(change)
         return replace(self, exog=exog, endog=endog)
-
-    def unless_data(self, value: object) -> object:
-        """Return an object of the caller's, unless saving it would save rows that must not be."""
-        return user_objects.unless_data(value, self.nobs if self.x is None else np.inf)
-
-    def for_saving(self) -> Sample:
-        """Return the sample without the data that the model does not use."""
-        table = _cluster_codes(self.table) if isinstance(self.table, pd.DataFrame) else self.table
-        return replace(self, table=table).with_context(lambda _, value: self.unless_data(value))
-
-
-def _cluster_codes(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return which rows are alike in each column that could label clusters: not fractions."""
-    floats = np.flatnonzero([dtype.kind == "f" for dtype in table.dtypes])
-    sample = table.iloc[:_ROWS_EXAMINED, floats].to_numpy(dtype=np.float64, na_value=np.nan)
-    measurements = floats[(np.abs(np.modf(sample)[0]) > 0).any(axis=0)]
-    codes = {}
-    for name, column in table.iloc[:, np.delete(np.arange(table.shape[1]), measurements)].items():
-        try:
-            numbers = to_factor(column).codes
-        except TypeError:  # lists and the like
-            continue
-        codes[str(name)] = (
-            np.where(numbers < 0, np.nan, numbers) if (numbers < 0).any() else numbers
-        )
-    return codes

@@ -1,71 +1,35 @@
-"""The terms on one side of a model, read from all rows before any is dropped."""
+"""The terms of a model: read from all rows, then coded by contrasts for the rows that stay."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import holds_numbers, is_boolean, to_factor
-from robreg.data.design import Design, default_labels
-from robreg.data.expressions import VariableValues, read_values
+from robreg.data.column_values import holds_numbers, is_boolean
+from robreg.data.design import Block, Design, default_labels
+from robreg.data.formula import Term
 from robreg.data.frames import Frame, as_table, is_numeric, stray_columns
-from robreg.exceptions import DataError
+from robreg.data.variables import MarkedFactor, Variable, read_values
+from robreg.exceptions import DataError, SizeLimitError
 from robreg.kernels.jit import Flags, Floats
 
-Term = tuple[str, ...]
-
-NO_INSTRUMENTS = "Instrumental variables are not supported."
-
-
-@dataclass(frozen=True, kw_only=True)
-class TermValues:
-    """The values of terms, not yet coded.
-
-    Attributes
-    ----------
-    numbers : ndarray, (n, k)
-        A private copy of the columns that need no coding.
-    design : Design
-        Describes those columns.
-    argument : str
-        How messages refer to the table.
-    index : Index or None
-    computed : list
-        The other terms, each with the number of `numbers` columns that come before it.
-    variables : dict of VariableValues
-        The variables of those terms.
-    """
-
-    numbers: Floats
-    design: Design
-    argument: str
-    index: pd.Index | None = None
-    computed: Sequence[tuple[int, Term]] = ()
-    variables: dict[str, VariableValues] = field(default_factory=dict)
-
-    @property
-    def factors(self) -> list[str]:
-        """The names of the variables that are factors."""
-        return [k for k, it in self.variables.items() if isinstance(it.values, pd.Categorical)]
-
-    def empty_columns(self, kept: Flags | None) -> list[object]:
-        """Return the columns that are missing in every row kept."""
-        rows = slice(None) if kept is None else kept
-        empty = self.design.index[np.isnan(self.numbers[rows]).all(axis=0)].tolist()
-        return [*empty, *(k for k, it in self.variables.items() if pd.isna(it.values[rows]).all())]
+MOST_LEVELS = 500
+MOST_CODED_CELLS = 1_000_000_000
 
 
 def read_terms(
     frame: Frame,
     terms: Sequence[Term],
-    evaluated: Mapping[str, VariableValues],
+    evaluated: Mapping[str, Variable],
     prefix: str,
     boolean_classes: bool = False,
-) -> TermValues:
+) -> Design:
     """Read terms whose variables are columns of `frame` or `evaluated`.
 
     With `boolean_classes`, a single term of booleans is a factor.
@@ -79,7 +43,7 @@ def read_terms(
     positions = dict(zip(simple, frame.positions(simple).tolist(), strict=True))
     dtypes = frame.data.dtypes.tolist()
     copied: list[int] = []
-    computed = []
+    blocks = []
     for term in terms:
         place = positions.get(term[0])
         if place is not None and (
@@ -87,54 +51,29 @@ def read_terms(
         ):
             copied.append(place)
         else:
-            computed.append((len(copied), term))
+            blocks.append(
+                Block(term=":".join(term), start=len(copied), codings=dict.fromkeys(term))
+            )
     variables = {
         name: evaluated.get(name) or read_values(frame.column(name), name, frame.index, strict=True)
-        for name in dict.fromkeys(name for _, term in computed for name in term)
+        for name in dict.fromkeys(name for block in blocks for name in block.codings)
     }
     if only is not None and list(variables) == [only] and variables[only].boolean:
         codes = np.nan_to_num(variables[only].values[:, 0], nan=-1).astype(np.int8)
         classes = pd.Categorical.from_codes(codes, [False, True])
         variables[only] = replace(variables[only], values=classes)
-    labels = frame.data.columns[copied].to_flat_index()
-    return TermValues(
+    return Design(
+        width=len(copied),
+        prefix=prefix,
+        labels=frame.data.columns[copied].to_flat_index(),
+        by_name=True,
+        variables=variables,
+        blocks=tuple(blocks),
         numbers=frame.numbers(np.array(copied, dtype=np.int64)),
-        design=Design(width=len(copied), prefix=prefix, labels=labels, by_name=True),
-        argument=frame.argument,
-        index=frame.index,
-        computed=computed,
-        variables=variables,
     )
 
 
-def read_effects(
-    frame: Frame, terms: Sequence[Term], evaluated: Mapping[str, VariableValues]
-) -> TermValues:
-    """Read the terms after a ``|``, every variable of which is a factor."""
-    variables = {}
-    for name in dict.fromkeys(name for term in terms for name in term):
-        frame.adopt_levels([name])
-        found = evaluated.get(name) or VariableValues(frame.column(name))
-        table = pd.DataFrame(found.values)
-        factor = to_factor(table.iloc[:, 0])
-        measured = table.dtypes.iloc[0].kind == "f" and factor.categories.dtype.kind == "f"
-        if measured or table.shape[1] > 1:
-            raise DataError(
-                f"{name!r} comes after the |, among the effects to absorb, but holds measurements. "
-                f"If they are labels, write C({name}). {NO_INSTRUMENTS}"
-            )
-        variables[name] = replace(found, values=factor)
-    return TermValues(
-        numbers=np.empty((len(frame), 0)),
-        design=Design(width=0, prefix="x"),
-        argument=frame.argument,
-        index=frame.index,
-        computed=[(0, term) for term in terms],
-        variables=variables,
-    )
-
-
-def read_table(data: Any, argument: str, prefix: str, boolean_classes: bool = False) -> TermValues:
+def read_table(data: Any, argument: str, prefix: str, boolean_classes: bool = False) -> Design:
     """Read an array or table, every column of which is a term."""
     table = as_table(data, argument)
     if table.ndim == 2 and table.shape[1] == 0:
@@ -146,20 +85,129 @@ def read_table(data: Any, argument: str, prefix: str, boolean_classes: bool = Fa
     if isinstance(table, np.ndarray):
         table = table[:, None] if table.ndim == 1 else table
         if plain(table.dtype):
-            design = Design(width=table.shape[1], prefix=prefix)
             numbers = np.array(table, dtype=np.float64, order="C")
-            return TermValues(numbers=numbers, design=design, argument=argument)
+            return Design(width=table.shape[1], prefix=prefix, numbers=numbers)
         table = pd.DataFrame(table, columns=default_labels(prefix, table.shape[1]))
-        found = read_table(table, argument, prefix, boolean_classes)
-        return replace(found, design=replace(found.design, by_name=False), index=None)
+        return replace(read_table(table, argument, prefix, boolean_classes), by_name=False)
     if isinstance(table, pd.Series):
         table = table.to_frame(default_labels(prefix, 1)[0] if table.name is None else table.name)
     if stray := stray_columns(table, table.columns.tolist(), argument):
         table = table.drop(columns=stray)
     frame, labels = Frame(table, argument), table.columns.to_flat_index()
     if all(map(plain, set(table.dtypes.to_numpy()))):
-        design = Design(width=len(labels), prefix=prefix, labels=labels, by_name=True)
         numbers = frame.numbers(frame.positions(table.columns))
-        return TermValues(numbers=numbers, design=design, argument=argument, index=table.index)
+        return Design(
+            width=len(labels), prefix=prefix, labels=labels, by_name=True, numbers=numbers
+        )
     found = read_terms(frame, [(str(label),) for label in labels], {}, prefix, boolean_classes)
-    return replace(found, design=replace(found.design, inputs=labels))
+    return replace(found, inputs=labels)
+
+
+def code_terms(
+    design: Design, kept: Flags | None, *, constant: bool = True, as_codes: bool = False
+) -> tuple[Design, Floats]:
+    """Return the coded design and its matrix for the rows kept.
+
+    Without a `constant`, the first factor keeps all its levels. With `as_codes`, a factor
+    becomes one column of level numbers, and not dummies.
+    """
+    numbers = design.numbers if kept is None else design.numbers[kept]
+    if not design.blocks:
+        return replace(design, numbers=None), numbers
+    variables, values = {}, {}
+    for name, found in design.variables.items():
+        variables[name], values[name] = found.fitted_to(kept)
+    copied = design.index.tolist()
+    labels: list[object] = []
+    blocks, placed = [], 0
+    for term, spans in zip(design.blocks, _spans(design, constant), strict=True):
+        labels += copied[placed : term.start]
+        placed = term.start
+        if not as_codes:
+            _check_size(term.term, [variables[name] for name in term.codings], len(numbers))
+        for span in spans:
+            codings, parts = {}, []
+            for name, reduced in span.items():
+                marked = design.variables[name].marked
+                codings[name], own = _coding(name, variables[name], marked, reduced, as_codes)
+                parts.append(own)
+            # The first variable's columns vary fastest.
+            names = [":".join(it[::-1]) for it in itertools.product(*parts[::-1])]
+            blocks.append(replace(term, start=len(labels), width=len(names), codings=codings))
+            labels += names
+    index = pd.Index(labels + copied[placed:], tupleize_cols=False)
+    design = replace(
+        design,
+        width=len(index),
+        labels=index,
+        variables=variables,
+        blocks=tuple(blocks),
+        numbers=None,
+    )
+    return design, design.assemble(numbers, values)
+
+
+def _check_size(term: str, variables: list[Variable], rows: int) -> None:
+    levels = math.prod(len(it.levels) for it in variables if it.levels is not None)
+    width = levels * math.prod(len(it.fields) or 1 for it in variables)
+    if levels > MOST_LEVELS:
+        raise SizeLimitError(
+            f"The term {term!r} has {levels:,} levels, past the limit of "
+            f"{MOST_LEVELS:,} for dummies. Absorb it after a | in TauRegression, as in "
+            "'y ~ x | firm', or merge levels."
+        )
+    if rows * width > MOST_CODED_CELLS:
+        raise SizeLimitError(
+            f"The term {term!r} would take {width:,} columns of {rows:,} rows, past "
+            f"the limit of {MOST_CODED_CELLS:,} cells. Merge levels."
+        )
+
+
+def _coding(
+    name: str, variable: Variable, marked: MarkedFactor | None, reduced: bool, as_codes: bool
+) -> tuple[Floats | None, list[str]]:
+    """Return a variable's coding matrix, if it is a factor, and the names of its columns."""
+    if variable.levels is None:
+        return None, [f"{name}[{field}]" for field in variable.fields] or [name]
+    levels = variable.levels.tolist()
+    if as_codes:
+        return np.arange(len(levels), dtype=np.float64)[:, None], [name]
+    if len(levels) == 1:  # a constant column, which each model judges for itself
+        return np.ones((1, 1)), [f"{name}[{levels[0]}]"]
+    from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
+    given = marked and marked.contrasts
+    contrasts: Any = TreatmentContrasts if given is None else given
+    try:
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        if not isinstance(contrasts, Contrasts):
+            contrasts = CustomContrasts(contrasts)
+        coding = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+    except (ValueError, TypeError, IndexError) as error:
+        raise DataError(f"Cannot code the factor {name}: {error}") from error
+    template = contrasts.get_factor_format(levels, reduced_rank=reduced)
+    fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
+    names = [template.format(name=name, field=level) for level in fields]
+    return np.array(coding, dtype=np.float64, order="C"), names
+
+
+def _spans(design: Design, constant: bool) -> list[list[dict[str, bool]]]:
+    """Return each term's blocks: for each variable, whether it loses a level to earlier terms."""
+    terms = [tuple(block.codings) for block in design.blocks]
+    marks = {name: design.variables[name].marked for name in design.factors}
+    factors = [name for name, mark in marks.items() if mark is None or mark.spans_intercept]
+    if not factors or (constant and all(len(term) == 1 for term in terms)):
+        return [[{name: name in factors for name in term}] for term in terms]
+    from formulaic import model_matrix
+
+    # Which levels are redundant depends only on which variables are factors, so two rows do.
+    codes = {name: f"v{place}" for place, name in enumerate(design.variables)}
+    names = {code: name for name, code in codes.items()}
+    sketch = pd.DataFrame({code: [0.0, 1.0] for code in names})
+    sketch = sketch.astype({codes[name]: "category" for name in factors})
+    formula = " + ".join(":".join(codes[name] for name in term) for term in terms)
+    spec = model_matrix(f"{constant:d} + {formula}", sketch, context={}).model_spec
+    return [
+        [{names[it.factor.expr]: it.reduced for it in part.factors} for part in entry.scoped_terms]
+        for entry in spec.structure[constant:]
+    ]

@@ -10,6 +10,7 @@ from robreg.inference.plan import Memo, Plan
 from robreg.saving import values, version_1
 from robreg.saving.archive import State
 from robreg.saving.schema import FITS, MEMO, PLAN, SAMPLE
+from robreg.saving.user_objects import for_saving, unless_data
 
 FORMAT_VERSION = 2
 STEPS = {1: version_1.upgrade}  # from the plain state of a version to that of the next
@@ -17,7 +18,7 @@ STEPS = {1: version_1.upgrade}  # from the plain state of a version to that of t
 
 def of_model(name: str, rows: Sample) -> State:
     """Return the state of a model."""
-    sample = SAMPLE.encode(rows.for_saving())
+    sample = SAMPLE.encode(for_saving(rows))
     return {"version": FORMAT_VERSION, "model": name, "sample": sample}
 
 
@@ -27,7 +28,7 @@ def of_results(
     """Return the state of a model's results."""
     return of_model(name, rows) | {
         "fit": FITS[name].encode(fit),
-        "settings": values.encode({key: rows.unless_data(it) for key, it in settings.items()}),
+        "settings": values.encode({key: unless_data(it, rows) for key, it in settings.items()}),
         "plan": PLAN.encode(plan),
         "memo": MEMO.encode(memo),
     }

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from robreg.data.collinearity import Relations
 from robreg.data.design import Block, Design, NotEstimable
-from robreg.data.expressions import Expression
+from robreg.data.effects import Effect
 from robreg.data.sample import Sample
-from robreg.data.variables import Effect, Variable
+from robreg.data.variables import Expression, Variable
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit, Screening
@@ -33,7 +33,13 @@ from robreg.saving.records import Each, Either, Record
 
 # The rows, and the recipe that turns new data into columns
 EXPRESSION = Record(Expression, "text inputs context state rowwise", added={"integers": ()})
-VARIABLE = Record(Variable, "levels", {"expression": EXPRESSION}, added={"fields": ()})
+VARIABLE = Record(
+    Variable,
+    "levels",
+    {"expression": EXPRESSION},
+    added={"fields": ()},
+    unsaved="values marked boolean",
+)
 BLOCK = Record(Block, "term start width codings")
 EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)})
 RELATIONS = Record(Relations, "positions center normals offsets tolerance")
@@ -48,6 +54,7 @@ DESIGN = Record(
         "effects": Each(EFFECT),
     },
     added={"not_estimable": None, "effects": (), "keeps_gaps": False},
+    unsaved="numbers",
 )
 SAMPLE = Record(
     Sample,

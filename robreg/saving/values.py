@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.data.user_objects import Packed, Unavailable, pack
+from robreg.data.user_objects import Packed, Unavailable
 from robreg.saving import labels
+from robreg.saving.user_objects import pack, unpickle
 
 _AS_TEXT: dict[type, tuple[str, Callable[[str], Any]]] = {
     pd.Timestamp: ("$timestamp", pd.Timestamp),
@@ -33,7 +34,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = dict(_AS_TEXT.values()) | {
     "$label": lambda index: index[0],
     "$series": lambda content: pd.Series(content[0], index=content[1], name=content[2]),
     "$module": Packed,
-    "$object": lambda content: Packed(content[0].tobytes(), content[1]),
+    "$object": lambda content: Packed(content[0].tobytes(), content[1], unpickle),
     "$unavailable": Unavailable,
 }
 
