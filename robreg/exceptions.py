@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _MOST_NAMES_SHOWN = 8
+_UNANNOUNCED = ContextVar("unannounced", default=False)
 
 
 def listing(names: Sequence[object]) -> str:
@@ -50,7 +54,7 @@ class SizeLimitError(ValueError):
 
 
 class ResamplingError(RuntimeError):
-    """Too many replicates failed for the rest to be trusted."""
+    """The data are too few to show how the estimate varies."""
 
 
 class RobregWarning(UserWarning):
@@ -63,3 +67,19 @@ class ConvergenceWarning(RobregWarning):
 
 class ExactFitWarning(RobregWarning):
     """Most rows lie exactly on a hyperplane, so the robust scatter is singular."""
+
+
+def warn(message: str, category: type[RobregWarning], stacklevel: int) -> None:
+    """Warn, unless the fit is one that the user never sees."""
+    if not _UNANNOUNCED.get():
+        warnings.warn(message, category, stacklevel=stacklevel + 1)
+
+
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """Silence `warn` in this thread alone, which the filters of `warnings` cannot do."""
+    token = _UNANNOUNCED.set(True)
+    try:
+        yield
+    finally:
+        _UNANNOUNCED.reset(token)

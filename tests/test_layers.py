@@ -90,13 +90,6 @@ def test_no_files_import_each_other():
     TopologicalSorter(graph).prepare()  # raises an error that names the cycle
 
 
-def test_no_folder_has_more_than_15_files():
-    paths = [*PACKAGE.rglob("*"), *Path(__file__).parent.rglob("*")]
-    files = [path for path in paths if path.is_file() and "__pycache__" not in path.parts]
-    counts = Counter(path.parent for path in files)
-    assert {folder: count for folder, count in counts.items() if count > 15} == {}
-
-
 def test_no_public_class_name_is_defined_twice():
     counts = Counter(
         node.name

@@ -2,39 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from robreg.inference.parallel import replicate
-from robreg.inference.resampling import SWAY, Refit, Scheme, bootstrap
+from robreg.inference.leverage import hat_values
+from robreg.inference.resampling import Linearisation, Scheme, multiplier_draws
 from robreg.kernels.jit import Floats, Ints
 
-_NEXT_TO_NOTHING = 1e-6  # a weight that leaves a row out, but cannot lose a factor level
 _ROUNDING = 1e-12
 _ROWS_PER_PARAMETER = 3
-_MOST_REFITS = 200  # beyond this many rows, their influence picks those worth a refit
-
-
-@dataclass(frozen=True)
-class _Difference:
-    """The robust fit less the classical, each taken through its map to common coordinates."""
-
-    robust: Refit
-    classical: Refit
-    maps: tuple[Floats, Floats]
-
-    def of(self, robust: Floats, classical: Floats) -> Floats:
-        return robust @ self.maps[0] - classical @ self.maps[1]
-
-    def __call__(self, prior: Floats) -> Floats:
-        # Opposite weights cancel the curvature, which is as large as so small a difference.
-        there, back = (
-            self.of(self.robust.deviations(it), self.classical.deviations(it))
-            for it in (prior, 2 - prior)
-        )
-        return (there - back) / (2 * SWAY)
 
 
 def spread_of(x: Floats, weights: Floats, leading: int) -> Floats:
@@ -48,45 +25,34 @@ def spread_of(x: Floats, weights: Floats, leading: int) -> Floats:
     return np.pad(np.asarray(np.linalg.qr(root, mode="r")).T, [(leading, 0), (0, 0)])
 
 
-def as_subspaces(robust: Refit, classical: Refit, spread: Floats) -> tuple[Refit, Floats]:
-    """Match the classical directions to the robust ones, and blind `spread` to the latter's span.
+def as_subspaces(robust: Floats, classical: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Return the matrix that matches classical directions, (K, p), to robust ones from the left.
 
-    They are scaled as well as turned: outliers inflate the variance that fixed their length.
+    They are scaled as well as turned: outliers inflate the variance that fixed their length. With
+    it comes `spread`, made blind to the robust directions' span.
     """
-    target, own = (it.estimate @ _mapped(it, spread) for it in (robust, classical))
-    (within, size), (span, own_size) = np.linalg.qr(target.T), np.linalg.qr(own.T)
+    (within, size), (span, own_size) = (np.linalg.qr((it @ spread).T) for it in (robust, classical))
     left, _, right = np.linalg.svd(within.T @ span)
     turn = size.T @ left @ right @ np.linalg.pinv(own_size.T)
-    influence = None if classical.influence is None else np.asarray(classical.influence)
-    if influence is not None:
-        influence = turn @ influence.reshape(len(influence), len(turn), -1)
-    turned = replace(
-        classical,
-        solve=partial(_turned, turn, classical),
-        influence=influence,
-        estimate=turn @ classical.estimate,
-        origin=None,
+    return turn, spread - spread @ within @ within.T
+
+
+def turned(fit: Linearisation, turn: Floats) -> Linearisation:
+    """Return a linearisation with its equations combined by `turn`."""
+    influence = turn @ fit.as_parameters(np.asarray(fit.influence))
+    return replace(
+        fit, estimate=turn @ fit.estimate, influence=influence.reshape(len(influence), -1)
     )
-    return turned, spread - spread @ within @ within.T
-
-
-def _turned(turn: Floats, refit: Refit, prior: Floats) -> Floats:
-    return turn @ (refit.estimate + refit.deviations(prior))
-
-
-def _mapped(refit: Refit, spread: Floats) -> Floats:
-    return spread if refit.basis is None else refit.basis @ spread
 
 
 def difference_test(
-    robust: Refit,
-    classical: Refit,
+    robust: Linearisation,
+    classical: Linearisation,
     spread: Floats,
     scheme: Scheme,
     *,
     reps: int,
     rng: np.random.Generator,
-    n_jobs: int | None = None,
 ) -> tuple[float, float]:
     """Test that two fits estimate the same parameters.
 
@@ -96,7 +62,7 @@ def difference_test(
 
     Parameters
     ----------
-    robust, classical : Refit
+    robust, classical : Linearisation
     spread : ndarray, (m, k)
         An equation's parameters d have the length of ``d @ spread``.
 
@@ -106,28 +72,17 @@ def difference_test(
         The squared length over its mean under the null, averaged over the equations.
     pvalue : float
     """
-    difference = _Difference(
-        robust, classical, (_mapped(robust, spread), _mapped(classical, spread))
-    )
-    observed = difference.of(robust.estimate, classical.estimate)
-    if np.linalg.norm(observed) <= _ROUNDING * np.linalg.norm(robust.estimate @ difference.maps[0]):
+    observed = (robust.estimate - classical.estimate) @ spread
+    if np.linalg.norm(observed) <= _ROUNDING * np.linalg.norm(robust.estimate @ spread):
         return 0.0, 1.0
-    influence = None
-    if robust.influence is not None and classical.influence is not None:
-        shape = (scheme.nobs, len(observed), -1)
-        influence = difference.of(
-            *(np.asarray(it.influence).reshape(shape) for it in (robust, classical))
+    seed, ones = rng.integers(2**63), np.ones(scheme.nobs)
+    first, second = (
+        it.as_parameters(
+            multiplier_draws(it, scheme, reps, np.random.default_rng(seed), ones, signs=True)
         )
-        influence /= SWAY
-    joint = Refit(
-        solve=difference,
-        influence=influence,
-        estimate=np.zeros_like(observed),
-        cells=robust.cells + classical.cells,
-        df_resid=robust.df_resid,
+        for it in (robust, classical)
     )
-    draws = bootstrap(joint, replace(scheme, symmetric=True), reps=reps, rng=rng, n_jobs=n_jobs)
-    squares = (draws.deviations**2).sum(axis=2)
+    squares = (((first - second) @ spread) ** 2).sum(axis=2)
     size = np.maximum(squares.mean(axis=0), _ROUNDING**2 * (observed**2).sum())
     statistic = float(((observed**2).sum(axis=1) / size).mean())
     beyond = np.sum((squares / size).mean(axis=1) >= statistic)
@@ -135,33 +90,17 @@ def difference_test(
 
 
 def strongest_rows(
-    refit: Refit, nobs: int, rows: Ints, n_jobs: int | None = None
+    fit: Linearisation, rows: Ints, sample_weights: Floats | None
 ) -> tuple[Ints, Floats]:
     """Return which of `rows` move each flat parameter most, and how far; each (k, parameters).
 
-    A row's move is the estimate with it less the estimate without it.
+    A row's move is its influence over one less its leverage. In least squares that is exactly the
+    estimate with the row less the estimate without it.
     """
-
-    def flat(moves: Floats) -> Floats:
-        moves = moves.reshape(len(moves), *refit.estimate.shape)
-        return (moves if refit.basis is None else moves @ refit.basis).reshape(len(moves), -1)
-
-    def largest(moves: Floats) -> Ints:
-        return np.argsort(-np.abs(moves), axis=0, kind="stable")[:_ROWS_PER_PARAMETER]
-
     if not len(rows):
-        moves = flat(refit.estimate[None])[:0]
-        return moves.astype(np.int64), moves
-    if refit.influence is not None and len(rows) > _MOST_REFITS:
-        rows = rows[np.unique(largest(flat(np.asarray(refit.influence)[rows])))]
-    batch = partial(_left_out, refit, nobs, rows)
-    rng = np.random.default_rng(0)  # nothing is drawn
-    moves = flat(replicate(batch, len(rows), cells=refit.cells, rng=rng, n_jobs=n_jobs))
-    order = largest(moves)
+        return np.empty((0, fit.estimate.size), dtype=np.int64), np.empty((0, fit.estimate.size))
+    moves = fit.as_parameters(np.asarray(fit.influence)[rows]).reshape(len(rows), -1)
+    if fit.design is not None:
+        moves /= np.maximum(1 - hat_values(fit.design, sample_weights)[rows, None], _ROUNDING)
+    order = np.argsort(-np.abs(moves), axis=0, kind="stable")[:_ROWS_PER_PARAMETER]
     return rows[order], np.take_along_axis(moves, order, axis=0)
-
-
-def _left_out(
-    refit: Refit, nobs: int, rows: Ints, _: np.random.Generator, numbers: range
-) -> Floats:
-    return -refit.deviations(np.where(np.arange(nobs) == rows[numbers, None], _NEXT_TO_NOTHING, 1))

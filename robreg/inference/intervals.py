@@ -27,7 +27,7 @@ class Draws:
     coordinates : ndarray, (equations, r)
         The estimate.
     deviations : ndarray, (B, equations, r)
-        Each successful replicate less the estimate.
+        Each draw less the estimate.
     influence : ndarray, (J, equations, r)
         Jackknife influence values, up to a factor.
     basis : ndarray, (r, m), or None
@@ -36,8 +36,12 @@ class Draws:
         The degrees of freedom of normal-theory intervals and tests.
     scheme : str
         The kind of bootstrap, in words.
-    reps, failed : int
-        How many replicates were run, and how many of them failed.
+    reps : int
+        The number of draws.
+    refits, failed : int
+        How many refits to subsets were run for them, and how many of those failed.
+    rests_on_refits : bool
+        Whether some combinations of the parameters vary only through the refits.
     """
 
     coordinates: Floats
@@ -48,6 +52,57 @@ class Draws:
     scheme: str
     reps: int
     failed: int
+    refits: int = 0
+    rests_on_refits: bool = False
+
+    @classmethod
+    def around(
+        cls,
+        estimate: Floats,
+        deviations: Floats,
+        influence: Floats,
+        basis: Floats | None,
+        *,
+        df: float,
+        scheme: str,
+    ) -> Draws:
+        """Return draws about an `estimate`, (equations, m), that the `basis` need not span."""
+        if basis is not None:
+            count = len(estimate)
+            estimate, basis = np.eye(count, count + len(basis)), np.vstack([estimate, basis])
+            deviations, influence = (_padded(it, count, 0) for it in (deviations, influence))
+        return cls(
+            coordinates=estimate,
+            deviations=deviations,
+            influence=influence,
+            basis=basis,
+            df=df,
+            scheme=scheme,
+            reps=len(deviations),
+            failed=0,
+        )
+
+    def plus(self, multipliers: Floats, vectors: Floats) -> Draws:
+        """Return the draws plus `multipliers`, (B, b), times `vectors`, (b, equations, m)."""
+        count, equations, width = vectors.shape
+        extra = count * equations
+        if self.basis is None or len(self.basis) + extra >= width:
+            coordinates, deviations, influence = (
+                self._expand(it, slice(None))
+                for it in (self.coordinates, self.deviations, self.influence)
+            )
+            deviations, basis = deviations + np.tensordot(multipliers, vectors, 1), None
+        else:
+            coordinates, influence = (
+                _padded(it, 0, extra) for it in (self.coordinates, self.influence)
+            )
+            deviations = np.dstack(
+                [self.deviations, np.kron(multipliers[:, None], np.eye(equations))]
+            )
+            basis = np.vstack([self.basis, vectors.reshape(extra, width)])
+        return replace(
+            self, coordinates=coordinates, deviations=deviations, influence=influence, basis=basis
+        )
 
     @property
     def width(self) -> int:
@@ -145,7 +200,7 @@ class Draws:
         limits = []
         for tails in self._tails(interval):
             for deviations, bias, acceleration in tails:
-                shifted = bias + special.ndtri(alpha / 2)
+                shifted = bias + special.stdtrit(self._percentile_df, alpha / 2)
                 level = special.ndtr(bias + _accelerate(shifted, -acceleration))
                 rank = np.clip(np.floor(count * level + 1e-9), 1, count - 1).astype(int)
                 limits.append(np.take_along_axis(np.sort(deviations, 0), rank[None] - 1, 0)[0])
@@ -170,7 +225,7 @@ class Draws:
             for sign, (deviations, bias, acceleration) in zip((1, -1), tails, strict=True):
                 beyond = (deviations <= sign * gap[:, part]).sum(axis=0)
                 shifted = special.ndtri(np.minimum(beyond + 1, count - 0.5) / count) - bias
-                tail = special.ndtr(_accelerate(shifted, acceleration) - bias)
+                tail = special.stdtr(self._percentile_df, _accelerate(shifted, acceleration) - bias)
                 sides.append(np.where(beyond == 0, np.minimum(tail, 1 / count), tail))
             parts.append(np.minimum(2 * np.minimum(*sides), 1.0))
         return np.where(errors > 0, np.concatenate(parts, axis=1).ravel(), np.nan)
@@ -193,17 +248,25 @@ class Draws:
         root = self.take(varying)._centred()[:, 0] / errors[varying]
         _, spread, axes = np.linalg.svd(root, full_matrices=False)
         rank = int((spread > 1e-7 * spread[0]).sum())
-        count = len(root)
+        count, option = len(root), "reps"
+        if self.rests_on_refits and self.df + 1 < count:
+            count, option = max(round(self.df) + 1, 4), "refits"
         if 2 * rank > count:
             raise ValueError(
                 f"A joint test of {len(varying)} restrictions needs at least twice as many "
-                f"replicates, and there are {count}; raise reps or test fewer."
+                f"independent replicates, and there are {count}. Test fewer, or call "
+                f"bootstrap({option}={4 * len(varying)}) first."
             )
         gap = (self.estimate - null)[varying] / errors[varying]
         # The inverse of an estimated covariance is too large, the more so the higher its rank.
         unbiased = (count - rank - 2) / max(count - 3, 1)
         statistic = float(((axes[:rank] @ gap / spread[:rank]) ** 2).mean() * unbiased)
         return statistic, rank, float(special.fdtrc(rank, self.df, statistic))
+
+    @property
+    def _percentile_df(self) -> float:
+        """Few refits measure a variance roughly, so percentiles move out as those of t do."""
+        return self.df if self.refits else 1e15
 
     def _expand(self, coordinates: Floats, columns: slice | Ints) -> Floats:
         if self.basis is None:
@@ -236,6 +299,10 @@ class Draws:
 def ratio(estimate: Floats, errors: Floats) -> Floats:
     """Return t statistics, with NaN for what does not vary between replicates."""
     return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
+
+
+def _padded(values: Floats, before: int, after: int) -> Floats:
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)])
 
 
 def _accelerate(z: Floats, acceleration: Floats) -> Floats:

@@ -1,8 +1,6 @@
-"""How far a bootstrap understates each coefficient's variance, as residuals are too small.
+"""The leverage of rows, which makes their residuals too small and so understates variances.
 
-That happens where leverage is high: to a coefficient that rests on a few rows or clusters. Both
-functions give the bootstrap's expected variance over the true one, for least squares with equal
-error variances.
+That matters to a coefficient that rests on a few rows or clusters.
 """
 
 from __future__ import annotations
@@ -32,12 +30,15 @@ class Leverage:
         If the parameters begin with an intercept, the value of z at which it is taken.
     constant : bool
         False for a regression through the origin, whose z is then not centred.
+    absorbed : ndarray, (n,), or float
+        The leverage of any absorbed effects, which have been taken out of z.
     """
 
     z: Floats
     weights: Floats
     zero: Floats | None = None
     constant: bool = True
+    absorbed: Floats | float = 0.0
 
 
 class _Whitened:
@@ -57,28 +58,23 @@ class _Whitened:
             self.coefficients = np.vstack([intercept, self.coefficients])
         self.meat = np.eye(len(self.whiten))
         if sample_weights is not None:
-            self.meat = self.moments(sample_weights[None])[0]
+            squared = self.shares * sample_weights
+            moments = geometry.moments_of(self.z, squared) * squared.sum()
+            self.meat = self.whiten @ moments @ self.whiten.T
         self.variances = (self.coefficients @ self.meat * self.coefficients).sum(axis=1)
 
-    def moments(self, factors: Floats) -> Floats:
-        """Return the moments with the rows' shares multiplied by each row of `factors`."""
-        weights = factors * self.shares
-        moments = geometry.moments_of_each(self.z, weights) * weights.sum(axis=1)[:, None, None]
-        return self.whiten @ moments @ self.whiten.T
 
-
-def refitted_ratios(design: Leverage, sample_weights: Floats | None, prior: Floats) -> Floats:
-    """Return the ratio for a refit under each row of `prior`, (b, coefficients)."""
+def hat_values(design: Leverage, sample_weights: Floats | None) -> Floats:
+    """Return the diagonal of the weighted hat matrix, (n,)."""
     fit = _Whitened(design, sample_weights)
-    bread = fit.moments(prior)
-    shared = bread if sample_weights is None else fit.moments(prior * sample_weights)
-    reach = fit.coefficients @ np.linalg.inv(bread)
-    products = reach @ fit.moments(prior**2 * fit.sampling) - 2 * fit.coefficients @ shared
-    return (products * reach).sum(axis=2) / fit.variances + 1
+    return fit.shares * np.sum(geometry.apply(fit.whiten, fit.z) ** 2, axis=0) + design.absorbed
 
 
-def linearised_ratio(design: Leverage, sample_weights: Floats | None, units: Ints | None) -> Floats:
-    """Return the ratio for the sandwich estimator, (coefficients,). `units` are cluster codes."""
+def variance_ratio(design: Leverage, sample_weights: Floats | None, units: Ints | None) -> Floats:
+    """Return the sandwich estimator's expected variances over the true ones, (coefficients,).
+
+    They are those of least squares with equal error variances. `units` are cluster codes.
+    """
     fit = _Whitened(design, sample_weights)
     nobs, step = len(fit.shares), _CELLS_PER_CHUNK // len(fit.whiten) + 1
     order = np.arange(nobs) if units is None else np.argsort(units, kind="stable")

@@ -1,4 +1,4 @@
-"""Running many seeded replicates, with the same outcome on any number of workers."""
+"""Running refits and replicates on joblib, with the same outcome on any number of workers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,23 @@ _SECONDS_BEFORE_BAR = 2.0
 _CELLS_WORTH_THREADS = 3_000_000
 
 
+def run_all(
+    function: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None, label: str
+) -> list[Any]:
+    """Return `function` of each item. Workers are threads, unless a joblib backend is chosen."""
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    n_jobs = n_jobs or get_active_backend()[1]  # a preference for threads would override this
+
+    with _single_threaded_blas():
+        try:
+            run = Parallel(n_jobs, prefer="threads", return_as="generator")
+        except ValueError:  # some backends return only when all is done
+            run = Parallel(n_jobs)
+        return list(_with_progress(run(map(delayed(function), items)), len(items), label))
+
+
 def replicate(
     batch: Batch,
     total: int,
@@ -31,74 +48,29 @@ def replicate(
     n_jobs: int | None = None,
     label: str = "bootstrap",
 ) -> Floats:
-    """Compute `total` replicates in batches, each batch with a random stream of its own.
+    """Compute `total` replicates, (total, ...), in batches with random streams of their own.
 
-    Parameters
-    ----------
-    batch : callable
-        Takes a generator and a range of replicate numbers; returns a row for each.
-    total : int
-        The number of replicates.
-    cells : int
-        The size of the data that one replicate works on. It sets the size of a batch.
-    rng : Generator
-        The source of the batches' seeds.
-    n_jobs : int, optional
-        As in joblib. Workers are threads unless a joblib backend has been chosen.
-    label : str
-        The title of the progress bar.
-
-    Returns
-    -------
-    ndarray, (total, ...)
+    `batch` takes a generator and a range of replicate numbers, and returns a row for each.
+    `cells` is the size of the data that one replicate works on.
     """
-    return replicate_all([(batch, total)], cells=cells, rng=rng, n_jobs=n_jobs, label=label)[0]
-
-
-def replicate_all(
-    jobs: Sequence[tuple[Batch, int]],
-    *,
-    cells: int,
-    rng: np.random.Generator,
-    n_jobs: int | None = None,
-    label: str = "bootstrap",
-) -> list[Floats]:
-    """Do as `replicate` for several batches and their totals, on one pool of workers."""
-    from joblib import Parallel, delayed
-
     size = min(max(_CELLS_PER_BATCH // max(cells, 1), 1), _LARGEST_BATCH)
-    seeds = rng.integers(2**63, size=len(jobs)).tolist()
-    work = [
-        (job, range(start, min(start + size, total)))
-        for job, (_, total) in enumerate(jobs)
-        for start in range(0, total, size)
-    ]
-    tasks = (delayed(_run)(jobs[job][0], seeds[job], numbers) for job, numbers in work)
-    parts: list[list[Floats]] = [[] for _ in jobs]
-    with _single_threaded_blas(), _progress_bar(sum(total for _, total in jobs), label) as bar:
-        try:
-            run = Parallel(
-                n_jobs, prefer="threads", return_as="generator", pre_dispatch="16*n_jobs"
-            )
-        except ValueError:  # the multiprocessing backend returns only when all is done
-            run = Parallel(n_jobs)
-        finished = run(tasks)
-        for part, (job, _) in zip(finished, work, strict=True):
-            parts[job].append(part)
-            bar.update(len(part))
-    return [np.concatenate(job) for job in parts]
+    ranges = [range(start, min(start + size, total)) for start in range(0, total, size)]
+    seeded = partial(_run, batch, int(rng.integers(2**63)))
+    return np.concatenate(run_all(seeded, ranges, n_jobs, label))
 
 
 def _run(batch: Batch, entropy: int, numbers: range) -> Floats:
     return batch(np.random.default_rng([entropy, numbers.start]), numbers)
 
 
-def _progress_bar(total: int, label: str) -> Any:
+def _with_progress(finished: Any, total: int, label: str) -> Any:
     from tqdm import tqdm
 
     # A notebook's stream is no terminal, but draws the bar. None means "on a terminal only".
     disable = False if "ipykernel" in sys.modules else None
-    return tqdm(total=total, desc=label, delay=_SECONDS_BEFORE_BAR, leave=False, disable=disable)
+    return tqdm(
+        finished, total=total, desc=label, delay=_SECONDS_BEFORE_BAR, leave=False, disable=disable
+    )
 
 
 @lru_cache(maxsize=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,16 @@ class Plan:
     """How a fit is to be resampled, when that is first needed.
 
     With clusters in several ways, `groups` is the way with the fewest and `crossed`, of shape
-    (n, ways - 1), has the others.
+    (n, ways - 1), has the others. With `block_length` too, `groups` are periods.
+
+    Attributes
+    ----------
+    refits : int or None
+        The number of refits to subsets, if it is not the model's default.
+    sandwich : str or None
+        "HC0" to "HC3".
+    older : bool
+        Whether an earlier release made the fit, by an estimator that may since have changed.
     """
 
     seed: int
@@ -31,6 +41,9 @@ class Plan:
     block_length: int | None = None
     reps: int = DEFAULT_REPS
     interval: str = "normal"
+    refits: int | None = None
+    sandwich: str | None = None
+    older: bool = False
 
     def scheme(self, nobs: int) -> Scheme:
         """Return which of `nobs` rows share a weight."""
@@ -61,7 +74,9 @@ class Memo:
         The test for K, or the cross-validation, under the default options.
     noise : ndarray, (q,), or None
         The variance of a new response about its true mean.
-    rsquared : ndarray, (q,), or None
+    axes : ndarray, (k, p), or None
+        The leading axes of the predictors, for the error of imputed cells.
+    rsquared, rsquared_within : ndarray, (q,), or None
     validation : ndarray or None
         The figures of ``validate`` for the calibration and for cross-validation.
     n_outliers, n_only_flagged, n_exact : int or None
@@ -70,6 +85,14 @@ class Memo:
         The number of rows without weight, for each reason that occurs.
     basis : ndarray, (n, r), or None
         The functions of y in an inverse regression.
+    keep : ndarray of bool, (n,), or None
+        The rows that the user vouched for.
+    losses : list of str, or None
+        The summary's notes on levels and clusters that lost many rows.
+    instability : list of str, or None
+        Its notes on what comes and goes between the refits.
+    refits : Refits or None
+        Never saved, as the seed gives them again.
     """
 
     choice: DimensionTest | None = None
@@ -84,3 +107,9 @@ class Memo:
     excluded: dict[str, int] | None = None
     n_exact: int | None = None
     basis: Floats | None = per_row()
+    keep: Flags | None = field(default=None, repr=False, metadata={"per_row": True})
+    axes: Floats | None = None
+    rsquared_within: Floats | None = None
+    losses: list[str] | None = None
+    instability: list[str] | None = None
+    refits: Any = field(default=None, repr=False, metadata={"per_row": True})

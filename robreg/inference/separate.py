@@ -1,9 +1,8 @@
-"""A PLS fit for each response, on the rows that have it, and the bootstrap of them all."""
+"""A PLS fit for each response, on the rows that have it, and their joint influence."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from robreg.estimators.core.records import KEPT, Screening
 from robreg.estimators.outliers.cells import Cleaner
 from robreg.estimators.pls.simpls import PLSFit
 from robreg.inference.dimension import DimensionTest
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
 
 
@@ -90,22 +89,18 @@ class SeparateFits:
         return replace(self, screening=screening)
 
 
-def side_by_side(refits: list[Refit], present: Flags) -> Refit:
-    """Join the refits of one equation each, which use the rows that are `present`, (q, n)."""
-    estimate = np.vstack([_expanded(it, it.estimate) for it in refits])
-    return Refit(
-        solve=partial(_deviations, refits, present),
-        estimate=estimate,
-        origin=np.zeros_like(estimate),
-        cells=sum(it.cells for it in refits),
-        df_resid=min(it.df_resid for it in refits),
+def side_by_side(parts: list[Linearisation], present: Flags) -> Linearisation:
+    """Join the linearisations of one equation each, on the rows that are `present`, (q, n)."""
+    basis = np.vstack([np.asarray(it.basis) for it in parts])
+    influence, start = np.zeros((present.shape[1], len(parts), len(basis))), 0
+    for j, (part, rows) in enumerate(zip(parts, present, strict=True)):
+        width = part.influence.shape[1]
+        influence[rows, j, start : start + width] = part.influence
+        start += width
+    return Linearisation(
+        estimate=np.vstack([it.estimate for it in parts]),
+        influence=influence.reshape(len(influence), -1),
+        df_resid=min(it.df_resid for it in parts),
+        basis=basis,
+        complete=False,
     )
-
-
-def _deviations(refits: list[Refit], present: Flags, prior: Floats) -> Floats:
-    each = zip(refits, present, strict=True)
-    return np.hstack([_expanded(it, it.deviations(prior.compress(rows, 1))) for it, rows in each])
-
-
-def _expanded(refit: Refit, coordinates: Floats) -> Floats:
-    return coordinates if refit.basis is None else coordinates @ refit.basis

@@ -10,12 +10,11 @@ import pandas as pd
 
 from robreg.data.sample import Sample
 from robreg.estimators.pls.classes import ClassFit, dummies
-from robreg.inference.cross_validation import class_logs
-from robreg.inference.training import Training
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.models.pls_results import PLSResults
 from robreg.models.validation import SETS, Validation
 from robreg.results.labels import Matrix, Vector, as_classes, for_rows
+from robreg.results.refits import Refit
 from robreg.results.summary import Facts
 
 
@@ -58,10 +57,21 @@ class PLSClassResults(PLSResults):
     def _prediction(self, exog: Any, equation: int | None) -> NoReturn:
         raise ValueError("Classes have no prediction intervals. Use predict_proba.")
 
-    def _held_out(self, data: Training, folds: Ints) -> Floats:
-        fit, codes = self._fit, self._model._rows.y[data.rows, 0].astype(int)
-        logs = class_logs(data, codes, folds, np.ones(len(codes)), fit.n_components)[0]
-        return (fit.sharpness * logs + fit.log_sizes).argmax(axis=1, keepdims=True).astype(float)
+    def _classes_in(self, rows: Flags) -> Ints:
+        """Return the codes of the classes that some rows have, in the order of their refit's."""
+        return np.unique(self._sample.y[rows]).astype(np.int64)
+
+    def _comparable(self, other: Any, rows: Flags) -> Floats:
+        estimate = np.zeros_like(self._estimate)
+        estimate[self._classes_in(rows)] = other._estimate
+        return estimate
+
+    def _refit_answers(self, refit: Refit, x: Floats) -> Floats:
+        likeliest = refit.fit.probabilities(x).argmax(axis=1)
+        return self._classes_in(refit.rows)[likeliest, None].astype(np.float64)
+
+    def _noise_variance(self) -> Floats:
+        return np.full(len(self._outputs), np.nan)
 
     def _figures(self, found: pd.DataFrame) -> Floats:
         used, count = found[found["weight"] > 0], len(self._outputs)
@@ -92,11 +102,8 @@ class PLSClassResults(PLSResults):
         return [("CV accuracy", cv.trace() / cv.sum()), *sizes, *self._component_facts()]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        return [self.validate()._confusion("cv"), super()._tables(shown)[-1]]
+        return [self.validate()._confusion("cv"), self._component_table()]
 
     def _notes(self) -> list[str]:
         notes = [it for it in super()._notes() if not it.startswith(("R-squared", "Residual s.d."))]
-        notes += [
-            "CV accuracy omits rows with no weight, so confirm it on a test set."
-        ] * self._robust
-        return [*notes, "Coefficients and CV rmse are those of the classes' dummies."]
+        return [*notes, "Coefficients are those of the classes' dummies."]

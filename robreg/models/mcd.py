@@ -11,8 +11,8 @@ import pandas as pd
 from robreg import options
 from robreg.data.sample import Needs
 from robreg.estimators.covariance.mcd import MCDFit, fit_mcd
-from robreg.inference.refits.mcd import refit_mcd
-from robreg.inference.resampling import Refit
+from robreg.inference.refits.mcd import linearise_mcd
+from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
 from robreg.models.base import TableModel
 from robreg.results.base import naming_columns
@@ -102,8 +102,8 @@ class MCDResults(ScreenedResults[TableModel]):
     def _estimate(self) -> Floats:
         return np.column_stack([self._fit.location, self._fit.scatter])
 
-    def _refit(self) -> Refit:
-        return refit_mcd(self._fit, self._rows.x, self._rows.sample_weight)
+    def _linearisation(self) -> Linearisation:
+        return linearise_mcd(self._fit, self._rows.x, self._rows.sample_weight)
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.scatter.diagonal(), "variance"

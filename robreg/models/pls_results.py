@@ -11,19 +11,18 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
-from robreg.estimators.core.row_order import row_hash
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
-from robreg.exceptions import DataError, ResamplingError
+from robreg.exceptions import DataError
 from robreg.inference import cross_validation, training
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
-from robreg.inference.plan import Plan
-from robreg.inference.refits.pls import noise_variance, refit_pls
-from robreg.inference.resampling import Refit
-from robreg.kernels.jit import Floats, Ints
+from robreg.inference.refits.pls import linearise_pls
+from robreg.inference.resampling import Linearisation
+from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
 from robreg.models.cell_results import CellResults
-from robreg.models.validation import ValidatedResults, pairs
+from robreg.models.validation import ValidatedResults
+from robreg.models.validation import fold_groups as fold_groups
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
 from robreg.results.labels import Matrix, Vector, for_rows
@@ -103,21 +102,14 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         rows = self._read(exog)
         return for_rows(rows, self._fit.transform(rows.values), self._components)
 
-    def _refit(self) -> Refit:
+    def _linearisation(self) -> Linearisation:
         rows = self._rows
-        return refit_pls(self._fit, rows.x, rows.y, rows.sample_weight)
+        return linearise_pls(self._fit, rows.x, rows.y, rows.sample_weight)
 
-    def _classical_refit(self) -> Refit:
+    def _classical_linearisation(self) -> Linearisation:
         x, y, weights, fit = self._rows.x, self._rows.y, self._rows.sample_weight, self._fit
         twin = fit_simpls(x, y, fit.n_components, fit.scale is not None, weights, fit.y_scale)
-        return refit_pls(twin, x, y, weights)
-
-    def _noise_variance(self) -> Floats:
-        rows = self._rows
-        units = fold_groups(self._plan, rows.nobs)
-        if units is None and self._settings.get("identical_folds"):
-            units = np.unique(row_hash(np.hstack([rows.x, rows.y])), return_inverse=True)[1]
-        return noise_variance(self._fit, rows.x, rows.y, rows.sample_weight, units)
+        return linearise_pls(twin, x, y, weights)
 
     def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
         """Judge new rows by the cutoffs of the fit.
@@ -178,7 +170,9 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
     ) -> DimensionResults:
         """Estimate the error of prediction for each number of components.
 
-        If K was chosen from the data, the default options return the table that chose it.
+        If K was chosen from the data, the default options return the table that chose it. It is for
+        comparing values of K: it covers only the rows that the fit kept, and its least error is
+        flattered by being the least. `validate` has the error to report.
 
         Parameters
         ----------
@@ -248,30 +242,6 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         test = cross_validation.randomization_test
         return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
 
-    def _held_out(self, data: training.Training, folds: Ints) -> Floats:
-        """Return the `_answers` for rows `data`, by the fits that leave out their `folds`."""
-        k, rng = self.n_components, self._plan.generator()
-        residuals = training.held_out_residuals(data, folds, k, rng)[:, k]
-        return np.asarray(self._rows.y[data.rows] - residuals * data.y_scale)
-
-    def _training_pairs(self) -> pd.DataFrame:
-        rows, plan, y = self._rows, self._plan, self._model._rows.y
-        with blas_threads_for(rows.x.size):
-            groups = fold_groups(plan, rows.nobs)
-            data = training.training_of(self._fit, rows.x, rows.y, rows.sample_weight, groups)
-            splits = training.split(data, training.FOLDS, plan.generator(FOLD_STREAM))
-            held_out = np.array([self._held_out(data, folds) for folds in splits])
-        weights, order = np.zeros(rows.nobs), np.argsort(data.rows)
-        weights[data.rows] = data.weights
-        scored = (data.weights * data.scored)[order]
-        labels, fitted, kept, found = rows.row_labels, self._answers(rows.x), weights > 0, []
-        for j, name in enumerate(rows.endog.names):
-            found += [
-                pairs("calibration", name, labels, y[:, j], fitted[None, :, j], weights),
-                pairs("cv", name, labels[kept], y[kept, j], held_out[:, order, j], scored),
-            ]
-        return pd.concat(found)
-
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.vip, "VIP"
 
@@ -284,76 +254,44 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
 
     def _options(self) -> dict[str, object]:
         settings = self._settings
-        hidden = ["n_components", "refine", "identical_folds"]
+        hidden = ["n_components", "refine", "grouped", "fixed_choices_cv"]
         hidden += ["regression"] * settings.get("refine", False)
         if settings["n_components"] is not None:
             hidden += ["max_components", "rule"]
         return {name: it for name, it in settings.items() if name not in hidden and it is not None}
 
     def _facts(self) -> Facts:
-        errors, facts = self._validated_errors(), super()._facts()
+        errors, facts = self._cv_errors, super()._facts()
         if errors is not None and len(errors) == 1:
             facts = [("CV RMSE", errors[0]), *(it for it in facts if it[0] != "Residual s.d.")]
         return [*facts, ("No. Predictors", len(self._fit.coef)), *self._component_facts()]
 
-    def _validated_errors(self) -> Floats | None:
-        """Return each response's cross-validated error, (q,), if it is that of this very fit."""
-        test = self._summary_validation()
-        if test is None or self._fit.stages is not None or _is_capped(test):
-            return None
-        each = test.table.filter(regex=r"^rmse_\d" if len(self._fit.intercept) > 1 else "^rmse$")
-        return each.to_numpy()[self.n_components] if self.n_components < len(each) else None
-
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        shares = np.vstack([[0.0, 0.0], self._fit.explained_variance]).cumsum(axis=0)
-        table = pd.DataFrame(shares, columns=["x explained", "y explained"]).rename_axis("K")
-        title, test = "Components", self._summary_validation()
-        if test is not None:
-            errors = test.table[["rmse", "std_err"]].set_axis(["CV rmse", "std err"], axis=1)
-            rows = max(self.n_components, test.n_components) + 3
-            table = table.join(errors.iloc[:rows], how="outer")
-            if self._memo.choice is None:
-                title += f": {test.method} would choose K = {test.n_components}"
-        tables, each = super()._tables(shown), self._validated_errors()
-        if tables and each is not None:
-            tables[0][1].insert(0, "CV rmse", each)
-        return [*tables, (title, table)]
+        tables = super()._tables(shown)
+        if tables and self._cv_errors is not None:
+            tables[0][1].insert(0, "CV rmse", self._cv_errors)
+        return [*tables, self._component_table()]
 
-    def _summary_validation(self) -> DimensionResults | None:
-        if self._memo.choice is not None:
-            return DimensionResults(self._memo.choice)
-        if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
-            with suppress(DataError, ResamplingError):  # too few rows to leave any out
-                return self.cross_validate()
-        return None
+    def _component_table(self) -> tuple[str, pd.DataFrame]:
+        shares, numbers = self._fit.explained_variance.cumsum(axis=0), range(self.n_components)
+        index = pd.Index(numbers, name="K") + 1
+        return "Components", pd.DataFrame(shares, index, ["x explained", "y explained"])
 
     def _notes(self) -> list[str]:
-        notes = super()._notes()
+        notes, k, choice = super()._notes(), self.n_components, self._memo.choice
         asked = self._settings["n_components"]
-        if self.n_components == 0:
+        if k == 0:
             notes.append("K = 0: no component predicts better than the mean of the response.")
-        elif asked is not None and asked > self.n_components:
+        elif asked is not None and asked > k:
             notes.append(f"Of the {asked} components asked for, the rest had nothing to explain.")
-        test = self._summary_validation()
-        if test is None:
-            notes.append("K has not been cross-validated: see cross_validate().")
-        elif _is_capped(test):
-            notes.append(
-                "CV rmse is capped at 5 robust s.d., and may cover other rows than the fit."
-            )
-        else:
-            stand_in = " It stands in for the published fit's." * (self._fit.stages is not None)
-            notes.append(f"CV rmse: {test.hypothesis}{stand_in}")
-        if self._validated_errors() is None or len(self._fit.intercept) > 1:
+        elif choice is not None and len(choice.columns["rmse"]) - 1 == k < len(self._fit.coef):
+            notes.append(f"K = {k} is at the limit of the search, so more might predict better.")
+        if self._cv_errors is None or len(self._fit.intercept) > 1:
             notes.append("Residual s.d. is that of the rows fitted, and flatters the fit.")
-        return [*notes, "Standard errors are those of the K-component fit, with K taken as known."]
+        return notes
 
-
-def _is_capped(test: DimensionResults) -> bool:
-    """Tell whether a table is one that format 1 stored, beside its plain error."""
-    return "plain_rmse" in test.table
-
-
-def fold_groups(plan: Plan, nobs: int) -> Ints | None:
-    """Return the codes of the rows that belong in one fold together, if any do."""
-    return plan.groups if plan.block_length is None else plan.scheme(nobs).units
+    def _remember(self) -> None:
+        if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
+            with suppress(DataError):  # too few rows to leave any out
+                self.cross_validate()
+        super()._remember()

@@ -19,7 +19,7 @@ from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_reg
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.refits import regression as inference
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
 from robreg.results.base import naming_columns
@@ -97,14 +97,18 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         if fit.absorbed is not None:  # the draws hold only the slopes
             variances = fit.absorbed.levels(rows.effect_codes).total(fit.absorbed.variances)
             outside = noise * variances[:, None]
-        return Prediction(rows, mean, draws, noise, names, self._interval, outside=outside)
+        return Prediction(rows, mean, draws, noise, names, self._interval, self.df_resid, outside)
 
-    def _refit(self) -> Refit:
+    def _fit_options(self) -> dict[str, Any]:
+        refine = self._settings["refine"] is not False  # format 1 had an estimator of its own
+        return self._settings | {"refine": refine, "rank": self.rank}
+
+    def _linearisation(self) -> Linearisation:
         regression = _regression(self._rows)
-        return inference.refit_regression(self._fit, regression, self._settings, self._scheme())
+        return inference.linearise_regression(self._fit, regression, self._settings, self._scheme())
 
-    def _classical_refit(self) -> Refit:
-        return inference.refit_classical(self._fit, _regression(self._rows), self._scheme())
+    def _classical_linearisation(self) -> Linearisation:
+        return inference.linearise_classical(self._fit, _regression(self._rows), self._scheme())
 
     @property
     def _rank(self) -> int:

@@ -15,13 +15,14 @@ from robreg.estimators.outliers.cells import fit_cleaner
 from robreg.estimators.pca.robpca import PCAFit, fit_robpca
 from robreg.estimators.pls.simpls import Gauge
 from robreg.inference.parallel import blas_threads_for
-from robreg.inference.refits.robpca import refit_robpca
-from robreg.inference.resampling import Refit
-from robreg.kernels.jit import Floats
+from robreg.inference.refits.robpca import linearise_robpca, matched_components
+from robreg.inference.resampling import Linearisation
+from robreg.kernels.jit import Flags, Floats
 from robreg.models.base import TableModel
 from robreg.models.cell_results import CellResults
 from robreg.results.base import naming_columns
 from robreg.results.labels import Matrix, Vector, for_rows
+from robreg.results.refits import fit_again
 from robreg.results.screened import ScreenedResults
 from robreg.results.summary import Facts
 
@@ -107,8 +108,20 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     def _estimate(self) -> Floats:
         return np.column_stack([self._fit.eigenvalues, self._fit.loadings.T])
 
-    def _refit(self) -> Refit:
-        return refit_robpca(self._fit, self._rows.x, self._rows.sample_weight)
+    def _linearisation(self) -> Linearisation:
+        return linearise_robpca(self._fit, self._rows.x, self._rows.sample_weight)
+
+    def _fit_options(self) -> dict[str, Any]:
+        return self._settings | {"n_components": None if self._fit.choice else self.n_components}
+
+    def _comparable(self, other: ROBPCAResults, rows: Flags) -> Floats:
+        if other.n_components != self.n_components:
+            other = fit_again(self, other._sample, rows, n_components=self.n_components)
+        return matched_components(self._fit, other._fit)
+
+    @property
+    def _n_fitted(self) -> int:
+        return self.n_components + 1
 
     def _importance(self) -> tuple[Floats, str]:
         return self._fit.loadings**2 @ self._fit.eigenvalues, "variance in the components"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robreg.inference.plan import Memo
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Linearisation
 from robreg.inference.separate import SeparateFits, side_by_side
 from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
@@ -36,13 +36,15 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         """Return the fit of one response, given its name or position, to the rows that have it."""
         j = locate("response", name, self.equation_names)
         rows, plan, choice = self._sample.with_response(j), self._plan, self._fit.choices[j]
+        keep = self._memo.keep
         if rows.x is None:
             rows = replace(rows, nobs=self._fit.counts[j])
         else:
             present = ~np.isnan(rows.y[:, 0])
             rows, plan = rows.only(present), plan.only(present)
+            keep = None if keep is None else keep[present]
         fit = replace(self._fit.fits[j], cleaner=self._fit.cleaner)
-        memo = Memo(choice=choice, dimension=choice, basis=None)
+        memo = Memo(choice=choice, dimension=choice, basis=None, keep=keep)
         return PLSResults(self._model._of(rows), fit, self._settings, plan, memo)
 
     @property
@@ -74,7 +76,7 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
 
     def _equation_size(self, position: int) -> tuple[int, int, int]:
         nobs, k = self._fit.counts[position], self._fit.fits[position].n_components
-        return nobs, k, int(self._training_figures[1, position, -1]) - k - 1
+        return nobs, k, int(self._training_figures[0, position, -1]) - k - 1
 
     def transform(self, exog: Any = None) -> Matrix:
         """Return the scores of new rows in each response's components, side by side."""
@@ -82,18 +84,16 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         names = [f"{it.equation_names[0]}:{name}" for it in parts for name in it._components]
         return for_rows(rows, np.hstack([it._fit.transform(rows.values) for it in parts]), names)
 
-    def _refit(self) -> Refit:
-        return side_by_side([it._refit() for it in self._parts], ~np.isnan(self._rows.y.T))
+    def _linearisation(self) -> Linearisation:
+        return side_by_side([it._linearisation() for it in self._parts], ~np.isnan(self._rows.y.T))
 
-    def _classical_refit(self) -> Refit:
-        twins = [it._classical_refit() for it in self._parts]
+    def _classical_linearisation(self) -> Linearisation:
+        twins = [it._classical_linearisation() for it in self._parts]
         return side_by_side(twins, ~np.isnan(self._rows.y.T))
 
-    def _noise_variance(self) -> Floats:
-        return np.hstack([it._noise for it in self._parts])
-
-    def _training_pairs(self) -> pd.DataFrame:
-        return pd.concat([it._training_pairs() for it in self._parts])
+    @property
+    def _each_fit(self) -> list[Any]:
+        return list(self._fit.fits)
 
     @property
     def _rsquared(self) -> Floats:
@@ -116,8 +116,8 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         return [*super()._facts(), ("No. Predictors", self._sample.exog.width)]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        cv = self._training_figures[1]
-        columns = {"rows": self._fit.counts, "with weight": cv[:, -1].astype(int)}
+        calibration, cv = self._training_figures
+        columns = {"rows": self._fit.counts, "with weight": calibration[:, -1].astype(int)}
         columns |= {"K": np.asarray(self.n_components), "CV rmse": cv[:, 0]}
         table = pd.DataFrame(columns | {"R-squared": self._rsquared}, index=self.equation_names)
         return [("Fit of each response", table)]
@@ -126,5 +126,4 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         return [
             *super()._notes(),
             "Each response is fitted by itself, to the rows that have it. See for_response().",
-            "Standard errors are those of the K-component fits, with K taken as known.",
         ]

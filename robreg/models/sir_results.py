@@ -21,8 +21,8 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.refits import sir as inference
 from robreg.inference.refits.index_influence import Linearised, inverse_derivatives
-from robreg.inference.resampling import Refit
-from robreg.kernels.jit import Floats, Ints
+from robreg.inference.resampling import Linearisation
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.models.base import SupervisedModel
 from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
@@ -31,6 +31,7 @@ from robreg.results.base import naming_columns
 from robreg.results.hypotheses import PredictorTest
 from robreg.results.labels import Matrix, Vector, as_classes, for_rows
 from robreg.results.ranked import RankedResults
+from robreg.results.refits import fit_again
 from robreg.results.summary import Facts
 from robreg.results.supervised import SupervisedResults
 
@@ -237,12 +238,22 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         if self._refined:
             refit = Linearised(self._fit, x, response).average_derivatives()
         else:
-            directions = inference.refit_sir(self._fit, x, response, linear=True)
+            directions = inference.linearise_sir(self._fit, x, response)
             mass = response.weighted(
                 self._screening.weights > 0 if self._robust else np.ones(len(x))
             )
             refit = inverse_derivatives(directions, self._link, self._indices(x), response.y, mass)
-        return MarginalEffects(self, self._resample(refit=refit))
+        return MarginalEffects(self, self._resample(refit, SIRResults._average_derivatives))
+
+    def _average_derivatives(self) -> Floats:
+        x = self._rows.x
+        if not self.n_components:
+            return np.zeros((1, x.shape[1]))
+        rows = self._screening.weights > 0 if self._robust else np.ones(len(x), dtype=bool)
+        u, steps = self._indices(x[rows]), 1e-3 * np.eye(self.n_components)
+        rises = [self._link.predict(u + step) - self._link.predict(u - step) for step in steps]
+        slopes = np.average(rises, axis=1, weights=self._response.weighted(rows)[rows]) / 2e-3
+        return (self._fit.directions @ slopes)[None]
 
     def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         basis = None
@@ -250,14 +261,21 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
             basis = evaluate_basis(function, y[:, 0])
         return self._fit.diagnose(rows.values, y, basis)
 
-    def _refit(self) -> Refit:
-        return inference.refit_sir(self._fit, self._rows.x, self._response)
+    def _linearisation(self) -> Linearisation:
+        return inference.linearise_sir(self._fit, self._rows.x, self._response)
 
-    def _classical_refit(self) -> Refit:
+    def _fit_options(self) -> dict[str, Any]:
+        k = self.n_components if self._memo.choice is None else None
+        return self._settings | {"n_components": k, "normalize": None}
+
+    def _comparable(self, other: SIRResults, rows: Flags) -> Floats:
+        if other.n_components != self.n_components:
+            other = fit_again(self, other._sample, rows, n_components=self.n_components)
+        return inference.matched_directions(self._fit, self._rows.x, other._fit)
+
+    def _classical_linearisation(self) -> Linearisation:
         x, response = self._rows.x, self._response
-        return inference.refit_sir(
-            fit_sir(x, response, self.n_components), x, response, linear=True
-        )
+        return inference.linearise_sir(fit_sir(x, response, self.n_components), x, response)
 
     def _as_params(self, draws: Draws) -> Draws:
         return normalized_draws(draws, self._anchors) if self._anchors else draws

@@ -9,10 +9,15 @@ import numpy as np
 import pandas as pd
 
 from robreg import plots
-from robreg.exceptions import DataError, listing
-from robreg.kernels.jit import Floats
+from robreg.exceptions import DataError, ResamplingError, listing
+from robreg.inference import training
+from robreg.inference.plan import Plan
+from robreg.inference.refits.pls import WRONG, credible, imputation_variance, leading_axes
+from robreg.inference.subsets import Subsets
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.results.hypotheses import Printed
 from robreg.results.linear import LinearResults
+from robreg.results.refits import Refit
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
@@ -22,13 +27,16 @@ else:
     _Host = object
 
 SETS = ["calibration", "cv", "test"]
+# The jackknife overstates the variance of a fit, so this share of the error is left to the noise.
+_LEAST_NOISE = 0.25
 
 
 class Validation(Printed):
     """How well a calibration predicts. The sets are ``calibration``, ``cv`` and ``test``.
 
-    The first two cover the rows that have weight, and ``test`` all rows given. The default RSIMPLS
-    leaves out of ``cv`` a spectrum that no other resembles.
+    ``calibration`` covers the rows that have weight, and ``test`` all rows given. In ``cv`` each
+    row is predicted by the whole estimator, run without its fold. All rows count there, except
+    that RSIMPLS leaves out numbers that it misses by over 5 robust s.d. of all those errors.
 
     Attributes
     ----------
@@ -39,7 +47,7 @@ class Validation(Printed):
         ``accuracy``, ``balanced_accuracy`` and ``n``.
     predictions : DataFrame
         By row label: ``set``, ``response``, ``split``, ``reference``, ``predicted`` and
-        ``weight``. Small samples are split into folds several times, and ``table`` pools them.
+        ``weight``. ``bootstrap(refits=...)`` can give several splits, which ``table`` pools.
         After ``remove_data`` it has only the test set.
     confusion : DataFrame or None
         For classes, the number of rows by set and true class (rows) and by predicted class
@@ -63,7 +71,7 @@ class Validation(Printed):
             tables = [Table(self.table.loc[name], f"Validation of {name}") for name in responses]
         if self.confusion is not None:
             tables += [Table(*self._confusion(name)[::-1]) for name in self.table.index[1:]]
-        note = "calibration and cv cover rows with weight, and n counts those scored."
+        note = "calibration covers the rows with weight, and n counts the rows scored."
         return Summary("", tables=tables, notes=[note])
 
     def _confusion(self, name: str) -> tuple[str, pd.DataFrame]:
@@ -83,18 +91,123 @@ def pairs(
     """Return rows of `Validation.predictions`, given `y`, (m,), and `predicted`, (splits, m)."""
     splits, rows = np.divmod(np.arange(predicted.size), len(y))
     columns = {"set": name, "response": response, "split": splits, "reference": y[rows]}
-    columns |= {"predicted": predicted.ravel(), "weight": np.broadcast_to(weights, len(y))[rows]}
-    return pd.DataFrame(columns, index=labels[rows])[~np.isnan(y[rows])]
+    columns |= {
+        "predicted": predicted.ravel(),
+        "weight": np.broadcast_to(weights, predicted.shape).ravel(),
+    }
+    known = ~np.isnan(y[rows] + predicted.ravel())
+    return pd.DataFrame(columns, index=labels[rows])[known]
 
 
 class ValidatedResults(_Host):
-    """A mixin for results that can give `_training_pairs`."""
+    """A mixin for the results of PLS, whose refits are the outer folds of a cross-validation."""
 
     plot_predictions = plots.validation  # type: ignore[assignment]
 
+    @property
+    def _each_fit(self) -> list[Any]:
+        """The record that serves each response."""
+        return [self._fit] * self._sample.endog.width
+
+    def _subsets(self, rng: np.random.Generator) -> Subsets:
+        rows, units = self._rows, fold_groups(self._plan, self.nobs)
+        if units is None:  # replicates share a unit, and the rows' order does not matter
+            fit = replace(self._each_fit[0], screening=None)
+            data = training.training_of(fit, rows.x, np.nan_to_num(rows.y), None, None)
+            units = data.units[np.argsort(data.rows)]
+        # Folds of unequal composition would make each class rarer where it is to be predicted.
+        strata = None if self._sample.classes is None else self._sample.y[:, 0]
+        return Subsets.draw(units, training.FOLDS, self._plan.refits or training.FOLDS, rng, strata)
+
+    def _refit_answers(self, refit: Refit, x: Floats) -> Floats:
+        """Return the `_answers` of a refit."""
+        return np.asarray(refit.fit.predict(x))
+
+    @property
+    def _held_out(self) -> Floats:
+        """The answers for each row by the refits that lacked it, (splits, n, q); NaN if failed."""
+        refits, rows = self._refits(), self._model._rows
+        found = np.full((len(refits.each) // refits.subsets.folds, *rows.y.shape), np.nan)
+        for number, refit in enumerate(refits.each):
+            if refit is not None:
+                x, cleaner = rows.x[~refit.rows], refit.fit.cleaner
+                answers = self._refit_answers(refit, x if cleaner is None else cleaner.clean(x)[0])
+                found[number // refits.subsets.folds, ~refit.rows] = answers
+        return found
+
+    def _scored(self, errors: Floats) -> Flags:
+        """Return which of one response's out-of-sample `errors`, (splits, n), count."""
+        known = np.isfinite(errors)
+        if self._robust and self._sample.classes is None and known.any():
+            known[known] = credible(errors[known])
+        return known
+
     def _training_pairs(self) -> pd.DataFrame:
         """Return the predictions of the training rows by the fit, and by cross-validation."""
-        raise NotImplementedError
+        rows, held_out, found = self._model._rows, self._held_out, []
+        labels, fitted = rows.row_labels, self._answers(self._rows.x)
+        mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        for j, (name, fit) in enumerate(zip(rows.endog.names, self._each_fit, strict=True)):
+            y, weights = rows.y[:, j], mass.copy()
+            if fit.screening is not None:
+                weights[~np.isnan(y)] *= fit.screening.weights > 0
+            scored = mass * self._scored(held_out[..., j] - y)
+            found += [
+                pairs("calibration", name, labels, y, fitted[None, :, j], weights),
+                pairs("cv", name, labels, y, held_out[..., j], scored),
+            ]
+        return pd.concat(found)
+
+    @property
+    def _cv_errors(self) -> Floats | None:
+        """Each response's cross-validated RMSE, (q,), unless a file holds no way to tell."""
+        if self._sample.x is None and self._memo.validation is None:
+            return None
+        return self._training_figures[1, :, 0]
+
+    def _noise_variance(self) -> Floats:
+        """Return the variance of the errors out of sample, less that due to the fit and to gaps."""
+        rows, held_out, noise = self._model._rows, self._held_out, []
+        mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        imputed = np.broadcast_to(self._imputation_variance(None), rows.y.shape)
+        for j, y in enumerate(rows.y.T):
+            scored = self._scored(held_out[..., j] - y)
+            row, answers = scored.nonzero()[1], held_out[..., j][scored]
+            if not len(row):
+                raise ResamplingError("No row could be predicted by a fit to the others.")
+            squares, design = (answers - y[row]) ** 2, np.c_[np.ones(len(row)), self._rows.x[row]]
+            # A row says little about the noise if imputation makes most of its error.
+            weights = mass[row] / (1 + imputed[row, j] / (np.median(squares) or 1.0)) ** 2
+            total = max(np.average(squares - imputed[row, j], weights=weights), 0.0)
+            # A new row is in no fold, so a row's own fold has no part in the fit's variance here.
+            fitted = self._draws.equation(j).within(design)
+            of_fit = np.maximum(fitted.standard_errors() ** 2 - (answers - fitted.estimate) ** 2, 0)
+            noise.append(max(total - np.average(of_fit, weights=weights), _LEAST_NOISE * total))
+        return np.array(noise)
+
+    def _imputation_variance(self, exog: Any) -> Floats:
+        cleaner, memo = self._fit.cleaner, self._memo
+        if not self._sample.exog.keeps_gaps or (memo.axes is None and self._sample.x is None):
+            return super()._imputation_variance(exog)
+        if memo.axes is None:
+            kept = self._screening.weights > 0 if self._robust else np.ones(self.nobs, dtype=bool)
+            memo.axes = leading_axes(self._rows.x, kept, cleaner.scale)
+        given = (
+            self._sample.x if exog is None else self._sample.exog.read(exog, "the new data").values
+        )
+        return imputation_variance(cleaner, memo.axes, self._fit.coef, np.isnan(given))
+
+    def _notes(self) -> list[str]:
+        if self._cv_errors is None:
+            return super()._notes()
+        if self._settings.get("fixed_choices_cv"):
+            stored = "CV is as an earlier release stored it, with the rows and K held fixed."
+            return [*super()._notes(), stored]
+        note = "CV is nested: each fold is predicted by the whole estimator, run without it."
+        if self._robust and self._sample.classes is None:
+            scored = ", ".join(f"{count:.0f}" for count in self._training_figures[1, :, -1])
+            note += f" It scores the {scored} rows missed by at most {WRONG:g} robust s.d."
+        return [*super()._notes(), note]
 
     def _answers(self, x: Floats) -> Floats:
         """Return what is held against the reference values, (m, q)."""
@@ -131,7 +244,8 @@ class ValidatedResults(_Host):
     def validate(self, new: Any = None, endog: Any = None) -> Validation:
         """Report the errors in the rows fitted, in cross-validation, and in a test set.
 
-        The folds are those of ``cross_validate``. K and the rows that have weight stay fixed.
+        The cross-validation is nested: each of 10 folds is predicted by a refit that chose its
+        own rows and K without it.
 
         Parameters
         ----------
@@ -181,3 +295,8 @@ def _errors(found: pd.DataFrame) -> list[float]:
         mse, variance = shares @ errors**2, shares @ centred**2
         slope, rpd = 1 + shares @ (centred * errors) / variance, variance * n / (n - 1) / mse
         return [mse**0.5, shares @ errors, slope, 1 - mse / variance, rpd**0.5, n]
+
+
+def fold_groups(plan: Plan, nobs: int) -> Ints | None:
+    """Return the codes of the rows that belong in one fold together, if any do."""
+    return plan.groups if plan.block_length is None else plan.scheme(nobs).units

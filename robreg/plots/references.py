@@ -57,7 +57,7 @@ def validation(
     errors = (found.table.loc[name] if len(names) > 1 else found.table)["rmse"]
     rows = found.predictions[found.predictions["response"] == name]
     rows = rows[rows["split"] == 0]
-    used, out = rows[rows["weight"] > 0], rows[rows["weight"] == 0]
+    used, out = rows[rows["weight"] > 0], rows.query("weight == 0 and set == 'calibration'")
     ax = axes(ax)
     for key, part in used.groupby("set"):
         title, look = _SETS[key]

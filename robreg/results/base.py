@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import SimpleNamespace
@@ -19,22 +19,29 @@ from robreg.inference import resampling
 from robreg.inference.intervals import INTERVALS, Draws
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
+from robreg.inference.subsets import Subsets, combined
+from robreg.kernels.jit import Flags, Floats
 from robreg.results.labels import Labelled, labelled, spaced
 from robreg.results.planning import regrouped
+from robreg.results.refits import Refit, Refits, half_samples, refit_all
 from robreg.results.summary import Summarised
 from robreg.saving import archive, records, saved_model
 from robreg.saving.loading import load, restore
 
 _Results = TypeVar("_Results", bound="Results[Any]")
 
-_BOOTSTRAP_STREAM = 1
+_BOOTSTRAP_STREAM, _SUBSET_STREAM = 1, 4
 _FEWEST_REPS = 10
+_COMMONEST = 3
+# What more than this share of the refits agree on is not reported as unstable.
+STEADY = 0.75
 
 
 class _Source(Protocol):
     """What results ask of the model that made them."""
 
     _needs: ClassVar[Needs]
+    _results: ClassVar[Any]
     _sample: Sample
     data: SimpleNamespace
 
@@ -100,10 +107,10 @@ class Results(Summarised, Generic[ModelT]):
 
     @property
     def cov_type(self) -> str:
-        """The kind of standard errors: "bootstrap", "cluster" or "block"."""
-        if self._plan.clustered:
-            return "cluster"
-        return "bootstrap" if self._plan.block_length is None else "block"
+        """The kind of standard errors: "bootstrap", "cluster", "block", or "HC0" to "HC3"."""
+        if self._plan.block_length is not None:
+            return "block"
+        return "cluster" if self._plan.clustered else self._plan.sandwich or "bootstrap"
 
     def _label(self, values: np.ndarray, index: Any, columns: Any = None) -> Labelled:
         """Return a copy of values: with labels if the data had any. `index` may be a function."""
@@ -141,29 +148,112 @@ class Results(Summarised, Generic[ModelT]):
         return regrouped(plan, self._rows, groups, block_length)
 
     @abstractmethod
-    def _refit(self) -> resampling.Refit:
-        """Return what the bootstrap needs to repeat this fit under other row weights."""
+    def _linearisation(self) -> resampling.Linearisation:
+        """Return the estimate with its influence function."""
+
+    def _fit_options(self) -> dict[str, Any]:
+        """Return the options with which ``fit`` repeats this estimator on other rows."""
+        return dict(self._settings)
+
+    def _comparable(self, other: Any, rows: Flags) -> Floats:
+        """Return the estimate of the results for some `rows`, in the form of this one."""
+        return np.asarray(other._estimate)
+
+    def _subsets(self, rng: np.random.Generator) -> Subsets:
+        return half_samples(self, rng)
+
+    @property
+    def _n_fitted(self) -> int:
+        """The number of parameters that the rows of a subset must determine at once."""
+        return self._sample.exog.width + 1
+
+    def _refits(self, n_jobs: int | None = None) -> Refits:
+        if self._memo.refits is None:
+            _ = self._rows  # raises if they are gone
+            subsets = self._subsets(self._plan.generator(_SUBSET_STREAM))
+            self._memo.refits = refit_all(self, subsets, n_jobs)
+        return self._memo.refits
+
+    def _instability(self, refits: list[Refit]) -> list[str]:
+        """Return the summary's notes on what comes and goes between the refits."""
+        own = getattr(self._fit, "n_components", None)
+        if own is None:
+            return []
+        values, counts = np.unique([it.fit.n_components for it in refits], return_counts=True)
+        if counts[values == own].sum() > STEADY * len(refits):
+            return []
+        order = np.argsort(-counts, kind="stable")[:_COMMONEST]
+        first, *others = (f"K = {values[at]} in {counts[at]}" for at in order)
+        found = ", ".join([f"{first} of {len(refits)} refits", *others])
+        return [f"K varies with the rows: {found}{', ...' * (len(values) > _COMMONEST)}."]
 
     def _as_params(self, draws: Draws) -> Draws:
         """Return a refit's draws as those of `params`, if these are a function of its own."""
         return draws
 
-    def _resample(self, n_jobs: int | None = None, refit: resampling.Refit | None = None) -> Draws:
+    def _linear_draws(self, linear: resampling.Linearisation, rng: np.random.Generator) -> Draws:
+        plan, weights = self._plan, self._rows.sample_weight
+        return resampling.bootstrap(
+            linear,
+            self._scheme(),
+            reps=plan.reps,
+            rng=rng,
+            sample_weights=weights,
+            sandwich=plan.sandwich,
+        )
+
+    def _resample(
+        self,
+        linear: resampling.Linearisation | None = None,
+        statistic: Callable[[Any], Floats] | None = None,
+        n_jobs: int | None = None,
+    ) -> Draws:
+        """Return the draws of the parameters, or of another `statistic` of results.
+
+        `linear` has that statistic's value for these results, and its influence function.
+        """
+
+        def of_refit(refit: Refit) -> Floats:
+            return refit.estimate if statistic is None else statistic(refit.results(self))
+
+        rng = self._plan.generator(_BOOTSTRAP_STREAM)
         with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
-            return resampling.bootstrap(
-                refit or self._refit(),
-                self._scheme(),
-                reps=self._plan.reps,
-                rng=self._plan.generator(_BOOTSTRAP_STREAM),
-                n_jobs=n_jobs,
-                sample_weights=self._rows.sample_weight,
-            )
+            linear = (linear or self._linearisation()).held()
+            draws = self._linear_draws(linear, rng)
+            if self._plan.sandwich is not None and linear.complete:
+                return draws
+            refits = self._refits(n_jobs)
+            if not refits.succeeded and not linear.complete:
+                raise ResamplingError(
+                    "The model could not be fitted with any rows left out, so it has no standard "
+                    "errors. Use fewer predictors or components, or more rows."
+                )
+            differences = refits.differences(of_refit, linear.estimate)
+            return combined(draws, linear, refits.subsets, differences, rng)
+
+    def _draw(self, n_jobs: int | None = None) -> Draws:
+        memo = self._memo
+        memo.draws = self._as_params(self._resample(n_jobs=n_jobs))
+        if memo.draws.refits > memo.draws.failed:
+            memo.instability = self._instability(self._refits().succeeded)
+        return memo.draws
 
     @property
     def _draws(self) -> Draws:
-        if self._memo.draws is None:
-            self._memo.draws = self._as_params(self._resample())
-        return self._memo.draws
+        return self._memo.draws or self._draw()
+
+    def _error_notes(self) -> list[str]:
+        if not self._estimate.size:
+            return []
+        draws, older = self._draws, self._plan.older
+        if older and not draws.refits:
+            return ["An earlier release stored these errors, with the rows and K held fixed."]
+        notes = [
+            "An earlier release made this fit. The errors include its gap to a new one."
+        ] * older
+        if not draws.refits:
+            notes.append("A sandwich estimator takes the fit's choice of rows as given.")
+        return [*(self._memo.instability or []), *notes]
 
     @options.spellchecked
     def bootstrap(
@@ -173,6 +263,7 @@ class Results(Summarised, Generic[ModelT]):
         groups: Any = None,
         block_length: int | None = None,
         interval: str = "normal",
+        refits: int | None = None,
         rng: options.Seed = None,
         n_jobs: int | None = None,
     ) -> _Results:
@@ -183,7 +274,7 @@ class Results(Summarised, Generic[ModelT]):
         Parameters
         ----------
         reps : int
-            The number of replicates.
+            The number of draws.
         groups : array_like, str or list of either, optional
             Each row's cluster, or the name of a column that holds it. Rows that the model
             dropped may be included. Several, as ``["firm", "year"]``, cluster in each way.
@@ -191,23 +282,33 @@ class Results(Summarised, Generic[ModelT]):
             The length of blocks of consecutive rows, for time series.
         interval : {"normal", "percentile", "bca"}
             The kind of confidence intervals, and of the p-values that agree with them.
+        refits : int, optional
+            The number of refits to subsets of the rows. By default 16, or 8 from 10,000 rows; for
+            PLS, 10. More make the errors less noisy, and the intervals a little shorter.
         rng : int or Generator, optional
             By default, the seed of the fit.
         n_jobs : int, optional
-            The number of workers, as in joblib. It does not affect the draws.
+            The number of workers for the refits, as in joblib. It does not affect the draws.
         """
         plan = replace(
             self._replanned(groups, block_length, rng),
             reps=options.count("reps", reps, _FEWEST_REPS),
             interval=options.choice("interval", interval, INTERVALS),
+            refits=options.optional_count("refits", refits, 2) or self._plan.refits,
         )
-        memo = replace(self._memo, draws=None, noise=None, validation=None)
-        if groups is not None or block_length is not None:
-            memo.dimension = None
+        memo, n_jobs = (
+            replace(self._memo, draws=None, noise=None, instability=None),
+            options.workers(n_jobs),
+        )
+        regroups = groups is not None or block_length is not None
+        if regroups or (plan.seed, plan.refits) != (self._plan.seed, self._plan.refits):
+            memo.refits = memo.validation = None
+        if regroups:
+            memo.dimension = memo.losses = None
         results = type(self)(self._model, self._fit, self._settings, plan, memo)
         results._scheme()  # checks the groups, even if there turns out to be nothing to draw
         if self._estimate.size:
-            memo.draws = results._as_params(results._resample(options.workers(n_jobs)))
+            results._draw(n_jobs)
         return results
 
     def _remember(self) -> None:

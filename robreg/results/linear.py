@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from robreg.data.design import Rows
-from robreg.inference.refits.least_squares import refit_least_squares
-from robreg.inference.resampling import Refit
 from robreg.kernels.jit import Floats
 from robreg.results.base import ModelT
 from robreg.results.labels import Labelled, Matrix, Vector, for_rows
@@ -127,10 +125,6 @@ class LinearResults(SupervisedResults[ModelT]):
         defined = self._rsquared[~np.isnan(self._rsquared)]
         return float(defined.mean()) if len(defined) else np.nan
 
-    def _classical_refit(self) -> Refit:
-        rows = self._rows
-        return refit_least_squares(rows.x, rows.y, rows.sample_weight, rows.intercept)
-
     def _noise_variance(self) -> Floats:
         return np.array(self._fit.residual_cov.diagonal())
 
@@ -166,7 +160,13 @@ class LinearResults(SupervisedResults[ModelT]):
             self._noise[some],
             self.equation_names[some],
             self._interval,
+            self.df_resid,
+            self._imputation_variance(exog)[:, some],
         )
+
+    def _imputation_variance(self, exog: Any) -> Floats:
+        """Return what imputed cells add to the variance of predictions, (m or 1, q)."""
+        return np.zeros((1, len(self._outputs)))
 
     def _facts(self) -> Facts:
         label = "Robust R-squared" if self._robust else "R-squared"

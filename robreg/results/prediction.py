@@ -28,6 +28,7 @@ class Prediction:
         noise: Floats,
         names: list[str],
         interval: str,
+        df_resid: float,
         outside: Floats | float = 0.0,
     ) -> None:
         self._rows, self._mean, self._draws = rows, mean, draws
@@ -37,6 +38,8 @@ class Prediction:
         self._errors = np.hypot(errors, np.sqrt(outside))
         self._spread = np.sqrt(noise + self._errors**2)
         self.df = draws.df
+        # Few refits limit what is known of the fit's variance, but not of the noise.
+        self._df_obs = max(draws.df, df_resid) if draws.refits else draws.df
 
     def _by_row(self, flat: Floats) -> Floats:
         return flat.reshape(len(self._names), -1, *flat.shape[1:]).swapaxes(0, 1)
@@ -66,9 +69,8 @@ class Prediction:
     def _limits(self, obs: bool, alpha: float) -> Floats:
         alpha = options.fraction("alpha", alpha)
         if obs or self._interval == "normal" or not len(self._mean):
-            margin = special.stdtrit(self.df, 1 - alpha / 2) * (
-                self._spread if obs else self._errors
-            )
+            df, spread = (self._df_obs, self._spread) if obs else (self.df, self._errors)
+            margin = special.stdtrit(df, 1 - alpha / 2) * spread
             return np.stack([self._mean - margin, self._mean + margin], axis=-1)
         return self._by_row(self._draws.conf_int(alpha, self._interval))
 

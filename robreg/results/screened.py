@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -15,10 +14,11 @@ from robreg import plots
 from robreg.data.design import Design, Rows
 from robreg.data.frames import Frame, as_table, check_same_rows, own_index
 from robreg.estimators.core.records import DISTANCE, KEPT, REASONS, Screening
-from robreg.exceptions import DataError, ExactFitWarning, listing
+from robreg.exceptions import DataError, ExactFitWarning, listing, warn
 from robreg.kernels.jit import Flags, Floats
-from robreg.results.base import ModelT, Results
+from robreg.results.base import STEADY, ModelT, Results
 from robreg.results.labels import Matrix, Vector
+from robreg.results.refits import Refit
 from robreg.results.summary import Facts
 
 _Screened = TypeVar("_Screened", bound="ScreenedResults[Any]")
@@ -82,6 +82,31 @@ class ScreenedResults(Results[ModelT]):
     def weights(self) -> Vector:
         """Each row's weight in the fit, from 0 to 1, (n,)."""
         return self._by_row(self._training.weights, "weight")
+
+    @property
+    def stability(self) -> Vector:
+        """For each row, the share of the refits that held it in which it had weight, (n,).
+
+        A value far from both 0 and 1 marks a row whose weight depends on which others are there.
+        """
+        _ = self._training
+        return self._by_row(self._stability(self._refits().succeeded), "stability")
+
+    def _stability(self, refits: list[Refit]) -> Floats:
+        held, weighted = np.zeros((2, self.nobs))
+        for refit in refits:
+            held[refit.rows] += 1
+            weighted[refit.rows] += refit.fit.screening.weights > 0
+        return weighted / np.where(held > 0, held, np.nan)
+
+    def _instability(self, refits: list[Refit]) -> list[str]:
+        notes = super()._instability(refits)
+        if self._robust and (count := np.sum(abs(self._stability(refits) - 0.5) <= STEADY - 0.5)):
+            notes.append(
+                f"Rows that come and go: {count}, with weight in {1 - STEADY:.0%} to {STEADY:.0%} "
+                "of their refits. See stability."
+            )
+        return notes
 
     @property
     def _reasons(self) -> pd.Categorical:
@@ -212,7 +237,7 @@ class ScreenedResults(Results[ModelT]):
     def _announced(self: _Screened) -> _Screened:
         """Return these results, with a warning if the fit is exact."""
         if self._fit.exact_fit is not None:
-            warnings.warn(self._exact_fit_note(), ExactFitWarning, stacklevel=4)
+            warn(self._exact_fit_note(), ExactFitWarning, stacklevel=4)
         return self
 
     def _row_counts(self) -> Facts:

@@ -59,6 +59,10 @@ class Summarised(Estimates):
         """Return the sentences under the tables."""
         return []
 
+    @abstractmethod
+    def _error_notes(self) -> list[str]:
+        """Return the sentences on the standard errors, and on what the refits show."""
+
     def _importance(self) -> tuple[Floats, str]:
         """Return each predictor's importance, (p,), and what that is."""
         statistics = np.abs(ratio(self._estimate.ravel(), self._errors)).reshape(
@@ -81,7 +85,7 @@ class Summarised(Estimates):
         return blocks
 
     def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
-        """Summarise the fit. The first call runs the bootstrap.
+        """Summarise the fit. The first call runs the refits.
 
         Parameters
         ----------
@@ -156,15 +160,18 @@ class Summarised(Estimates):
         ]
         if self._estimate.size:
             draws = self._draws
+            refits = f", {draws.refits} refits" * bool(draws.refits)
+            failed = f", {draws.failed} failed" * bool(draws.failed)
             header += [
                 ("Intervals", _INTERVALS[self._interval]),
                 ("Df of t", round(draws.df)),
-                ("Std. errors", f"{draws.scheme}, {draws.reps} replicates, {draws.failed} failed"),
+                ("Std. errors", f"{draws.scheme}, {draws.reps} replicates{refits}{failed}"),
             ]
         return header
 
     def _all_notes(self) -> list[str]:
-        notes, dropped, design = self._notes(), self._sample.dropped, self._sample.exog
+        dropped, design = self._sample.dropped, self._sample.exog
+        notes = [*self._notes(), *self._error_notes()]
         if design.not_estimable is not None:
             names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
             notes = [f"Not estimable, as other columns determine them: {names}.", *notes]

@@ -13,7 +13,7 @@ from robreg import options, plots
 from robreg.inference import comparison
 from robreg.inference.intervals import Draws, ratio
 from robreg.inference.parallel import blas_threads_for
-from robreg.inference.resampling import Refit
+from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats, Ints
 from robreg.options import locate
 from robreg.results.base import ModelT, naming_columns
@@ -60,8 +60,8 @@ class SupervisedResults(ScreenedResults[ModelT]):
         return Equation(self, locate("equation", name, self.equation_names))
 
     @abstractmethod
-    def _classical_refit(self) -> Refit:
-        """Return the refit of the classical twin on all rows, with the same parameters."""
+    def _classical_linearisation(self) -> Linearisation:
+        """Linearise the classical twin on all rows, with the same parameters."""
 
     def compare_classical(self, *, n_jobs: int | None = None) -> Comparison:
         """Ask whether outliers drive the result: set this fit beside the classical one.
@@ -82,24 +82,19 @@ class SupervisedResults(ScreenedResults[ModelT]):
         weights, rows, n_jobs = self._training.weights, self._rows, options.workers(n_jobs)
         self._require_parameters()
         with naming_columns(rows), blas_threads_for(rows.x.size):
-            robust, classical = self._refit(), self._classical_refit()
+            robust, classical = self._linearisation().held(), self._classical_linearisation().held()
             sampling = 1.0 if rows.sample_weight is None else rows.sample_weight
             spread = comparison.spread_of(rows.x, weights * sampling, self._leading)
             if self._is_subspace:
-                classical, spread = comparison.as_subspaces(robust, classical, spread)
+                turn, spread = comparison.as_subspaces(robust.estimate, classical.estimate, spread)
+                classical = comparison.turned(classical, turn)
             rng = self._plan.generator(_COMPARISON_STREAM)
             test = comparison.difference_test(
-                robust,
-                classical,
-                spread,
-                self._scheme(),
-                reps=self._plan.reps,
-                rng=rng,
-                n_jobs=n_jobs,
+                robust, classical, spread, self._scheme(), reps=self._plan.reps, rng=rng
             )
             excluded = np.flatnonzero(weights == 0)
-            strongest, moves = comparison.strongest_rows(classical, rows.nobs, excluded, n_jobs)
-        draws = self._resample(n_jobs, classical)
+            strongest, moves = comparison.strongest_rows(classical, excluded, rows.sample_weight)
+            draws = self._linear_draws(classical, rng)
         twin = self._as_params(draws)
         columns = {
             "robust": self.params,

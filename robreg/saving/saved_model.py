@@ -7,13 +7,14 @@ from typing import Any
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError
 from robreg.inference.plan import Memo, Plan
-from robreg.saving import values, version_1
+from robreg.saving import values, version_1, version_2
 from robreg.saving.archive import State
 from robreg.saving.schema import FITS, MEMO, PLAN, SAMPLE
 from robreg.saving.user_objects import for_saving, unless_data
 
-FORMAT_VERSION = 2
-STEPS = {1: version_1.upgrade}  # from the plain state of a version to that of the next
+FORMAT_VERSION = 3
+# From the plain state of a version to that of the next.
+STEPS = {1: version_1.upgrade, 2: version_2.upgrade}
 
 
 def of_model(name: str, rows: Sample) -> State:

@@ -110,14 +110,34 @@ SIR_FIT = Record(
 )
 
 # The plan for resampling, and what has been computed since the fit
-PLAN = Record(Plan, "seed groups clustered block_length reps interval", added={"crossed": None})
+PLAN = Record(
+    Plan,
+    "seed groups clustered block_length reps interval",
+    added={"crossed": None, "refits": None, "sandwich": None, "older": False},
+)
 DIMENSION_TEST = Record(DimensionTest, "method hypothesis columns n_components alpha failed")
-DRAWS = Record(Draws, "coordinates deviations influence basis df scheme reps failed")
+DRAWS = Record(
+    Draws,
+    "coordinates deviations influence basis df scheme reps failed",
+    added={"refits": 0, "rests_on_refits": False},
+)
 MEMO = Record(
     Memo,
     "noise rsquared n_outliers n_exact basis",
     {"choice": DIMENSION_TEST, "dimension": DIMENSION_TEST, "draws": DRAWS, "link": LINK},
-    added={"n_only_flagged": None, "excluded": None, "validation": None},
+    added=dict.fromkeys(
+        [
+            "n_only_flagged",
+            "excluded",
+            "validation",
+            "keep",
+            "axes",
+            "rsquared_within",
+            "losses",
+            "instability",
+        ]
+    ),
+    unsaved="refits",
 )
 
 # MCD

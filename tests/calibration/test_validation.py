@@ -31,24 +31,27 @@ def analytes(n=120, rng=0):
 
 
 @models
-def test_the_figures_are_those_computed_by_hand(model):
+@pytest.mark.parametrize("k", [3, None])
+def test_the_figures_are_those_computed_by_hand(model, k):
     train, test = make_spectra(60, 30, contamination=0.1), make_spectra(25, 30, rng=1)
     x, y, folds = train.exog, train.endog, np.arange(60) % 6
-    results = model(y, x).fit(n_components=3, groups=folds)
+    results = model(y, x).fit(n_components=k, groups=folds)
     kept = results.weights > 0 if model is rr.RSIMPLS else y.notna()
     held_out = y * np.nan
     for out in np.arange(6)[:, None] == folds:
-        others = rr.SIMPLS(y[kept & ~out], x[kept & ~out]).fit(n_components=3)
+        others = model(y[~out], x[~out]).fit(n_components=k, groups=folds[~out])
         held_out[out] = others.predict(x[out])
+    misses = (held_out - y - (held_out - y).median()).abs()
+    scored = (misses <= 5 * 1.4826 * misses.median()) | (model is rr.SIMPLS)
     expected = [
         by_hand(y[kept], results.predict()[kept]),
-        by_hand(y[kept], held_out[kept]),
+        by_hand(y[scored], held_out[scored]),
         by_hand(test.endog, results.predict(test.exog)),
     ]
     found = results.validate(test.exog, test.endog)
     assert list(found.table.index) == ["calibration", "cv", "test"]
     assert_allclose(found.table[["rmse", "bias", "slope", "r2", "rpd", "n"]], expected, atol=1e-9)
-    assert_allclose(found.predictions.query("set == 'cv'")["predicted"], held_out[kept])
+    assert_allclose(found.predictions.query("set == 'cv'")["predicted"], held_out)
     assert results.validate(test.data).table.equals(found.table)
 
 
@@ -62,11 +65,11 @@ def test_the_classical_fit_agrees_with_r_on_the_same_folds(real_data, reference)
 
 
 @models
-def test_the_cross_validated_error_is_the_one_that_chose_k(model):
+def test_the_summary_has_the_nested_error_of_each_response(model):
     table = analytes().assign(w=np.arange(120) % 3 + 1.0)
     results = model.from_formula("a + b ~ .", table, sample_weight="w").fit(scale=True)
-    chosen = results.cross_validate().table.loc[results.n_components, ["rmse_1", "rmse_2"]]
-    assert_allclose(results.validate().table["rmse"].xs("cv", level="set"), chosen)
+    shown = results.summary().tables[-2].frame["CV rmse"]
+    assert_allclose(results.validate().table["rmse"].xs("cv", level="set"), shown)
     assert results.validate(table).table["n"].xs("test", level="set").tolist() == [90, 80]
 
 
@@ -85,10 +88,15 @@ def test_each_response_is_fitted_to_all_the_rows_that_have_it(model):
         view, part = results.equation(name), results.for_response(name)
         assert view.nobs == part.nobs == nobs and results.n_components[name] == alone.n_components
         assert_allclose(results.predict(new)[name], alone.predict(new))
-        assert_allclose(results.validate(new).table.loc[name], alone.validate(new).table, atol=1e-9)
+        joint, expected = results.validate(new).table.loc[name], alone.validate(new).table
+        assert_allclose(part.validate(new).table, expected, atol=1e-9)
+        assert_allclose(joint.drop("cv"), expected.drop("cv"), atol=1e-9)
+        assert joint.loc["cv", "rmse"] == pytest.approx(expected.loc["cv", "rmse"], rel=0.1)
         assert_allclose(part.cross_validate().table, alone.cross_validate().table)
-        assert_allclose(view.bse, alone.bse, rtol=0.15)
-        assert_allclose(view.get_prediction(new).se_obs, alone.get_prediction(new).se_obs, rtol=0.1)
+        assert_allclose(part.bse, alone.bse)
+        assert_allclose(part.get_prediction(new).se_obs, alone.get_prediction(new).se_obs)
+        spread = np.median(view.get_prediction(new).se_obs)
+        assert spread == pytest.approx(expected.loc["cv", "rmse"], rel=0.35)
     with pytest.raises(AttributeError, match=r"for_response\(name\).vip"):
         _ = results.vip
 

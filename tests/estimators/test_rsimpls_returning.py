@@ -65,7 +65,7 @@ def test_a_spectrum_that_no_other_resembles_chooses_neither_k_nor_the_error():
     results = rr.RSIMPLS(y, x).fit()
     assert results.weights.all() and results.outliers[0]
     assert results.n_components == intact.n_components + 1
-    assert "59 of the 60 rows" in " ".join(str(results.summary()).split())
+    assert "59 of the 60 rows" in results.cross_validate().hypothesis
     beside = rr.RSIMPLS(np.column_stack([np.ones(60), y]), x).fit()
     assert beside.n_components == results.n_components
     errors = [it.validate().table.loc["cv", "rmse"] for it in (results, intact)]

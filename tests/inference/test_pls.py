@@ -1,4 +1,3 @@
-import pickle
 from functools import partial
 
 import numpy as np
@@ -6,72 +5,33 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robreg as rr
-from robreg.estimators.pca.robpca import fit_robpca
 from robreg.estimators.pls.simpls import fit_simpls
 from robreg.exceptions import DataError
 from robreg.inference.cross_validation import cross_validate, randomization_test
-from robreg.inference.refits.pls import noise_variance, refit_pls
-from robreg.inference.refits.robpca import refit_robpca
-from robreg.inference.resampling import Scheme, bootstrap
 from tests import pls_designs as designs
 
 seeded = np.random.default_rng
 
 
-def parameters(fit):
-    return np.column_stack([fit.intercept, fit.coef.T])
-
-
-@pytest.mark.parametrize("scale", [False, True])
-@pytest.mark.parametrize("p", [10, 120])
-def test_a_replicate_is_simpls_on_copies_of_the_rows(p, scale):
-    x, y = designs.noisy_factors(p).draw(seeded(0), 50)
-    x, y, counts = x + 100, np.hstack([y, y**2]), seeded(1).integers(1, 4, 50)
-    refit = pickle.loads(pickle.dumps(refit_pls(fit_simpls(x, y, 3, scale), x, y)))
-    found = refit.solve(counts[None].astype(float))[0]
-    expected = fit_simpls(x.repeat(counts, axis=0), y.repeat(counts, axis=0), 3, scale)
-    found = found if refit.basis is None else found @ refit.basis
-    assert_allclose(found, parameters(expected), rtol=1e-7, atol=1e-9)
-
-
-@pytest.mark.parametrize("scale", [False, True])
-@pytest.mark.parametrize(("k", "q"), [(2, 1), (5, 1), (3, 2)])
-def test_tall_data_get_the_same_errors_without_refits(k, q, scale):
-    x, y = designs.noisy_factors(10).draw(seeded(13), 6000, 300)
-    x, y = np.c_[x + 5, np.ones(6000)], np.hstack([y, 100 * x[:, :1] + 300 * y])[:, :q].copy()
-    refit = refit_pls(designs.robust_fit(x, y, k, scale), x, y, seeded(14).uniform(1, 3, 6000))
-    prior = Scheme(6000).weights(seeded(15), 40)
-    refitted = refit.deviations(prior).reshape(40, -1)
-    gaps = np.linalg.norm((prior - 1) @ refit.influence - refitted, axis=0)
-    assert (gaps <= 0.15 * np.linalg.norm(refitted, axis=0) + 1e-9).all()
-
-
 @pytest.mark.parametrize("refine", [True, False])
 @pytest.mark.parametrize("p", [10, 150])
 def test_standard_errors_match_the_spread_of_estimates(p, refine):
-    model, rng, estimates, errors = designs.spectra(p), seeded(2), [], []
-    for repeat in range(60):
-        x, y = model.draw(rng, 80, 8)
-        fit = designs.robust_fit(x, y, 3, refine=refine)
-        estimates.append(parameters(fit)[0])
-        if repeat < 8:
-            draws = bootstrap(refit_pls(fit, x, y), Scheme(80), reps=60, rng=rng)
-            assert_allclose(draws.estimate, estimates[-1], atol=1e-8)
-            errors.append(draws.standard_errors())
-    assert 0.8 < np.mean(np.mean(errors, axis=0) / np.std(estimates, axis=0)) < 1.3
+    model, rng = designs.spectra(p), seeded(2)
+    samples = (model.draw(rng, 80, 8) for _ in range(60))
+    fits = [rr.RSIMPLS(y, x).fit(n_components=3, refine=refine) for x, y in samples]
+    spread = np.std([fit.params for fit in fits], axis=0)
+    assert 0.8 < np.mean(np.mean([fit.bse for fit in fits[:8]], axis=0) / spread) < 1.3
 
 
 @pytest.mark.parametrize("p", [10, 150])
 def test_standard_errors_of_robpca_match_the_spread_of_estimates(p):
     model, rng, estimates, errors = designs.noisy_factors(p), seeded(3), [], []
     for repeat in range(60):
-        x = model.draw(rng, 100, 10, leverage=15)[0]
-        fit = fit_robpca(x, 3, 0.75, False, rng)
+        fit = rr.ROBPCA(model.draw(rng, 100, 10, leverage=15)[0]).fit(n_components=3)
         signs = np.sign(np.diag(np.linalg.svd(model.bands)[2][:3] @ fit.loadings))
         estimates.append(np.column_stack([fit.eigenvalues, (fit.loadings * signs).T]))
         if repeat < 8:
-            draws = bootstrap(refit_robpca(fit, x), Scheme(100), reps=60, rng=rng)
-            errors.append(draws.standard_errors().reshape(3, -1))
+            errors.append(fit.bse.reshape(3, -1))
     ratios = np.mean(errors, axis=0) / np.std(estimates, axis=0)
     assert 0.75 < ratios[:, 0].mean() < 1.3 and 0.75 < ratios[:, 1:].mean() < 1.3
 
@@ -79,10 +39,53 @@ def test_standard_errors_of_robpca_match_the_spread_of_estimates(p):
 def test_noise_is_that_of_new_rows_where_residuals_understate_it():
     model = designs.noisy_factors(300)
     (x, y), (x_new, y_new) = model.draw(seeded(4), 100), model.draw(seeded(5), 1000)
-    fit = fit_simpls(x, y, 6, False)
-    actual = np.mean(fit.residuals(x_new, y_new) ** 2)
-    assert fit.residual_cov[0, 0] < actual / 3
-    assert 0.7 < noise_variance(fit, x, y)[0] / actual < 1.3
+    fit = rr.SIMPLS(y, x).fit(n_components=6)
+    actual = np.mean((fit.predict(x_new) - y_new[:, 0]) ** 2)
+    assert fit.scale < actual / 3
+    assert 0.7 < np.mean(fit.get_prediction(x_new).se_obs ** 2) / actual < 1.3
+
+
+@pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
+def test_slopes_of_noise_are_not_significant_in_a_fit_that_interpolates(model):
+    x, y = designs.noisy_factors(150).draw(seeded(6), 50)
+    fit = model(y, np.c_[x, seeded(7).normal(size=(50, 200))]).fit(n_components=12)
+    assert np.mean(fit.pvalues[-200:] < 0.05) < 0.1
+
+
+def test_a_shuffled_response_and_random_labels_are_not_predicted():
+    x = designs.spectra(100).draw(seeded(8), 30)[0] + seeded(9).normal(size=(30, 100))
+    labels, found = np.repeat(["a", "b"], 15), []
+    for rng in map(seeded, range(6)):
+        fits = (rr.RSIMPLS(y, x).fit() for y in (rng.normal(size=30), rng.permutation(labels)))
+        numbers, classes = (fit.validate().table.loc["cv"] for fit in fits)
+        found.append([numbers["r2"], classes["accuracy"]])
+    assert np.max(found, axis=0)[0] < 0.3 and abs(np.mean(found, axis=0)[1] - 0.5) < 0.12
+
+
+@pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
+def test_prediction_intervals_allow_for_imputed_cells(model):
+    x, gap = seeded(10).normal(size=(600, 5)), np.arange(600) % 7 == 0
+    y = 2 * x[:, 0] + x[:, 1] + 0.3 * seeded(11).normal(size=600)
+    x[gap, 0] = np.nan
+    fit = model(y, x, missing="impute").fit()
+    fit.remove_data()
+    spread = fit.get_prediction(x).se_obs
+    assert_allclose([spread[gap].mean(), spread[~gap].mean()], [2.02, 0.3], rtol=0.2)
+
+
+def test_a_joint_test_asks_for_more_refits_if_it_needs_them():
+    x, y = designs.spectra(40).draw(seeded(12), 30)
+    fit, slopes = rr.SIMPLS(y, x).fit(n_components=6), np.eye(41)[1:9]
+    with pytest.raises(ValueError, match=r"bootstrap\(refits=32\)"):
+        fit.wald_test(slopes)
+    assert fit.bootstrap(refits=32).wald_test(slopes).df_num == 8
+
+
+def test_the_summary_says_when_k_is_at_the_limit_of_the_search():
+    x, y = designs.spectra(30).draw(seeded(13), 60)
+    model = rr.SIMPLS(y, x)
+    assert "K = 2 is at the limit" in str(model.fit(max_components=2).summary())
+    assert "at the limit" not in str(model.fit().summary())
 
 
 @pytest.mark.parametrize("scale", [False, True])

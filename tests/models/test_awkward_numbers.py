@@ -265,6 +265,6 @@ def test_a_level_with_one_row_survives_resampling(name):
     data.loc[60, "g"] = "rare"
     results = fit_formula(name, data, "a + b + c + g").bootstrap(50)
     assert np.isfinite(results.params["g[T.rare]"]) and np.isfinite(results.bse).all()
-    assert "50 replicates, 0 failed" in str(results.summary())
+    assert "failed" not in str(results.summary())
     if name in PLS:
         assert np.isfinite(results.cross_validate().table["rmse"]).all()

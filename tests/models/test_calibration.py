@@ -215,14 +215,12 @@ def test_the_summary_leads_with_the_error_of_the_final_fit(spectra):
     results = rr.RSIMPLS(y, x).fit()
     text = " ".join(str(results.summary()).split())
     error = float(text.split("CV RMSE: ")[1].split()[0])
-    assert error == pytest.approx(
-        results.cross_validate().table["rmse"][results.n_components], 0.01
-    )
+    assert error == pytest.approx(results.validate().table.loc["cv", "rmse"], 0.01)
     assert error > 2 * results.scale**0.5 and "Residual s.d." not in text
-    assert "not capped, over 76 of the 80 rows" in text
+    assert "scores the 76 rows" in text
     assert "Rule:" in text and "Regression:" not in text
     published = str(rr.RSIMPLS(y, x).fit(n_components=3, refine=False).summary())
-    assert "Regression:" in published and "Rule:" not in published and "CV RMSE:" not in published
+    assert "Regression:" in published and "Rule:" not in published and "CV RMSE:" in published
 
 
 def test_a_new_row_that_extrapolates_is_marked():

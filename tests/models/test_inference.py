@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy.signal import lfilter
 
 import robreg as rr
 from robreg.inference import resampling
@@ -193,12 +194,46 @@ def test_two_ways_of_clustering_in_any_form(name):
 def test_statsmodels_kinds_of_errors_work_or_name_their_equivalent():
     data = table()
     results = fit_formula("TauRegression", data)
-    assert fit_formula("TauRegression", data, cov_type="HC1").bse.equals(results.bse)
     serial = fit_formula("TauRegression", data, cov_type="HAC", cov_kwds={"maxlags": 4})
     assert serial.bse.equals(results.bootstrap(block_length=5).bse)
     for cov_type, message in [("HAC", "needs cov_kwds={'maxlags'"), ("hac-panel", "nearest is")]:
         with pytest.raises(ValueError, match=message):
             fit_formula("TauRegression", data, cov_type=cov_type)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sandwiches_are_those_of_statsmodels(kind, weighted):
+    formula, data = "y ~ a + b + c + d", table(30, planted=0)
+    weights = 1.0 + weighted * data.firm
+    expected = smf.wls(formula, data, weights=weights).fit(cov_type=kind)
+    for model, options in [(rr.MCDRegression, {"support": 1.0}), (rr.SIMPLS, {"n_components": 4})]:
+        built = model.from_formula(formula, data, sample_weight=weights)
+        results = built.fit(cov_type=kind, **options)
+        assert_close(results.cov_params(), expected.cov_params(), 1e-8)
+        assert results.cov_type == kind and f"{kind} sandwich" in str(results.summary())
+
+
+def test_driscoll_kraay_errors_follow_the_periods_in_any_order_of_rows():
+    rng, year = np.random.default_rng(0), np.arange(2000) % 200
+    shocks = lfilter([1], [1, -0.5], rng.normal(size=(2, 200)))
+    x, y = shocks[:, year] + rng.normal(size=(2, 2000))
+    data = pd.DataFrame({"x": x, "y": y, "year": 1800 + year}).sample(frac=1, random_state=0)
+    kind = {"cov_type": "hac-groupsum"}
+    expected = smf.ols("y ~ x", data).fit(
+        **kind, cov_kwds={"time": data.year.to_numpy() - 1800, "maxlags": 4}
+    )
+    model = rr.TauRegression.from_formula("y ~ x", data)
+    results = model.fit(**kind, cov_kwds={"time": "year", "maxlags": 4})
+    np.testing.assert_allclose(results.bse, expected.bse, rtol=0.12)
+    assert "Driscoll-Kraay" in str(results.summary())
+    for wrong, message in [
+        ({"time": "year"}, "'maxlags': a number of lags"),
+        ({"time": "year", "maxlags": 100}, "half the periods"),
+        ({"time": data.year.mask(data.index == 7), "maxlags": 1}, "time is missing in row 7"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(**kind, cov_kwds=wrong)
 
 
 def test_clusters_of_copies_do_not_shrink_the_errors():

@@ -145,7 +145,7 @@ def test_the_summary_reports_the_fit(name):
         "Dropped as missing: +2",
         r"\[0.05 +0.95\]",
     ]
-    expected.append("independent bootstrap, 50 replicates, 0 failed")
+    expected.append("independent bootstrap, 50 replicates, 1[06] refits")
     if name in ROBUST:
         excluded = results.weights == 0
         expected.append(rf"No weight: +{excluded.sum()} ")
@@ -163,9 +163,8 @@ def test_the_summary_reports_the_fit(name):
 @each(PLS)
 def test_the_summary_of_pls_cross_validates_a_given_k(name):
     results = fit(name, *arrays(planted=0), n_components=1).bootstrap(20)
-    shown, validation = results.summary().tables[-1], results.cross_validate(folds=10, rng=0)
-    assert shown.title.endswith(f"would choose K = {validation.n_components}")
-    assert_close(shown.frame["CV rmse"], validation.table["rmse"][: len(shown.frame)])
+    shown = float(str(results.summary()).split("CV RMSE:")[1].split()[0])
+    assert shown == pytest.approx(results.validate().table.loc["cv", "rmse"], abs=1e-4)
 
 
 def test_a_summary_of_many_predictors_shows_the_most_important():

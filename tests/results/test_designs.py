@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
+from robreg.inference.refits.least_squares import linearise_least_squares
 from tests.data.samples import of_formula
 from tests.models.helpers import assert_close, each, fit_formula, table
 
@@ -22,17 +23,18 @@ class LeastSquares(rr.LinearResults):
     def _options(self):
         return {}
 
-    def _refit(self):
-        return self._classical_refit()
+    def _linearisation(self):
+        rows = self._rows
+        return linearise_least_squares(rows.x, rows.y, rows.sample_weight, rows.intercept)
+
+    _classical_linearisation = _linearisation
 
     @classmethod
     def of(cls, formula, data, weights):
         rows = of_formula(formula, data, sample_weight=weights)
         model = rr.TauRegression._of(rows)
-        results = cls(
-            model, SimpleNamespace(screening=None), {}, model._plan(None, "bootstrap", None)
-        )
-        estimate = results._refit().estimate
+        results = cls(model, SimpleNamespace(screening=None), {}, model._plan(None, "HC2", None))
+        estimate = results._linearisation().estimate
         coef, intercept = estimate[:, rows.intercept :].T, estimate[:, 0] * rows.intercept
         results._fit = SimpleNamespace(
             coef=coef,

@@ -6,7 +6,6 @@ the roles exchanged.
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import chi2_grid
-from robreg.exceptions import ConvergenceWarning
+from robreg.exceptions import ConvergenceWarning, warn
 from robreg.kernels import rho
 from robreg.kernels import tau as kernels
 from robreg.kernels.jit import Flags, Floats
@@ -151,7 +150,7 @@ class Problem:
         objective, tau, status = outcomes[0]
         if status == kernels.UNFINISHED and stopping is PRECISE:
             message = f"The τ iteration had not converged after {stopping[1]} steps."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning, stacklevel=2)
         factor = float(tau / self.tuning.tau0_squared) or 1.0
         return Solution(
             weights=weights[0],

@@ -16,7 +16,7 @@ from robreg.estimators.sir.forward import Forward, IndexModel
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Response
 from robreg.inference.leverage import Leverage
-from robreg.inference.resampling import Blockwise, Refit
+from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Floats
 from robreg.kernels.link import restrain
 
@@ -98,7 +98,7 @@ class Linearised:
 
         return of_rows
 
-    def directions(self) -> Refit:
+    def directions(self) -> Linearisation:
         """Return the refit of the fit's directions."""
         judge, z, model = self.judge, self.fitted.z[:-1], self.fitted.model
         (k, p), units = model.axes.shape, judge.columns.scale[:-1]
@@ -119,7 +119,7 @@ class Linearised:
 
         return _of_unit_variance(self.fit, z, units, influence, self.shares, self.weights)
 
-    def average_derivatives(self) -> Refit:
+    def average_derivatives(self) -> Linearisation:
         """Return the refit of the link's derivatives in the predictors, averaged over the rows."""
         model, z, units = self.fitted.model, self.fitted.z[:-1], self.judge.columns.scale
         rows = np.flatnonzero(self.shares)
@@ -143,7 +143,7 @@ class Linearised:
 
 def inverse_directions(
     fit: classical.SIRFit, design: Floats, weights: Floats, mass: Floats
-) -> Refit:
+) -> Linearisation:
     """Return the linearised refit of SIR under fixed robust `weights`, and with them `mass`, (n,).
 
     `design`, (r + p, n), has the regressors above the standardised predictors.
@@ -172,8 +172,8 @@ def inverse_directions(
 
 
 def inverse_derivatives(
-    directions: Refit, link: Link, indices: Floats, y: Floats, mass: Floats
-) -> Refit:
+    directions: Linearisation, link: Link, indices: Floats, y: Floats, mass: Floats
+) -> Linearisation:
     """Return the refit of the average derivatives of a `link` smoothed on `indices`, (n, K).
 
     The link's own error is taken to be that of a robust plane, as it is for normal indices.
@@ -201,7 +201,9 @@ def _slopes(link: Callable[[Floats], Floats], indices: Floats) -> Floats:
     return rises.reshape(indices.shape) / 2e-3
 
 
-def _averaged(own: Floats, shares: Floats, moves: Influence, z: Floats, weights: Floats) -> Refit:
+def _averaged(
+    own: Floats, shares: Floats, moves: Influence, z: Floats, weights: Floats
+) -> Linearisation:
     """Return the refit of the mean of each row's `own` values, (n, p), given what `moves` them."""
     estimate = shares @ own
 
@@ -224,7 +226,7 @@ def _of_unit_variance(
     on_span: Influence,
     shares: Floats,
     weights: Floats,
-) -> Refit:
+) -> Linearisation:
     """Add to the influence `on_span` that of keeping the indices at unit variance."""
     estimate = fit.directions.T.copy()
     u = np.where(shares > 0, (estimate * units) @ z, 0.0)
@@ -237,8 +239,8 @@ def _of_unit_variance(
     return _refit(estimate, influence, z, weights)
 
 
-def _refit(estimate: Floats, influence: Influence, z: Floats, weights: Floats) -> Refit:
-    return Refit(
+def _refit(estimate: Floats, influence: Influence, z: Floats, weights: Floats) -> Linearisation:
+    return Linearisation(
         influence=Blockwise(influence, (len(weights), estimate.size)),
         estimate=estimate,
         df_resid=int(np.count_nonzero(weights)) - len(z) - 1,

@@ -9,33 +9,30 @@ from typing import Any, cast
 import numpy as np
 
 from robreg.estimators.core import tau
-from robreg.estimators.core.columns import WILD
-from robreg.estimators.core.cutoffs import consistency
 from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.rule import Candidate, settle
 from robreg.estimators.regression.fitting import Regression
-from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
+from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.refined import with_rank
 from robreg.estimators.regression.weighted import Data, Weighted
 from robreg.exceptions import ResamplingError
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
-from robreg.inference.refits.least_squares import refit_least_squares
-from robreg.inference.refits.mcd import retrim
-from robreg.inference.refits.regression_influence import allowing_for_effects, fall_of, influence_of
-from robreg.inference.resampling import Refit, Scheme
-from robreg.kernels.jit import Flags, Floats
+from robreg.inference.refits.least_squares import linearise_least_squares
+from robreg.inference.refits.regression_influence import influence_of
+from robreg.inference.resampling import Linearisation, Scheme
+from robreg.kernels.jit import Floats, Ints
 
-_TRIMMING_STEPS = 3
+_MOST_LEVERAGE = 0.9
 
 
-def refit_regression(
+def linearise_regression(
     fit: RegressionFit, regression: Regression, settings: Mapping[str, Any], scheme: Scheme
-) -> Refit:
-    """Return the refit of the coefficients: an equation for each response, any intercept first.
+) -> Linearisation:
+    """Linearise the coefficients: an equation for each response, any intercept first.
 
-    The defaults are linearised. The published estimators decide anew which rows they believe.
+    The published estimators, and fits of reduced rank, have their weights held fixed.
     """
     weights = fit.screening.weights
     fitted = weights if fit.mass is None else weights * fit.mass
@@ -52,35 +49,58 @@ def refit_regression(
     shared: dict[str, Any] = {
         "estimate": np.column_stack([*[fit.intercept] * regression.intercept, fit.coef.T]),
         "df_resid": int(np.count_nonzero(weights)) - used,
-        "design": design,
+        "design": replace(design, absorbed=_leverage_of_effects(data, fitted, scheme)),
     }
     if not to_params.size:  # absorbed effects alone
-        return Refit(influence=np.zeros((len(weights), 0)), **shared)
-    if fit.agreement is not None and data.rank is None:
-        influence = influence_of(fit, data, regression.x, to_params, settings.get("efficiency"))
-        return Refit(influence=allowing_for_effects(influence, data, fitted, scheme), **shared)
-    if fit.agreement is not None:
-        gain = 1 / (1 - fall_of(fit.agreement).sum() / (data.q * weights.sum()))
-        solve = _Refitted(data, fit, to_params, fitted, gain)
-    else:
-        allowed = fit.columns.first(p).tied_distance(regression.x) <= WILD
-        solve = _Published(data, fit, to_params, weights, 1.0, allowed, settings)
-    return Refit(solve=solve, origin=solve(np.ones((1, len(weights))))[0], cells=z.size, **shared)
+        return Linearisation(influence=np.zeros((len(weights), 0)), **shared)
+    if fit.agreement is None or data.rank is not None:
+        return replace(_least_squares(fit, regression, data, unsampled), **shared)
+    influence = influence_of(fit, data, regression.x, to_params, settings.get("efficiency"))
+    return Linearisation(influence=influence, **shared)
 
 
-def refit_classical(fit: RegressionFit, regression: Regression, scheme: Scheme) -> Refit:
-    """Return the refit of least squares on all rows, with the same rank and absorbed effects."""
-    x, y, sampling = regression.x, regression.y, regression.sample_weight
-    weights = np.ones(len(x)) if sampling is None else sampling
+def linearise_classical(
+    fit: RegressionFit, regression: Regression, scheme: Scheme
+) -> Linearisation:
+    """Linearise least squares on all rows, with the same rank and absorbed effects."""
+    sampling = regression.sample_weight
+    weights = np.ones(len(regression.x)) if sampling is None else sampling
     data = _within(fit, regression, weights)
+    twin = _least_squares(fit, regression, data, None)
+    assert twin.design is not None
+    absorbed = _leverage_of_effects(data, weights, scheme)
+    return replace(twin, design=replace(twin.design, absorbed=absorbed))
+
+
+def _least_squares(
+    fit: RegressionFit, regression: Regression, data: Data, weights: Floats | None
+) -> Linearisation:
+    x, y = regression.x, regression.y
     if data.levels is not None:
         x, y = np.hsplit(data.z.T * fit.columns.scale, [data.p])
-    twin = refit_least_squares(x, y, sampling, regression.intercept)
-    if data.rank is not None:
-        solve = _Refitted(data, fit, _to_params(fit, regression), weights, 1.0)
-        return replace(twin, solve=solve, influence=None, estimate=solve(weights[None] ** 0)[0])
-    influence = allowing_for_effects(np.asarray(twin.influence), data, weights, scheme)
-    return replace(twin, influence=influence)
+    return linearise_least_squares(
+        x, y, regression.sample_weight, regression.intercept, weights, data.rank
+    )
+
+
+def _leverage_of_effects(data: Data, weights: Floats, scheme: Scheme) -> Floats | float:
+    """Return the rows' leverage from the absorbed effects that no clusters hold."""
+    if data.levels is None:
+        return 0.0
+    clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
+    leverage = np.zeros(len(weights))
+    for way in data.levels.codes:
+        if not any(_nested(way, units) for units in clusterings):
+            leverage += (
+                weights / (np.bincount(way, weights)[way] + 1e-300) - weights / weights.sum()
+            )
+    return np.minimum(leverage, _MOST_LEVERAGE)
+
+
+def _nested(levels: Ints, units: Ints) -> bool:
+    unit_of_level = np.empty(levels.max() + 1, dtype=np.int64)
+    unit_of_level[levels] = units
+    return bool((unit_of_level[levels] == units).all())
 
 
 def _within(fit: RegressionFit, regression: Regression, weights: Floats) -> Data:
@@ -99,55 +119,6 @@ def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
     to_params = np.diag(np.append(1.0, 1 / scale))
     to_params[1:, 0] = -center / scale
     return to_params[:, 1 - regression.intercept :]
-
-
-@dataclass(frozen=True)
-class _Refitted:
-    """Least squares under fixed `weights`. The `gain` stands in for the change in those."""
-
-    data: Data
-    fit: RegressionFit
-    to_params: Floats
-    weights: Floats
-    gain: float
-
-    def __call__(self, prior: Floats) -> Floats:
-        data, columns = self.data, self.fit.columns
-        effects = np.full((len(prior), data.q, data.p + 1), np.nan)
-        for replicate, weights in zip(effects, self._weights(prior), strict=True):
-            if weights.any():
-                replicate[:] = data.solve(data.moments(data.z, weights))
-        effects *= columns.scale[data.p :, None]
-        effects[..., 0] += columns.center[data.p :]
-        return effects @ self.to_params * self.gain
-
-    def _weights(self, prior: Floats) -> Floats:
-        return prior * self.weights
-
-
-@dataclass(frozen=True)
-class _Published(_Refitted):
-    allowed: Flags
-    settings: Mapping[str, Any]
-
-    def _weights(self, prior: Floats) -> Floats:
-        fit, z, p, full = self.fit, self.data.z, self.data.p, self.weights
-        allowed, settings = self.allowed.astype(float), self.settings
-        prior = prior if fit.mass is None else prior * fit.mass
-        if fit.planes is not None:
-            weights = full
-        elif "efficiency" in settings:
-            tuning = settings["efficiency"], settings["breakdown"]
-            problem = tau.make_problem(z, 0, p, allowed, *tuning)
-            weights, failed = problem.resample(full, fit.rank, prior)
-            weights[failed] = 0.0
-        else:
-            count = full.sum()
-            limit = fit.screening.cutoffs["residual_distance"] ** 2
-            limit *= consistency(RESIDUAL_LEVEL, self.data.q) * count / max(count - p - 1, 1)
-            weights = retrim(z, p, prior * allowed, full, _TRIMMING_STEPS, limit=limit)
-            weights = np.maximum(weights * allowed, tau.REPLICATE_FLOOR * full)
-        return prior * weights
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,12 @@ from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.refined import KEPT_UP_TO
 from robreg.estimators.regression.weighted import Data
-from robreg.inference.resampling import Blockwise, Scheme
-from robreg.kernels.jit import Floats, Ints
+from robreg.inference.resampling import Blockwise
+from robreg.kernels.jit import Floats
 from robreg.kernels.linalg import add_moments
 
 # A coefficient that rests on a few rows can find the loss almost flat by chance.
 _LEAST_CURVATURE = 0.25
-_MOST_LEVERAGE = 0.9
 # Rows beyond this share of the cutoff show how many leave the fit as the spread narrows.
 _EDGE = 0.5
 _BAND = 1.5
@@ -58,16 +57,13 @@ def influence_of(
     left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
     reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
 
-    units, unequal = fit.columns.scale[p:, None], fit.spread is not None
+    units = fit.columns.scale[p:, None]
     residuals *= weights * units
 
     def of_rows(rows: slice) -> Floats:
         influence = residuals.T[rows, :, None] * (z[:, rows].T @ reach[1:] + reach[0])[:, None]
         if sizes is not None:
             influence[:, 0] += sizes.equations(rows).T @ (sizes.pull.T @ reach * units)
-        if unequal:  # the engine's correction for leverage takes all errors to be of one size
-            own = weights[rows] * (geometry.apply(whiten, z[:, rows]) ** 2).sum(axis=0)
-            influence /= 1 - np.minimum(own, _MOST_LEVERAGE)[:, None, None]
         return influence.reshape(len(influence), -1)
 
     return Blockwise(of_rows, (n, data.q * reach.shape[1]))
@@ -165,23 +161,3 @@ def _with_constant(z: Floats) -> Floats:
 
 def _chunks(n: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, n, _ROWS_AT_ONCE))
-
-
-def allowing_for_effects(
-    influence: Floats | Blockwise, data: Data, weights: Floats, scheme: Scheme
-) -> Floats | Blockwise:
-    """Make up for what absorbed effects take from the residuals, unless clusters hold them."""
-    if data.levels is None:
-        return influence
-    clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
-    leverage = np.zeros(len(weights))
-    for way in data.levels.codes:
-        if not any(_nested(way, units) for units in clusterings):
-            leverage += weights / (np.bincount(way, weights)[way] + 1e-300)
-    return np.asarray(influence) / np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
-
-
-def _nested(levels: Ints, units: Ints) -> bool:
-    unit_of_level = np.empty(levels.max() + 1, dtype=np.int64)
-    unit_of_level[levels] = units
-    return bool((unit_of_level[levels] == units).all())

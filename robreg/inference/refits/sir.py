@@ -1,102 +1,50 @@
-"""Inference for SIR and τ-SIR: the refit, the choice of K and the test of predictors."""
+"""Inference for SIR and τ-SIR: the influence, the choice of K and the test of predictors."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from robreg.estimators.core import geometry, tau
-from robreg.estimators.core.canonical_correlations import canonical_pairs
+from robreg.estimators.core import geometry
 from robreg.estimators.sir import classical, published
 from robreg.estimators.sir.default import ForwardPath
 from robreg.estimators.sir.slicing import Response
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.refits.index_influence import Linearised, inverse_directions
-from robreg.inference.resampling import Leverage, Refit, Scheme
+from robreg.inference.resampling import Linearisation, Scheme
 from robreg.kernels.jit import Floats, Ints
 
 ALPHA = 0.05
 
-# Later steps add little in a large sample, and in a small one overstate the errors.
-_REWEIGHTINGS = 3
-# From this much data on, SIR's refit is as good as linear in the weights.
-_CELLS_FOR_LINEAR = 50_000
 
+def linearise_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Linearisation:
+    """Linearise the directions, one equation each.
 
-@dataclass(frozen=True, kw_only=True)
-class _Directions:
-    """Refits the directions under row weights, and turns them to match the full fit's."""
-
-    design: Floats
-    r: int
-    problem: tau.Problem | None
-    weights: Floats
-    tilt: Floats | float
-    response: Response
-    loadings: Floats
-    scale: Floats
-
-    def __call__(self, prior: Floats) -> Floats:
-        k, weights, failed = self.loadings.shape[1], self.weights, np.zeros(len(prior), dtype=bool)
-        if self.problem is not None:
-            weights, failed = self.problem.resample(weights, k, prior, _REWEIGHTINGS)
-        prior = self.response.weighted(prior)
-        moments = geometry.moments_of_each(self.design, prior * weights * self.tilt)
-        directions = canonical_pairs(moments, self.r).directions[..., :k].swapaxes(1, 2)
-        left, _, right = np.linalg.svd(directions @ self.loadings)
-        directions = (left @ right).swapaxes(1, 2) @ directions
-        if self.problem is not None:
-            indices = directions.reshape(-1, len(self.scale)) @ self.design[self.r :]
-            indices = indices.reshape(len(prior), k, -1)
-            directions /= published.index_spread(indices, prior * (self.weights > 0))[..., None]
-        directions[failed] = np.nan
-        return directions / self.scale
-
-
-def refit_sir(
-    fit: classical.SIRFit, x: Floats, response: Response, *, linear: bool = False
-) -> Refit:
-    """Return the refit of the directions, one equation each. The slices stay as they are.
-
-    With `linear` it has an `influence`, for which robust weights stay as they are too.
+    Without a forward fit, the slices and any robust weights are held fixed.
     """
     if fit.forward is not None and fit.forward.refined:
         return Linearised(fit, x, response).directions()
-    r, problem, weights = fit.regressors.count, None, _inverse_weights(fit, len(x))
-    tilt: Floats | float = 1.0
+    weights = mass = _inverse_weights(fit, len(x))
     if fit.robust is None:
         design = _classical_design(fit, x, response)
     else:
         setup = published.make_setup(x, response, fit.robust, fit.regressors, fit.robust.active)
         design = setup.design
         if setup.problem is not None and fit.robust.metric is not None:
-            problem = replace(setup.problem, least=fit.robust.least)
-            tilt = setup.tilt(fit.robust.metric.transform)
-    mass = response.weighted(weights * tilt)
-    if linear or (problem is None and x.size >= _CELLS_FOR_LINEAR):
-        return inverse_directions(fit, design, weights, mass)
-    covariance = geometry.covariance_of(geometry.moments_of(design[r:], response.weighted(weights)))
-    solve = _Directions(
-        design=design,
-        r=r,
-        problem=problem,
-        weights=weights,
-        tilt=tilt,
-        response=response,
-        loadings=covariance @ (fit.directions * fit.scale[:, None]),
-        scale=fit.scale,
-    )
-    return Refit(
-        solve=solve,
-        estimate=fit.directions.T.copy(),
-        cells=design.size,
-        df_resid=int(np.count_nonzero(weights)) - x.shape[1] - 1,
-        design=Leverage(design[r:], weights),
-    )
+            mass = weights * setup.tilt(fit.robust.metric.transform)
+    found = inverse_directions(fit, design, weights, response.weighted(mass))
+    return replace(found, complete=fit.screening is None)
+
+
+def matched_directions(fit: classical.SIRFit, x: Floats, other: classical.SIRFit) -> Floats:
+    """Return the directions of `other`, (K, p), rotated to match those of `fit` (Procrustes)."""
+    rows = x[_inverse_weights(fit, len(x)) > 0]
+    left, _, right = np.linalg.svd(other.transform(rows).T @ fit.transform(rows))
+    return (other.directions @ left @ right).T
 
 
 def choose_published(
