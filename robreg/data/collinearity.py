@@ -1,19 +1,16 @@
-"""Columns that earlier ones determine, whose coefficients cannot be estimated."""
+"""Columns that earlier ones or absorbed effects determine, and so are not estimable."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from robreg.data.column_values import row_name
 from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import describe_columns
-from robreg.exceptions import DataError
+from robreg.estimators.regression.absorbed import Levels
 from robreg.kernels import order
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 
 _ROWS_TRIED_FIRST = 100
 _NEGLIGIBLE = 1e-8  # a standardised coefficient that is only rounding error
@@ -31,6 +28,8 @@ class Relations:
     center : ndarray, (p,)
     normals : ndarray, (r, p)
     offsets, tolerance : ndarray, (r,)
+    effects : tuple of ndarray, each (L, r)
+        What each level of each way of absorbed effects adds to the right side.
     """
 
     positions: Ints
@@ -38,39 +37,33 @@ class Relations:
     normals: Floats
     offsets: Floats
     tolerance: Floats
+    effects: tuple[Floats, ...] = ()
 
-    def broken(self, x: Floats) -> np.ndarray:
-        """Return which rows break which equations, (m, r)."""
+    def hold(self, x: Floats, codes: Ints) -> Flags:
+        """Return which rows, (m, p), with levels of effects, (m, ways), satisfy every equation."""
+        absorbed = sum(effects[codes[:, way]] for way, effects in enumerate(self.effects))
         with np.errstate(over="ignore", invalid="ignore"):
             centred = x - self.center
             slack = (_SLACK * np.abs(centred) + 1e-12 * np.abs(x)) @ np.abs(self.normals.T)
-            gap = np.abs(centred @ self.normals.T + self.offsets)
-        return np.asarray(gap > self.tolerance + slack)
-
-    def require(self, x: Floats, terms: Sequence[str], rows: Ints, index: pd.Index | None) -> None:
-        """Raise if a new row needs a coefficient that was not estimated."""
-        broken = self.broken(x)
-        if broken.any():
-            row, relation = divmod(int(broken.argmax()), broken.shape[1])
-            raise DataError(
-                f"The fit says nothing of {row_name(index, rows[row])}: the term "
-                f"{terms[relation]!r} is not estimable there. In the training rows that cell was "
-                "empty, or that column followed from others, and this row differs. Leave it out."
-            )
+            gap = np.abs(centred @ self.normals.T + self.offsets - absorbed)
+        return np.asarray(~(gap > self.tolerance + slack).any(axis=1))
 
 
-def find_relations(x: Floats, *, constant: bool) -> Relations | None:
-    """Return how columns of `x`, (n, p), follow from earlier ones and, if asked, a constant."""
+def find_relations(x: Floats, constant: bool, levels: Levels | None = None) -> Relations | None:
+    """Return how columns of `x`, (n, p), follow from earlier ones, a constant and any effects."""
     n, p = x.shape
     if not 0 < p < n:  # wide data gets an error of its own from each model
         return None
-    few = geometry.evenly(n, _ROWS_TRIED_FIRST + 4 * p)
-    if 2 * len(few) < n and _relations_in(x[few], constant) is None:
-        return None
-    return _relations_in(x, constant)
+    # What does not hold in a few rows, or in the rows of a few levels, does not hold in all.
+    step = n // (_ROWS_TRIED_FIRST + 4 * p)
+    if step > 1:
+        few = (np.arange(n) if levels is None else levels.codes[0]) % step == 0
+        if _relations_in(x[few], constant, levels and levels.of(few)) is None:
+            return None
+    return _relations_in(x, constant, levels)
 
 
-def _relations_in(x: Floats, constant: bool) -> Relations | None:
+def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations | None:
     n, p = x.shape
     columns = describe_columns(x)
     center, size = columns.center * constant, np.abs(columns.center)
@@ -80,6 +73,12 @@ def _relations_in(x: Floats, constant: bool) -> Relations | None:
     z = np.empty((p, n))
     order.standardise(x, np.arange(p), center, scale, z)
     ordinary = geometry.not_gross(z, (n + p + 2) // 2)
+    wild = np.abs(z[:, ~ordinary]) > geometry.GROSS
+    effects = []
+    if levels is not None:
+        weights = np.maximum(np.abs(z).max(axis=0) / geometry.GROSS, 1.0) ** -2
+        z, means, _ = levels.demean(z, weights)
+        effects = np.split(means.T, levels.edges[1:-1])
     moments = geometry.moments_of(z, ordinary)
     if not constant:
         moments[0, 1:] = moments[1:, 0] = 0.0
@@ -88,11 +87,10 @@ def _relations_in(x: Floats, constant: bool) -> Relations | None:
         return None
     equations[np.abs(equations) < _NEGLIGIBLE] = 0.0
     involved = equations[:, 1:] != 0
-    floor = _SLACK * (involved.sum(axis=1) > 1)
+    floor = _SLACK * (involved.sum(axis=1) + len(effects) > 1)
     gaps = np.abs(geometry.apply(equations, z))
     tolerance = np.maximum(4 * gaps[:, ordinary].max(axis=1), floor)
     # A row that was set aside refutes a relation, unless one of its wild cells takes part.
-    wild = np.abs(z[:, ~ordinary]) > geometry.GROSS
     refuted = (gaps[:, ~ordinary] > tolerance[:, None] + _SLACK) & ~(involved @ wild)
     true = ~refuted.any(axis=1)
     if not true.any():
@@ -103,4 +101,5 @@ def _relations_in(x: Floats, constant: bool) -> Relations | None:
         normals=equations[true, 1:] / scale,
         offsets=equations[true, 0],
         tolerance=tolerance[true],
+        effects=tuple(way @ equations[true, 1:].T for way in effects),
     )

@@ -12,9 +12,10 @@ import pandas as pd
 
 from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
-from robreg.data.effects import Effect
+from robreg.data.effects import Effect, are_estimable
 from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Variable
+from robreg.estimators.regression.absorbed import Levels
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -47,7 +48,7 @@ class Rows:
     Attributes
     ----------
     values : ndarray, (m, p)
-        Only the complete rows.
+        Only the rows that are complete, and whose prediction is estimable.
     complete : ndarray of bool, or None
         Which of the rows given they are. None if all.
     index : Index or None
@@ -78,13 +79,10 @@ class NotEstimable:
     ----------
     all_labels : Index
         Of all columns, with these in their places.
-    terms : tuple of str
-        The term of each column left out.
     relations : Relations
     """
 
     all_labels: pd.Index
-    terms: tuple[str, ...]
     relations: Relations
 
     @property
@@ -219,14 +217,15 @@ class Design:
 
         return replace(changed(self), effects=tuple(map(changed, self.effects)))
 
-    def without_collinear(self, x: Floats, *, constant: bool) -> tuple[Design, Floats]:
-        """Return the design and its matrix without the columns that earlier ones determine."""
-        relations = find_relations(x, constant=constant)
+    def without_collinear(
+        self, x: Floats, constant: bool, levels: Levels | None
+    ) -> tuple[Design, Floats]:
+        """Return the design and its matrix without the columns that `find_relations` finds."""
+        relations = find_relations(x, constant, levels)
         if relations is None:
             return self, x
-        owners, kept = self._owners, np.delete(np.arange(self.width), relations.positions)
-        terms = tuple(owners[position] for position in relations.positions)
-        left_out = NotEstimable(all_labels=self.index, terms=terms, relations=relations)
+        kept = np.delete(np.arange(self.width), relations.positions)
+        left_out = NotEstimable(all_labels=self.index, relations=relations)
         design = replace(self, width=len(kept), labels=self.index[kept], not_estimable=left_out)
         return design, x.take(kept, axis=1)
 
@@ -254,7 +253,7 @@ class Design:
         return matrix
 
     def read(self, data: Any, argument: str) -> Rows:
-        """Return new data as rows of this matrix."""
+        """Return new data as rows of this matrix, less those that the fit says nothing of."""
         table = as_table([data] if isinstance(data, Real) else data, argument)
         if isinstance(table, pd.Series):
             table = self._series_as_table(table)
@@ -265,22 +264,41 @@ class Design:
             numbers, values, absorbed = np.require(table, np.float64, ["C", "W", "A", "E"]), {}, {}
         else:
             frame = Frame(table, argument)
-            frame.adopt_levels(self.absorbed)
-            if self.blocks or self.effects:  # so that one error names all that are absent
+            if self.blocks or self.effects:
+                frame.adopt_levels(self.sources)
+                # One error names all the columns that are absent.
                 frame.positions([name for name in self.sources if name not in frame.outside])
             numbers = frame.numbers(frame.positions(self.all_labels[self.copied]))
             values = {name: it.read(name, frame) for name, it in self.variables.items()}
             absorbed = {name: it.read(name, frame) for name, it in self.absorbed.items()}
         complete = self.complete_rows(numbers, absorbed | values, argument, index)
         rows = np.arange(len(numbers)) if complete is None else np.flatnonzero(complete)
-        coded = {k: self.variables[k].code(k, it, rows, index) for k, it in values.items()}
-        x = self.assemble(numbers if complete is None else numbers[rows], coded)
+        codes = np.empty((len(rows), 0), dtype=np.int64)
+        if self.effects:
+            codes = np.column_stack([effect.code(absorbed, rows) for effect in self.effects])
+            known = are_estimable(self.effects, codes)
+            rows, codes = rows[known], codes[known]
+        coded = {name: self._code(name, it, rows, index) for name, it in values.items()}
+        x = self.assemble(numbers if len(rows) == len(numbers) else numbers[rows], coded)
         if self.not_estimable is not None:
-            self.not_estimable.relations.require(x, self.not_estimable.terms, rows, index)
-            x = x.take(self.estimable, axis=1)
-        ways = [effect.code(absorbed, rows, index) for effect in self.effects]
-        codes = np.column_stack(ways) if ways else None
-        return Rows(values=x, complete=complete, index=index, effect_codes=codes)
+            known = self.not_estimable.relations.hold(x, codes)
+            rows, codes, x = rows[known], codes[known], x[np.ix_(known, self.estimable)]
+        if len(rows) < len(numbers):
+            complete = np.isin(np.arange(len(numbers)), rows)
+        return Rows(
+            values=x, complete=complete, index=index, effect_codes=codes if self.effects else None
+        )
+
+    def _code(self, name: str, values: Any, rows: Ints, index: pd.Index | None) -> np.ndarray:
+        """Return a variable's numbers or codes in some new rows. An unseen level is an error."""
+        coded, levels = self.variables[name].code(values, rows), self.variables[name].levels
+        if levels is not None and len(unseen := rows[(coded < 0) & (values.codes[rows] >= 0)]):
+            raise DataError(
+                f"{name!r} has the level {values[unseen].tolist()[0]!r} in "
+                f"{row_name(index, unseen[0])}, which the fit has not seen. Its levels are "
+                f"{listing(levels.tolist())}: correct the value, or leave those rows out."
+            )
+        return coded
 
     def complete_rows(
         self,

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import Values, row_name, to_factor
+from robreg.data.column_values import Values
 from robreg.data.formula import NO_INSTRUMENTS, Term
 from robreg.data.frames import Frame
-from robreg.data.variables import Variable, unseen_level
+from robreg.data.variables import Variable, read_values
+from robreg.estimators.regression.absorbed import Levels
+from robreg.estimators.regression.identification import null_effects
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Flags, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +27,13 @@ class Effect:
     variables : dict of Variable
     cells : ndarray of int, (L,)
         For each level, in rising order, its place in the grid of the variables' levels.
+    null : ndarray, (L,), or None
+        This way's part of `null_effects`. None if every level can meet every other.
     """
 
     variables: dict[str, Variable]
     cells: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    null: Floats | None = None
 
     @property
     def name(self) -> str:
@@ -47,16 +52,17 @@ class Effect:
         codes = np.unravel_index(self.cells, list(map(len, self._axes)))
         return pd.MultiIndex(self._axes, codes, names=list(self.variables))
 
-    def code(self, values: dict[str, Values], rows: Ints, index: pd.Index | None) -> Ints:
-        """Return the levels' numbers for some of the new rows, given each variable's values."""
-        codes = [it.code(name, values[name], rows, index) for name, it in self.variables.items()]
-        found = pd.Index(self.cells).get_indexer(
-            np.ravel_multi_index(codes, list(map(len, self._axes)))
-        )
-        if len(unseen := rows[found < 0]):
-            level = tuple(values[name][unseen[:1]].tolist()[0] for name in self.variables)
-            raise unseen_level(self.name, level, row_name(index, unseen[0]), self.levels)
-        return np.asarray(found, dtype=np.int64)
+    def code(self, values: Mapping[str, Values], rows: Ints) -> Ints:
+        """Return the levels of some new rows, with -1 for one that the fit has not seen."""
+        codes = np.array([it.code(values[name], rows) for name, it in self.variables.items()])
+        cells = np.ravel_multi_index(codes, list(map(len, self._axes)), mode="clip")
+        return np.where(codes.min(axis=0) < 0, -1, pd.Index(self.cells).get_indexer(cells))
+
+
+def are_estimable(effects: Sequence[Effect], codes: Ints) -> Flags:
+    """Return which new rows, with levels (m, ways), have a sum of effects that the fit knows."""
+    nulls = [it.null[way] for it, way in zip(effects, codes.T, strict=True) if it.null is not None]
+    return np.asarray((codes >= 0).all(axis=1) & (np.abs(sum(nulls)) < 1e-6))
 
 
 def read_effects(
@@ -65,17 +71,16 @@ def read_effects(
     """Read the terms after a ``|``, every variable of which is a factor."""
     variables = {}
     for name in dict.fromkeys(name for term in terms for name in term):
-        frame.adopt_levels([name])
-        found = evaluated.get(name) or Variable(values=frame.column(name))
-        table = pd.DataFrame(found.values)
-        factor = to_factor(table.iloc[:, 0])
-        measured = table.dtypes.iloc[0].kind == "f" and factor.categories.dtype.kind == "f"
-        if measured or table.shape[1] > 1:
+        found = evaluated.get(name) or read_values(
+            frame.column(name), name, frame.index, factor=True
+        )
+        if found.fields or (not found.marked and found.values.categories.dtype.kind == "f"):
             raise DataError(
                 f"{name!r} comes after the |, among the effects to absorb, but holds measurements. "
-                f"If they are labels, write C({name}). {NO_INSTRUMENTS}"
+                f"If they are labels, write C({name}). Read ids of over 15 digits as integers or "
+                f"text, since floats merge them. {NO_INSTRUMENTS}"
             )
-        variables[name] = replace(found, values=factor)
+        variables[name] = found
     return tuple(Effect(variables={name: variables[name] for name in term}) for term in terms)
 
 
@@ -83,16 +88,22 @@ def code_effects(effects: Sequence[Effect], kept: Flags | None) -> tuple[tuple[E
     """Return the effects with the levels of the rows kept, and the rows' levels, (n, ways)."""
     coded, ways = [], []
     for effect in effects:
-        variables, codes = zip(
-            *(it.fitted_to(kept) for it in effect.variables.values()), strict=True
-        )
+        variables = {name: it.only(kept) for name, it in effect.variables.items()}
+        codes = [it.values for it in variables.values()]
         shape = [int(part.max()) + 1 for part in codes]
         levels, cells = pd.factorize(np.ravel_multi_index(codes, shape), sort=True)
-        coded.append(
-            Effect(variables=dict(zip(effect.variables, variables, strict=True)), cells=cells)
-        )
+        without_rows = {k: replace(it, values=None, inputs=None) for k, it in variables.items()}
+        coded.append(Effect(variables=without_rows, cells=cells))
         ways.append(levels)
     return tuple(coded), np.column_stack(ways).astype(np.int64, copy=False)
+
+
+def with_null_effects(effects: tuple[Effect, ...], levels: Levels) -> tuple[Effect, ...]:
+    """Return the effects with what tells the estimable combinations of the training `levels`."""
+    if len(effects) == 1:
+        return effects
+    nulls = np.split(null_effects(levels), levels.edges[1:-1])
+    return tuple(replace(it, null=null) for it, null in zip(effects, nulls, strict=True))
 
 
 def without_singletons(effects: Sequence[Effect], kept: Flags | None) -> Flags | None:

@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 
 from robreg.data.column_values import missing_rows
+from robreg.exceptions import DataError
+from robreg.kernels.jit import Ints
 
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _LOOPS = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
@@ -145,3 +147,31 @@ def _remembering(function: Any, number: str, state: dict[str, Any]) -> Callable[
     # A `_state` argument is formulaic's documented mark of a stateful transform.
     stateful = inspect.isfunction(function) and "_state" in inspect.signature(function).parameters
     return transform if stateful else summary
+
+
+def time_step(index: pd.Index) -> int:
+    """Return the length of a panel's period: the greatest common divisor of its steps in time."""
+    return int(np.gcd.reduce(np.diff(np.unique(_times(index))))) or 1
+
+
+def lag_within_units(index: pd.Index, step: int, data: Any, offset: int = 1) -> pd.Series:
+    """Return each row's value `offset` periods earlier in its own unit, or NaN if it has none."""
+    times, units = _times(index), index.get_level_values(0)
+    values = pd.Series(data).set_axis(pd.MultiIndex.from_arrays([units, times]))
+    earlier = pd.MultiIndex.from_arrays([units, times - int(offset) * step])
+    return values.reindex(earlier).reset_index(drop=True)
+
+
+def _times(index: pd.Index) -> Ints:
+    times = index.get_level_values(-1)
+    if isinstance(times, pd.PeriodIndex):
+        times = pd.Index(times.asi8).where(times.notna())
+    numbers = np.asarray(times)
+    whole = numbers.dtype.kind in "iuf" and not (numbers % 1).any()
+    if whole and index.nlevels == 2 and index.is_unique:
+        return numbers.astype(np.int64)
+    raise DataError(
+        "In a panel, lag() needs an index of unit and time, as from set_index(['firm', 'year']), "
+        "with no pair twice. Times are whole numbers, or periods as from dates.dt.to_period('M'). "
+        "For the row before, whatever its unit, write x.shift()."
+    )

@@ -14,6 +14,7 @@ from robreg.exceptions import DataError
 NO_INSTRUMENTS = "Instrumental variables are not supported."
 
 _NAME = re.compile(r"[^\W\d][\w.]*|`[^`\\]+`")
+_VARYING_SLOPES = re.compile(r"(.+?)\[+([^],]+).*\]")  # fixest's firm[year]
 
 Term = tuple[str, ...]
 Summands = list[tuple[bool, str]]  # whether each is added or taken away, and its text
@@ -39,12 +40,14 @@ class Part:
             names += columns_read(name, frame) if name in self.code else [name]
         return [name for name in names if name in frame]
 
-    def evaluate(self, frame: Frame, scope: Mapping[str, Any]) -> dict[str, Variable]:
-        """Return the values of the expressions, and let `frame` adopt the caller's variables."""
+    def evaluate(
+        self, frame: Frame, scope: Mapping[str, Any], panel: bool, factors: bool = False
+    ) -> dict[str, Variable]:
+        """Return the expressions, as `learn` does, and let `frame` adopt the caller's variables."""
         evaluated = {}
         for name in self.variables:
             if name in self.code:
-                evaluated[name] = learn(name, frame, scope)
+                evaluated[name] = learn(name, frame, scope, panel=panel, factor=factors)
             elif name not in frame:
                 frame.adopt(name, scope)
         return evaluated
@@ -76,11 +79,20 @@ def parse(formula: str, frame: Frame, reserved: Collection[Any]) -> tuple[Part, 
         ) from None
     if both := set(left.terms) & {*right.terms, *absorbed.terms}:
         raise DataError(f"The formula has {':'.join(min(both))!r} on both sides. Remove one.")
-    if both := set(right.terms) & set(absorbed.terms):
+    # As in ever * after | firm + after, an interaction may bring its absorbed main effect along.
+    interacted = {(name,) for term in right.terms if len(term) > 1 for name in term}
+    if both := set(right.terms) & set(absorbed.terms) - interacted:
         raise DataError(
             f"The formula has {':'.join(min(both))!r} before and after the |, which starts the "
             f"effects to absorb. Remove one. {NO_INSTRUMENTS}"
         )
+    for name in absorbed.code:
+        slopes = _VARYING_SLOPES.fullmatch(name)
+        if slopes and slopes[1].strip("`") in {*frame.data.columns, *frame.index.names}:
+            raise DataError(
+                f"Slopes are not absorbed, as {name} asks. For a trend or slope in each level, "
+                f"write y ~ x + C({slopes[1]}):{slopes[2]} | {slopes[1]}."
+            )
     return left, right, absorbed
 
 

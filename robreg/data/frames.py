@@ -209,6 +209,8 @@ class Frame:
         if str(name) in self.outside:
             return self.outside[str(name)]
         column = self.data.iloc[:, int(self.positions([name])[0])]
+        if column.dtype.name.startswith("dictionary<"):  # Arrow's factors
+            return column.array.__arrow_array__().to_pandas().set_axis(column.index)
         if column.dtype == object and len(column):  # it may hold a matrix, a row in each cell
             if isinstance(column.iloc[0], dict) and all(type(row) is dict for row in column):
                 return pd.DataFrame(column.tolist())
@@ -217,7 +219,8 @@ class Frame:
         return column
 
     def adopt(self, name: str, scope: Mapping[str, Any]) -> bool:
-        """Return whether `name` is data: a column, or a caller's variable with a value per row."""
+        """Return whether `name` is data: a column, an index level or a caller's column."""
+        self.adopt_levels([name])
         value: Any = scope.get(name)
         per_row = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
         if name not in self and per_row and np.shape(value)[:1] == (len(self),):

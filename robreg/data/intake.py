@@ -13,10 +13,11 @@ from robreg import options
 from robreg.data import formula as formulas
 from robreg.data.column_values import read_numbers, row_name
 from robreg.data.design import Design
-from robreg.data.effects import code_effects, read_effects, without_singletons
+from robreg.data.effects import code_effects, read_effects, with_null_effects, without_singletons
 from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
 from robreg.data.sample import Needs, Sample
 from robreg.data.terms import code_terms, read_table, read_terms
+from robreg.estimators.regression.absorbed import Levels
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats
 
@@ -74,14 +75,18 @@ def from_formula(
     named = [sample_weight] if np.isscalar(sample_weight) else []
     left, right, after_bar = formulas.parse(formula, frame, named)
     _check_formula(needs, formula, left, right, after_bar)
-    responses = None
+    responses, panel = None, bool(after_bar.terms)
     if needs.response:
-        responses = read_terms(frame, left.terms, left.evaluate(frame, scope), "y", needs.inverse)
-    predictors = read_terms(frame, right.terms, right.evaluate(frame, scope), "x")
-    effects = read_effects(frame, after_bar.terms, after_bar.evaluate(frame, scope))
+        responses = read_terms(
+            frame, left.terms, left.evaluate(frame, scope, panel), "y", needs.inverse
+        )
+    predictors = read_terms(frame, right.terms, right.evaluate(frame, scope, panel), "x")
+    effects = read_effects(
+        frame, after_bar.terms, after_bar.evaluate(frame, scope, panel, factors=True)
+    )
     predictors = replace(predictors, effects=effects)
     weights = frame.column(sample_weight) if named else sample_weight
-    constant = right.intercept or bool(effects) or not needs.optional_intercept
+    constant = right.intercept or panel or not needs.optional_intercept
     return _gather(
         needs, responses, predictors, missing, weights, table.index, table, formula, constant
     )
@@ -159,11 +164,12 @@ def _gather(
     if missing == "impute" and (empty := [it for side in sides for it in side.empty_columns(kept)]):
         raise DataError(f"{listing(empty)} is missing in every row, so cannot be imputed. Drop it.")
     endog, y = _code_responses(needs, responses, kept, _count(kept, given))
-    exog, x = _code_predictors(needs, predictors, kept, constant, missing == "impute")
-    effect_codes = None
+    effect_codes = levels = None
     if absorbed:
         effects, effect_codes = code_effects(absorbed, kept)
-        exog = replace(exog, effects=effects)
+        levels = Levels.number(effect_codes)
+        predictors = replace(predictors, effects=with_null_effects(effects, levels))
+    exog, x = _code_predictors(needs, predictors, kept, constant, levels, missing == "impute")
     return Sample(
         x=x,
         y=y,
@@ -236,18 +242,23 @@ def _read_weights(data: Any, index: pd.Index | None, kept: Flags | None, given: 
 
 
 def _code_predictors(
-    needs: Needs, terms: Design, kept: Flags | None, constant: bool, imputing: bool
+    needs: Needs,
+    terms: Design,
+    kept: Flags | None,
+    constant: bool,
+    levels: Levels | None,
+    imputing: bool,
 ) -> tuple[Design, Floats]:
     if terms.factors and not needs.response:
         raise DataError(
             f"{needs.name} takes numbers only, and {listing(terms.factors)} holds labels. "
             "Leave it out, or make it the index."
         )
-    exog, x = code_terms(terms, kept, constant=constant)
+    exog, x = code_terms(terms, kept, constant, levels)
     if imputing:
         return replace(exog, keeps_gaps=True), x
     if needs.drops_collinear:
-        fewer, columns = exog.without_collinear(x, constant=constant)
+        fewer, columns = exog.without_collinear(x, constant, levels)
         if fewer.width or (constant and needs.optional_intercept):
             return fewer, columns
     return exog, x

@@ -83,6 +83,8 @@ class Sample:
         Positive, with mean 1.
     effect_codes : ndarray of int, (n, ways), or None
         Each row's level of each of ``exog.effects``.
+    keep : ndarray of bool, (n,), or None
+        The rows that the caller vouches for.
     """
 
     x: Floats = per_row()
@@ -102,6 +104,7 @@ class Sample:
     weighted: bool = False
     sample_weight: Floats | None = field(default=None, repr=False, metadata={"per_row": True})
     effect_codes: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
+    keep: Flags | None = field(default=None, repr=False, metadata={"per_row": True})
 
     @property
     def given(self) -> int:
@@ -131,10 +134,14 @@ class Sample:
         kept = np.ones(self.given, dtype=bool) if self.kept is None else self.kept.copy()
         kept[np.flatnonzero(kept)] = rows
         count, weights = int(rows.sum()), self.sample_weight
+        variables = {name: it.only(rows) for name, it in self.exog.variables.items()}
         return replace(
             self,
             x=self.x[rows],
             y=self.y[rows],
+            exog=replace(self.exog, variables=variables),
+            effect_codes=None if self.effect_codes is None else self.effect_codes[rows],
+            keep=None if self.keep is None else self.keep[rows],
             nobs=count,
             dropped=self.dropped + self.nobs - count,
             kept=kept,

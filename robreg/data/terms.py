@@ -15,9 +15,10 @@ from robreg.data.column_values import holds_numbers, is_boolean
 from robreg.data.design import Block, Design, default_labels
 from robreg.data.formula import Term
 from robreg.data.frames import Frame, as_table, is_numeric, stray_columns
-from robreg.data.variables import MarkedFactor, Variable, read_values
+from robreg.data.variables import Variable, read_values
+from robreg.estimators.regression.absorbed import Levels
 from robreg.exceptions import DataError, SizeLimitError
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 
 MOST_LEVELS = 500
 MOST_CODED_CELLS = 1_000_000_000
@@ -104,32 +105,37 @@ def read_table(data: Any, argument: str, prefix: str, boolean_classes: bool = Fa
 
 
 def code_terms(
-    design: Design, kept: Flags | None, *, constant: bool = True, as_codes: bool = False
+    design: Design,
+    kept: Flags | None,
+    constant: bool = True,
+    levels: Levels | None = None,
+    *,
+    as_codes: bool = False,
 ) -> tuple[Design, Floats]:
     """Return the coded design and its matrix for the rows kept.
 
-    Without a `constant`, the first factor keeps all its levels. With `as_codes`, a factor
-    becomes one column of level numbers, and not dummies.
+    Without a `constant`, the first factor keeps all its levels. `levels` are those of any absorbed
+    effects. With `as_codes`, a factor becomes one column of level numbers, and not dummies.
     """
     numbers = design.numbers if kept is None else design.numbers[kept]
     if not design.blocks:
         return replace(design, numbers=None), numbers
-    variables, values = {}, {}
-    for name, found in design.variables.items():
-        variables[name], values[name] = found.fitted_to(kept)
+    variables = {name: it.only(kept) for name, it in design.variables.items()}
+    values = {name: it.values for name, it in variables.items()}
+    terms = [tuple(block.codings) for block in design.blocks]
+    spans = _spans(terms, variables, constant, _absorbed_margins(terms, values, levels))
     copied = design.index.tolist()
     labels: list[object] = []
     blocks, placed = [], 0
-    for term, spans in zip(design.blocks, _spans(design, constant), strict=True):
+    for term in design.blocks:
         labels += copied[placed : term.start]
         placed = term.start
         if not as_codes:
             _check_size(term.term, [variables[name] for name in term.codings], len(numbers))
-        for span in spans:
+        for span in spans[tuple(term.codings)]:
             codings, parts = {}, []
             for name, reduced in span.items():
-                marked = design.variables[name].marked
-                codings[name], own = _coding(name, variables[name], marked, reduced, as_codes)
+                codings[name], own = _coding(name, variables[name], reduced, as_codes)
                 parts.append(own)
             # The first variable's columns vary fastest.
             names = [":".join(it[::-1]) for it in itertools.product(*parts[::-1])]
@@ -164,7 +170,7 @@ def _check_size(term: str, variables: list[Variable], rows: int) -> None:
 
 
 def _coding(
-    name: str, variable: Variable, marked: MarkedFactor | None, reduced: bool, as_codes: bool
+    name: str, variable: Variable, reduced: bool, as_codes: bool
 ) -> tuple[Floats | None, list[str]]:
     """Return a variable's coding matrix, if it is a factor, and the names of its columns."""
     if variable.levels is None:
@@ -176,7 +182,7 @@ def _coding(
         return np.ones((1, 1)), [f"{name}[{levels[0]}]"]
     from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-    given = marked and marked.contrasts
+    given = variable.marked and variable.marked.contrasts
     contrasts: Any = TreatmentContrasts if given is None else given
     try:
         contrasts = contrasts() if isinstance(contrasts, type) else contrasts
@@ -191,23 +197,56 @@ def _coding(
     return np.array(coding, dtype=np.float64, order="C"), names
 
 
-def _spans(design: Design, constant: bool) -> list[list[dict[str, bool]]]:
+def _absorbed_margins(
+    terms: list[Term], values: Mapping[str, np.ndarray], levels: Levels | None
+) -> list[Term]:
+    """Return the terms, one variable short of an interaction, that a way of effects absorbs.
+
+    With them taken as present, ``ever:C(year) | firm`` leaves out the reference year.
+    """
+    if levels is None:
+        return []
+
+    def constant_within(name: str, way: Ints) -> bool:
+        some_row = np.empty(way.max() + 1, dtype=np.int64)
+        some_row[way] = np.arange(len(way))
+        return np.array_equal(values[name], values[name][some_row[way]])
+
+    margins = [it for term in terms for it in itertools.combinations(term, len(term) - 1) if it]
+    return [
+        margin
+        for margin in margins
+        if any(all(constant_within(name, way) for name in margin) for way in levels.codes)
+    ]
+
+
+def _spans(
+    terms: list[Term], variables: Mapping[str, Variable], constant: bool, absorbed: list[Term]
+) -> dict[Term, list[dict[str, bool]]]:
     """Return each term's blocks: for each variable, whether it loses a level to earlier terms."""
-    terms = [tuple(block.codings) for block in design.blocks]
-    marks = {name: design.variables[name].marked for name in design.factors}
-    factors = [name for name, mark in marks.items() if mark is None or mark.spans_intercept]
+    factors = [
+        name
+        for name, it in variables.items()
+        if it.levels is not None and (it.marked is None or it.marked.spans_intercept)
+    ]
     if not factors or (constant and all(len(term) == 1 for term in terms)):
-        return [[{name: name in factors for name in term}] for term in terms]
+        return {term: [{name: name in factors for name in term}] for term in terms}
     from formulaic import model_matrix
 
     # Which levels are redundant depends only on which variables are factors, so two rows do.
-    codes = {name: f"v{place}" for place, name in enumerate(design.variables)}
+    codes = {name: f"v{place}" for place, name in enumerate(variables)}
     names = {code: name for name, code in codes.items()}
     sketch = pd.DataFrame({code: [0.0, 1.0] for code in names})
     sketch = sketch.astype({codes[name]: "category" for name in factors})
+    written = set(map(frozenset, terms))
+    others = {frozenset(term): term for term in absorbed if frozenset(term) not in written}
+    terms = sorted([*terms, *others.values()], key=len)
     formula = " + ".join(":".join(codes[name] for name in term) for term in terms)
     spec = model_matrix(f"{constant:d} + {formula}", sketch, context={}).model_spec
-    return [
-        [{names[it.factor.expr]: it.reduced for it in part.factors} for part in entry.scoped_terms]
-        for entry in spec.structure[constant:]
-    ]
+    return {
+        term: [
+            {names[it.factor.expr]: it.reduced for it in part.factors}
+            for part in entry.scoped_terms
+        ]
+        for term, entry in zip(terms, spec.structure[constant:], strict=True)
+    }

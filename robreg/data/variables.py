@@ -6,7 +6,8 @@ import builtins
 import copy
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 
 from robreg.data import column_values
 from robreg.data.column_values import Values, missing_rows, row_name
-from robreg.data.expressions import Code
+from robreg.data.expressions import Code, lag_within_units, time_step
 from robreg.data.frames import Frame, Tabular
 from robreg.data.user_objects import Unavailable, unpack
 from robreg.exceptions import DataError, RobregWarning, listing
@@ -47,43 +48,47 @@ class Variable:
     fields : tuple of str
         The names of a matrix's columns.
     values : ndarray, (n, k), or Categorical
-        In all the rows given. None once the variable is coded, which sets its `levels`.
+        In the training rows. Once a factor has its `levels`, their codes, (n,).
+    inputs : dict of Series, or None
+        The columns that the expression read, in the same rows.
     marked : MarkedFactor or None
-        What ``C()`` asked for, until then.
+        What ``C()`` asked for.
     boolean : bool
     """
 
     expression: Expression | None = None
     levels: pd.Index | None = None
     fields: tuple[str, ...] = ()
-    values: Any = None
+    values: Any = field(default=None, repr=False, metadata={"per_row": True})
+    inputs: dict[str, Any] | None = field(default=None, repr=False, metadata={"per_row": True})
     marked: MarkedFactor | None = None
     boolean: bool = False
 
-    def fitted_to(self, kept: Flags | None) -> tuple[Variable, np.ndarray]:
-        """Return the variable with the levels of the rows kept, and their numbers or codes."""
-        values, levels = self.values if kept is None else self.values[kept], None
-        if isinstance(values, pd.Categorical):
-            values, levels = column_values.used_levels(values)
-        return Variable(expression=self.expression, levels=levels, fields=self.fields), values
+    def only(self, rows: Flags | None) -> Variable:
+        """Return the variable in some rows, or in all. A factor gets the levels that they have."""
+        found = self
+        if rows is not None and self.values is not None:
+            inputs = self.inputs and {name: column[rows] for name, column in self.inputs.items()}
+            found = replace(self, values=self.values[rows], inputs=inputs)
+        if isinstance(found.values, pd.Categorical):
+            codes, levels = column_values.used_levels(found.values)
+            return replace(found, values=codes, levels=levels)
+        return found
 
     def read(self, name: str, frame: Frame) -> Values:
         """Return the values in new rows, as numbers or as a factor, whichever the fit had."""
+        factor = self.levels is not None
         if self.expression is not None:
-            found = self.expression.evaluate(frame)
+            found = self.expression.evaluate(frame, factor)
         else:
-            found = read_values(frame.column(name), name, frame.index, strict=False)
+            found = read_values(frame.column(name), name, frame.index, factor=factor)
         values = found.values
         if self.fields:
             return self._in_order(name, values, found.fields)
-        if (self.levels is None) == isinstance(values, np.ndarray):
-            return values
-        column = pd.Series(values[:, 0] if isinstance(values, np.ndarray) else values)
-        if self.levels is None:
-            return column_values.read_numbers(column, frame.describe(name), frame.index)[:, None]
-        if self.levels.inferred_type == "boolean":
-            column = column.map({0.0: False, 1.0: True}).fillna(column)
-        return column_values.to_factor(column)
+        if self.levels is None and isinstance(values, pd.Categorical):
+            what = frame.describe(name)
+            return column_values.read_numbers(pd.Series(values), what, frame.index)[:, None]
+        return values
 
     def _in_order(self, name: str, values: Floats, fields: tuple[str, ...]) -> Floats:
         """Return a matrix with its columns matched by name or, if either has none, by position."""
@@ -96,19 +101,20 @@ class Variable:
             raise DataError(f"{name!r} must be a matrix with the columns {listing(self.fields)}.")
         return values[:, [fields.index(field) for field in self.fields]]
 
-    def code(self, name: str, values: Values, rows: Ints, index: pd.Index | None) -> np.ndarray:
-        """Return the numbers, or the level codes with -1 for a gap, of some of the rows read."""
+    def code(self, values: Values, rows: Ints) -> np.ndarray:
+        """Return the numbers, or the level codes, of some of the rows read.
+
+        A gap has the code -1, and so has a level that the fit has not seen.
+        """
         if self.levels is None or isinstance(values, np.ndarray):
             return np.asarray(values)[rows]
-        if self.levels.inferred_type == "string":  # a file gives back "1", "2" as numbers
-            known = self.levels.get_indexer(values.categories.map(str))
-        else:
-            known = self.levels.astype(object).get_indexer(values.categories.astype(object))
-        codes = np.append(known, -1)[values.codes[rows]]
-        if len(unseen := rows[(codes < 0) & (values.codes[rows] >= 0)]):
-            level = values[unseen[:1]].tolist()[0]
-            raise unseen_level(name, level, row_name(index, unseen[0]), self.levels)
-        return np.asarray(codes)
+        levels, labels = self.levels, values.categories
+        if "string" in (levels.inferred_type, labels.inferred_type):  # a file changes "1" to 1
+            levels, labels = levels.map(str), labels.map(str)
+        elif levels.inferred_type == "boolean":
+            labels = labels.map(lambda label: {0: False, 1: True}.get(label, label))
+        known = levels.astype(object).get_indexer(labels.astype(object))
+        return np.asarray(np.append(known, -1)[values.codes[rows]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +135,8 @@ class Expression:
         False if a row's value depends on the other rows in a way that `state` does not fix.
     integers : tuple of str
         The inputs that enter as integers. Other numbers enter as floats, which cannot overflow.
+    time_step : int or None
+        The length of a period, if the expression has a lag within the units of a panel.
     """
 
     text: str
@@ -137,9 +145,17 @@ class Expression:
     state: dict[str, Any]
     rowwise: bool = True
     integers: tuple[str, ...] = ()
+    time_step: int | None = None
 
-    def evaluate(self, frame: Frame) -> Variable:
-        """Return the values for new rows."""
+    def namespace(self, index: pd.Index) -> dict[str, Any]:
+        """Return the functions and constants that the expression can use, on rows with `index`."""
+        names = {**vars(builtins), **_library(), **self.context}
+        if self.time_step:
+            names["lag"] = partial(lag_within_units, index, self.time_step)
+        return names
+
+    def evaluate(self, frame: Frame, factor: bool = False) -> Variable:
+        """Return the values for new rows, as a `factor` if asked."""
         if not self.rowwise:
             raise DataError(
                 f"The value of {self.text} in one row depends on the other rows, so new data "
@@ -155,7 +171,7 @@ class Expression:
                 )
         data = {name: _tidy(frame.column(name), name in self.integers) for name in self.inputs}
         used = replace(self, context=context, state=copy.deepcopy(unpack(self.state)))
-        found = _run(used, Code(self.text, self.inputs.__contains__), data, frame, strict=False)
+        found = _run(used, Code(self.text, self.inputs.__contains__), data, frame, factor=factor)
         if any(type(it) is dict and len(used.state[k]) > len(it) for k, it in self.state.items()):
             raise DataError(
                 f"This version of formulaic would learn {self.text} anew from the new rows. Fit "
@@ -169,8 +185,13 @@ def columns_read(text: str, frame: Frame) -> list[str]:
     return [name for name in Code(text, frame.__contains__).values if name in frame]
 
 
-def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> Variable:
-    """Evaluate an expression on the training rows, with the caller's names in `scope`."""
+def learn(
+    text: str, frame: Frame, scope: Mapping[str, Any], *, panel: bool, factor: bool
+) -> Variable:
+    """Evaluate an expression on the training rows, with the caller's names in `scope`.
+
+    In a `panel`, a lag must know each row's unit and time. The result is a `factor` if asked.
+    """
     code = Code(text, frame.__contains__)
     inputs = tuple(name for name in code.values if frame.adopt(name, scope))
     context = {}
@@ -182,14 +203,18 @@ def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> Variable:
             if name in code.functions:
                 raise DataError(f"The formula calls {name!r}, which is not defined or imported.")
             frame.positions([name])
-    expression = Expression(text=text, inputs=inputs, context=context, state={})
+    lagged = "lag" in code.functions and "lag" not in context
+    step = time_step(frame.index) if lagged and (panel or frame.index.nlevels > 1) else None
+    expression = Expression(text=text, inputs=inputs, context=context, state={}, time_step=step)
 
-    def attempt(data: dict[str, Any], rows: int = len(frame)) -> Values | None:
+    def attempt(data: dict[str, Any], index: pd.Index = frame.index) -> Values | None:
         try:
             with np.errstate(all="ignore"):
-                result, parts = code.run(data, _objects(context), copy.deepcopy(expression.state))
-            found = read_values(result, text, pd.RangeIndex(rows), strict=False)
-            return _blanked(found, _gaps_in(parts, rows)).values
+                result, parts = code.run(
+                    data, expression.namespace(index), copy.deepcopy(expression.state)
+                )
+            found = read_values(result, text, index, factor=factor)
+            return _blanked(found, _gaps_in(parts, len(index))).values
         except Exception:  # noqa: BLE001 - the caller's code may raise anything
             return None
 
@@ -198,13 +223,14 @@ def learn(text: str, frame: Frame, scope: Mapping[str, Any]) -> Variable:
     whole = {k: _tidy(it, True) for k, it in columns.items() if pd.api.types.is_integer_dtype(it)}
     if whole and _needs_integers(attempt, data, whole):
         data, expression = data | whole, replace(expression, integers=tuple(whole))
-    found = _run(expression, code, data, frame, strict=True)
+    found = _run(expression, code, data, frame, strict=True, factor=factor)
     # Some rows must get the same values without the others. A failure proves nothing. Leaving
     # out the first row changes a running total, and splits a group of a sorted panel.
-    few = min(len(frame) // 2, _ROWS_RETRIED)
-    alone = attempt({name: _renumbered(it[1 : few + 1]) for name, it in data.items()}, few)
-    rowwise = alone is None or _agree(alone, found.values[1 : few + 1])
-    return replace(found, expression=replace(expression, rowwise=rowwise))
+    few = slice(1, 1 + min(len(frame) // 2, _ROWS_RETRIED))
+    alone = attempt({name: _renumbered(it[few]) for name, it in data.items()}, frame.index[few])
+    rowwise = alone is None or _agree(alone, found.values[few])
+    columns = {name: column for name, column in data.items() if column.ndim == 1}
+    return replace(found, expression=replace(expression, rowwise=rowwise), inputs=columns)
 
 
 def _needs_integers(
@@ -245,10 +271,6 @@ def _library() -> dict[str, Any]:
     return {**TRANSFORMS, "C": MarkedFactor, "exp10": lambda x: 10.0**x}
 
 
-def _objects(context: dict[str, Any]) -> dict[str, Any]:
-    return {**vars(builtins), **_library(), **context}
-
-
 def _overrides(name: str, value: Any, *, called: bool) -> bool:
     """Return whether the caller's object is meant, and not formulaic's of the same name."""
     library = str(getattr(value, "__module__", "")).partition(".")[0]
@@ -270,7 +292,7 @@ def _tidy(column: Any, as_integers: bool = False) -> Tabular:
         return column.astype(bool)
     if column_values.holds_numbers(column):
         floats = pd.Series(column_values.to_floats(column), name=column.name, copy=False)
-        if column.dtype.kind in "iu" and floats.abs().max() >= 2**53:
+        if pd.api.types.infer_dtype(column) == "integer" and floats.abs().max() >= 2**53:
             return column  # identifiers, which floats would merge
         if as_integers and (floats.dropna() % 1 == 0).all():
             return floats.astype("Int64" if floats.hasnans else "int64")
@@ -282,20 +304,20 @@ def _tidy(column: Any, as_integers: bool = False) -> Tabular:
 
 
 def _run(
-    expression: Expression, code: Code, data: dict[str, Any], frame: Frame, *, strict: bool
+    expression: Expression, code: Code, data: dict[str, Any], frame: Frame, **reading: bool
 ) -> Variable:
     text = expression.text
     undefined: list[str] = []
     try:
         with np.errstate(all="ignore", invalid="call", call=lambda kind, _: undefined.append(kind)):
-            result, carriers = code.run(data, _objects(expression.context), expression.state)
+            result, carriers = code.run(data, expression.namespace(frame.index), expression.state)
     except Exception as error:
         for name, column in data.items():
             if isinstance(column, pd.Series) and column.dtype.kind == "O":
                 factor = column_values.to_factor(column)
                 column_values.check_not_numbers(column, factor, frame.describe(name), frame.index)
         raise DataError(f"Cannot evaluate {text}: {type(error).__name__}: {error}") from error
-    found = read_values(result, text, frame.index, strict=strict)
+    found = read_values(result, text, frame.index, **reading)
     gaps = _gaps_in(carriers, len(frame))
     if undefined and len(lost := np.flatnonzero(missing_rows(found.values) & ~gaps)):
         warnings.warn(
@@ -322,8 +344,13 @@ def _blanked(found: Variable, gaps: Flags) -> Variable:
     return found
 
 
-def read_values(data: Any, text: str, index: pd.Index, *, strict: bool) -> Variable:
-    """Return a column, or an expression's result. If `strict`, text must look like a factor."""
+def read_values(
+    data: Any, text: str, index: pd.Index, *, strict: bool = False, factor: bool = False
+) -> Variable:
+    """Return a column, or an expression's result.
+
+    If `strict`, text must look like a factor. If `factor`, numbers are labels too.
+    """
     if hasattr(data, "__wrapped__"):  # formulaic's proxy, around a spline, poly() or a factor
         data = data.__wrapped__
         if np.ndim(data) == 2:
@@ -341,7 +368,7 @@ def read_values(data: Any, text: str, index: pd.Index, *, strict: bool) -> Varia
         table = pd.DataFrame(data)
         return Variable(values=Frame(table, text).numbers(), fields=tuple(map(str, table.columns)))
     column = pd.Series(data)
-    if strict or column_values.holds_numbers(column):
+    if not factor and (strict or column_values.holds_numbers(column)):
         values = column_values.read_column(column, f"Column {text!r}", index)
         return Variable(values=values, boolean=column_values.is_boolean(column))
     return Variable(values=column_values.to_factor(column))
@@ -359,11 +386,3 @@ def _with_levels(marked: MarkedFactor, text: str, index: pd.Index) -> pd.Categor
             f"{row_name(index, unlisted[0])}. Add it to levels, or leave those rows out."
         )
     return ordered
-
-
-def unseen_level(name: str, level: object, row: str, levels: pd.Index) -> DataError:
-    """Return the error for a level of new data that the fit has not seen."""
-    return DataError(
-        f"{name!r} has the level {level!r} in {row}, which the fit has not seen. Its levels are "
-        f"{listing(levels.tolist())}: correct the value, or leave those rows out."
-    )

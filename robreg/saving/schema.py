@@ -32,18 +32,20 @@ from robreg.inference.separate import SeparateFits
 from robreg.saving.records import Each, Either, Record
 
 # The rows, and the recipe that turns new data into columns
-EXPRESSION = Record(Expression, "text inputs context state rowwise", added={"integers": ()})
+EXPRESSION = Record(
+    Expression, "text inputs context state rowwise", added={"integers": (), "time_step": None}
+)
 VARIABLE = Record(
     Variable,
     "levels",
     {"expression": EXPRESSION},
-    added={"fields": ()},
-    unsaved="values marked boolean",
+    added={"fields": (), "values": None, "inputs": None},
+    unsaved="marked boolean",
 )
 BLOCK = Record(Block, "term start width codings")
-EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)})
-RELATIONS = Record(Relations, "positions center normals offsets tolerance")
-NOT_ESTIMABLE = Record(NotEstimable, "all_labels terms", {"relations": RELATIONS})
+EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)}, added={"null": None})
+RELATIONS = Record(Relations, "positions center normals offsets tolerance", added={"effects": ()})
+NOT_ESTIMABLE = Record(NotEstimable, "all_labels", {"relations": RELATIONS})
 DESIGN = Record(
     Design,
     "width prefix labels inputs by_name",
@@ -67,6 +69,7 @@ SAMPLE = Record(
         "weighted": False,
         "sample_weight": None,
         "effect_codes": None,
+        "keep": None,
     },
 )
 

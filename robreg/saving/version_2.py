@@ -7,6 +7,8 @@ from robreg.saving.archive import State
 
 def upgrade(state: State) -> State:
     """Return the state of version 3. The schema supplies the fields that were only added."""
+    if left_out := state["sample"]["exog"].get("not_estimable"):
+        left_out.pop("terms", None)
     if "fit" not in state:
         return state
     plan, memo, settings = (dict(state[part]) for part in ("plan", "memo", "settings"))

@@ -85,13 +85,11 @@ def test_an_empty_cell_cannot_be_predicted():
     rows = of_formula("y ~ soil * seed", data)
     assert left_out(rows) == ["soil[T.c]:seed[T.R]"]
     assert rows.exog.terms == {"soil": [0, 1], "seed": [2, 3], "soil:seed": [4, 5, 6]}
-    with pytest.raises(rr.DataError, match="row 8: the term 'soil:seed' is not estimable"):
-        rows.exog.read(grid, "new")
+    assert rows.exog.read(grid, "new").complete.tolist() == [True] * 8 + [False]
     # Here no column is all zeros, since the empty cell is the reference.
     rows = of_formula("y ~ soil * seed", pd.concat([grid[1:]] * 3).assign(y=np.arange(24)))
     assert rows.x.shape == (24, 7) and len(rows.exog.read(grid[1:], "new").values) == 8
-    with pytest.raises(rr.DataError, match="row 0: the term 'soil:seed'"):
-        rows.exog.read(grid, "new")
+    assert rows.exog.read(grid, "new").complete.tolist() == [False] + [True] * 8
 
 
 def test_arrays_keep_their_names_and_new_rows_keep_the_relation():
@@ -101,8 +99,7 @@ def test_arrays_keep_their_names_and_new_rows_keep_the_relation():
     assert rows.exog.names == ["x1", "x3", "x4"] and not rows.labelled
     np.testing.assert_array_equal(rows.exog.read(1e9 * x, "new").values, 1e9 * rows.x)
     x[2, 3], x[5, 1] = np.nan, x[5, 1] + 1e-3
-    with pytest.raises(rr.DataError, match="row 5: the term 'x2' is not estimable"):
-        rows.exog.read(x, "new")
+    assert np.flatnonzero(~rows.exog.read(x, "new").complete).tolist() == [2, 5]
 
 
 @each(INVERSE + REGRESSIONS)

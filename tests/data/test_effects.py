@@ -36,8 +36,7 @@ def test_the_cells_of_several_factors_are_one_way(term):
     rows = of_formula(f"y ~ a:g | {term}", data)
     assert labels_of(rows, rows.effect_codes) == [list(zip(data.g, data.half, strict=True))]
     np.testing.assert_array_equal(rows.exog.read(data, "new").effect_codes, rows.effect_codes)
-    with pytest.raises(rr.DataError, match=r"'g:half' has the level \('south', 1\) in row 0"):
-        rows.exog.read({"a": 1.0, "g": "south", "half": 1}, "new")
+    assert not rows.exog.read({"a": 1.0, "g": "south", "half": 1}, "new").complete.item()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -63,8 +62,8 @@ def test_new_rows_get_the_codes_of_the_fit():
     read = rows.exog.read(new, "new")
     assert read.complete.tolist() == [True, False, True]
     np.testing.assert_array_equal(read.effect_codes, rows.effect_codes[[50, 31]])
-    with pytest.raises(rr.DataError, match="'firm' has the level 20 in row 31, which the fit has"):
-        rows.exog.read(new.assign(firm=[10, None, 20]), "new")
+    unseen = rows.exog.read(new.assign(firm=[10, None, 20]), "new")
+    assert unseen.complete.tolist() == [True, False, False]
     with pytest.raises(rr.DataError, match="DataFrame with the columns 'a', 'firm', 'g'"):
         rows.exog.read(np.ones((3, 1)), "new")
 
