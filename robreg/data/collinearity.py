@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,14 +40,14 @@ class Relations:
     tolerance: Floats
     effects: tuple[Floats, ...] = ()
 
-    def hold(self, x: Floats, codes: Ints) -> Flags:
-        """Return which rows, (m, p), with levels of effects, (m, ways), satisfy every equation."""
+    def broken(self, x: Floats, codes: Any = None) -> Flags:
+        """Return which rows, with their `codes` of any effects, break which equations, (m, r)."""
         absorbed = sum(effects[codes[:, way]] for way, effects in enumerate(self.effects))
         with np.errstate(over="ignore", invalid="ignore"):
             centred = x - self.center
             slack = (_SLACK * np.abs(centred) + 1e-12 * np.abs(x)) @ np.abs(self.normals.T)
             gap = np.abs(centred @ self.normals.T + self.offsets - absorbed)
-        return np.asarray(~(gap > self.tolerance + slack).any(axis=1))
+        return np.asarray(gap > self.tolerance + slack)
 
 
 def find_relations(x: Floats, constant: bool, levels: Levels | None = None) -> Relations | None:

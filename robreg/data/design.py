@@ -281,7 +281,7 @@ class Design:
         coded = {name: self._code(name, it, rows, index) for name, it in values.items()}
         x = self.assemble(numbers if len(rows) == len(numbers) else numbers[rows], coded)
         if self.not_estimable is not None:
-            known = self.not_estimable.relations.hold(x, codes)
+            known = ~self.not_estimable.relations.broken(x, codes).any(axis=1)
             rows, codes, x = rows[known], codes[known], x[np.ix_(known, self.estimable)]
         if len(rows) < len(numbers):
             complete = np.isin(np.arange(len(numbers)), rows)

@@ -186,7 +186,7 @@ def _gather(
         table=None if table is None else table.copy(deep=not _COPY_ON_WRITE),
         intercept=constant and not absorbed,
         weighted=weights is not None,
-        sample_weight=weights,
+        sample_weight=weights if weights is not None and np.ptp(weights) else None,
         effect_codes=effect_codes,
     )
 

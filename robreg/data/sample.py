@@ -80,11 +80,9 @@ class Sample:
         False after ``- 1`` in a regression, and with absorbed effects, which hold it.
     weighted : bool
     sample_weight : ndarray, (n,), or None
-        Positive, with mean 1.
+        Positive, with mean 1. None if they are all equal.
     effect_codes : ndarray of int, (n, ways), or None
         Each row's level of each of ``exog.effects``.
-    keep : ndarray of bool, (n,), or None
-        The rows that the caller vouches for.
     """
 
     x: Floats = per_row()
@@ -104,7 +102,6 @@ class Sample:
     weighted: bool = False
     sample_weight: Floats | None = field(default=None, repr=False, metadata={"per_row": True})
     effect_codes: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
-    keep: Flags | None = field(default=None, repr=False, metadata={"per_row": True})
 
     @property
     def given(self) -> int:
@@ -141,7 +138,6 @@ class Sample:
             y=self.y[rows],
             exog=replace(self.exog, variables=variables),
             effect_codes=None if self.effect_codes is None else self.effect_codes[rows],
-            keep=None if self.keep is None else self.keep[rows],
             nobs=count,
             dropped=self.dropped + self.nobs - count,
             kept=kept,

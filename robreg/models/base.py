@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -110,8 +111,9 @@ class Model:
     @property
     def sample_weight(self) -> Floats | None:
         """The sampling weights of the rows used, (n,), scaled to mean 1; or None. Read-only."""
-        weights = self._rows.sample_weight
-        return None if weights is None else _read_only(weights)
+        rows = self._rows
+        weights = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        return _read_only(weights) if rows.weighted else None
 
     @property
     def formula(self) -> str | None:

@@ -69,7 +69,6 @@ SAMPLE = Record(
         "weighted": False,
         "sample_weight": None,
         "effect_codes": None,
-        "keep": None,
     },
 )
 
