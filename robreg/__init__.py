@@ -24,6 +24,7 @@ from robreg.models.separate_results import SeparatePLSResults
 from robreg.models.sir import SIR, TauSIR
 from robreg.models.sir_results import SIRResults
 from robreg.models.validation import Validation
+from robreg.report.exporters import for_maketables
 from robreg.results.base import Results
 from robreg.results.comparison import Comparison
 from robreg.results.hypotheses import DimensionResults, PredictorTest
@@ -79,6 +80,7 @@ __all__ = [
     "TauSIR",
     "Validation",
     "datasets",
+    "for_maketables",
     "load",
     "restore",
 ]

@@ -1,61 +1,62 @@
-"""What summary_col, stargazer and maketables need to know of a fit."""
+"""What stargazer and maketables need to know of a fit, given through their public hooks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from wrapt import register_post_import_hook, wrap_function_wrapper
+from wrapt import register_post_import_hook
 
 
 def register(cls: type) -> None:
-    """Teach the libraries to read instances of `cls`, now or whenever they are imported."""
+    """Register instances of `cls` with stargazer, now or whenever that is imported."""
 
-    def teach_stargazer(module: ModuleType) -> None:
-        with suppress(AttributeError):  # a version that lacks a name must still import
+    def with_stargazer(module: ModuleType) -> None:
+        with suppress(AttributeError):  # a version that lacks the name must still import
             module.register_class(cls, _for_stargazer)
 
-    def amend(module_name: str, name: str, change: Callable[..., object]) -> None:
-        """Pass a function's answer through `change`, if it is about one of our fits."""
-
-        def wrapper(function: Any, _: object, args: Any, kwargs: Any) -> object:
-            answer = function(*args, **kwargs)
-            return change(answer, *args) if args and isinstance(args[0], cls) else answer
-
-        def teach(module: ModuleType) -> None:
-            with suppress(AttributeError):
-                wrap_function_wrapper(module, name, wrapper)
-
-        register_post_import_hook(teach, module_name)
-
-    register_post_import_hook(teach_stargazer, "stargazer.stargazer")
-    # summary_col has no hook, and maketables' is never asked about what has `params`.
-    amend("statsmodels.iolib.summary2", "_col_params", _without_nan)
-    amend("maketables.extractors", "StatsmodelsExtractor.coef_table", _estimable_by_name)
-    amend("maketables.extractors", "StatsmodelsExtractor.fixef_string", _absorbed)
-    amend("maketables.extractors", "StatsmodelsExtractor.stat", _statistic)
+    register_post_import_hook(with_stargazer, "stargazer.stargazer")
 
 
-def _without_nan(column: pd.DataFrame, *_: object) -> pd.DataFrame:
-    return column.replace(r"(?i)^\(?\s*\+?nan\s*\)?$", "", regex=True)
+def for_maketables(fits: Iterable[Any]) -> list[Any]:
+    """Return fits for maketables' ``ETable``, with robreg's in its plug-in format.
+
+    Given robreg's results directly, maketables takes them for statsmodels'. It then shows no
+    absorbed effects, and does not mark R² as robust.
+
+    Parameters
+    ----------
+    fits : iterable
+        Results and marginal effects. Those of other libraries are returned as they are.
+    """
+    return [_plug_in(fit) if hasattr(fit, "equation_names") else fit for fit in fits]
 
 
-def _estimable_by_name(table: pd.DataFrame, results: Any) -> pd.DataFrame:
-    return table.set_axis(pd.Index(results.param_names, name=table.index.name)).dropna(subset="b")
+def _plug_in(results: Any) -> SimpleNamespace:
+    from maketables import get_extractor
 
+    usual = get_extractor(results)
+    table = usual.coef_table(results).set_axis(results.param_names).dropna(subset="b")
+    effects = ["^".join(it.variables) for it in results.model._sample.exog.effects]  # as pyfixest
 
-def _absorbed(_: object, results: Any) -> str | None:
-    return "+".join(effect.name for effect in results._design.effects) or None
+    def statistic(key: str) -> object:
+        if key not in ("r2", "r2_within"):
+            return usual.stat(results, key)
+        value = _rsquared(results, key.replace("r2", "rsquared"))
+        return format(value, ".3f") if isinstance(value, _Marked) else value
 
-
-def _statistic(value: object, results: Any, key: str = "") -> object:
-    marked = _rsquared(results) if key == "r2" else None
-    return format(marked, ".3f") if isinstance(marked, _Marked) else value
+    return SimpleNamespace(
+        __maketables_coef_table__=table,
+        __maketables_depvar__=", ".join(np.atleast_1d(results.model.endog_names)),
+        __maketables_fixef_string__="+".join(effects) or None,
+        __maketables_vcov_info__=usual.vcov_info(results),
+        __maketables_stat__=statistic,
+    )
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,10 @@ class _Marked:
         return self.template.format(format(self.value, spec))
 
 
-def _rsquared(results: Any) -> float | _Marked | None:
-    value = getattr(results, "rsquared", None)
-    return _Marked("{} (robust)", value) if value is not None and results._robust else value
+def _rsquared(results: Any, name: str = "rsquared") -> float | _Marked | None:
+    if np.isnan(value := getattr(results, name, np.nan)):
+        return None
+    return _Marked("{} (robust)", value) if results._robust else value
 
 
 def _for_stargazer(results: Any) -> dict[str, Any]:

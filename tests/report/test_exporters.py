@@ -5,8 +5,10 @@ import sys
 
 import pytest
 import statsmodels.formula.api as smf
+from statsmodels.iolib import summary2
 from statsmodels.iolib.summary2 import summary_col
 
+import robreg as rr
 from tests.models.helpers import SUPERVISED, UNSUPERVISED, arrays, each, fit, fit_formula, table
 
 
@@ -54,9 +56,11 @@ def test_stargazer(side_by_side):
 
 
 def test_maketables(side_by_side):
-    etable = pytest.importorskip("maketables").ETable(side_by_side, coef_fmt="b:.3f (se:.3f)")
-    assert_shows(etable.df.to_string(), side_by_side)
-    assert_marks(etable.df.to_string(), side_by_side)
+    etable = pytest.importorskip("maketables").ETable
+    for fits in (side_by_side, rr.for_maketables(side_by_side)):
+        text = etable(fits, coef_fmt="b:.3f (se:.3f)").df.to_string()
+        assert_shows(text, side_by_side)
+    assert_marks(text, side_by_side)
 
 
 def test_a_normalised_coefficient_has_no_stars_and_no_nan():
@@ -71,18 +75,10 @@ def collinear():
     return [fit_formula("TauRegression", data, right) for right in ("a + twice + b", "a + b")]
 
 
-def test_summary_col_leaves_blank_what_a_fit_does_not_have(collinear):
-    normalised = fit_formula("SIR", table(planted=0), normalize="a")
-    cells = summary_col([*collinear, normalised], stars=True).tables[0]
-    assert cells.loc["twice"].tolist() == ["", "", ""] and "nan" not in cells.to_string()
-    assert cells.iloc[:, 0].tolist() == cells.iloc[:, 1].tolist()
-    assert cells.loc["a"].iloc[2] == "1.0000"
-
-
-def test_summary_col_shows_the_fits_of_others_as_before(collinear):
-    ols = smf.ols("y ~ a", table()).fit()
-    ols.params = ols.params.mask(ols.params.index == "a")
-    assert summary_col([ols, collinear[0]]).tables[0].loc["a"].iloc[0] == "nan"
+def test_no_function_of_another_library_is_wrapped():
+    extractor = pytest.importorskip("maketables.extractors").StatsmodelsExtractor
+    functions = [*vars(extractor).values(), *vars(summary2).values()]
+    assert not any(type(it).__name__.endswith("FunctionWrapper") for it in functions)
 
 
 @each(UNSUPERVISED)
@@ -93,19 +89,25 @@ def test_summary_col_takes_a_fit_with_no_response(name):
 
 def test_maketables_leaves_out_what_is_not_estimable(collinear):
     etable = pytest.importorskip("maketables").ETable
-    assert etable(collinear[:1]).df.equals(etable(collinear[1:]).df)
+    assert etable(rr.for_maketables(collinear[:1])).df.equals(
+        etable(rr.for_maketables(collinear[1:])).df
+    )
 
 
 def test_maketables_names_the_columns_of_arrays():
     results = fit("TauRegression", *arrays())
-    cells = pytest.importorskip("maketables").ETable([results], coef_fmt="b:.3f").df
+    cells = (
+        pytest.importorskip("maketables").ETable(rr.for_maketables([results]), coef_fmt="b:.3f").df
+    )
     assert cells.droplevel(0).loc["x2"].item() == f"{results.params[2]:.3f}"
 
 
 def test_maketables_says_which_effects_are_absorbed():
-    fits = [fit_formula("TauRegression", table(), right) for right in ("a + b", "a + b | firm")]
-    cells = pytest.importorskip("maketables").ETable(fits).df
-    assert cells.droplevel(0).loc["firm"].tolist() == ["-", "x"]
+    sides = ("a + b", "a + b | firm", "a + b | firm + g:half")
+    fits = [fit_formula("TauRegression", table().eval("half = index // 50"), it) for it in sides]
+    cells = pytest.importorskip("maketables").ETable(rr.for_maketables(fits)).df.droplevel(0)
+    assert cells.loc["firm"].tolist() == ["-", "x", "x"]
+    assert cells.loc["g^half"].tolist() == ["-", "-", "x"]  # pyfixest's spelling
 
 
 def test_stargazer_may_be_imported_after_the_fit():
