@@ -236,3 +236,21 @@ def test_a_fit_without_predictors_has_no_distances_to_plot(regression):
     results = rr.TauRegression.from_formula("y1 ~ 1", regression[0].data).fit()
     with pytest.raises(rr.DataError, match="no predictors"):
         results.plot_distances()
+
+
+@pytest.mark.parametrize("term", ["ever:C(year, Treatment(2002))", "year"])
+def test_an_event_study_has_the_periods_on_its_axis_and_the_reference_at_zero(term):
+    unit, period = np.divmod(np.arange(160), 4)
+    data = pd.DataFrame({"unit": unit, "year": 2001 + period, "ever": unit % 2})
+    data["y"] = data.ever * period + np.random.default_rng(0).normal(size=160)
+    formula = "y ~ ever * C(year, Treatment(2002)) | unit + year"
+    results = rr.TauRegression.from_formula(formula, data).fit()
+    (ax,) = results.plot_coefficients(term=term).axes
+    estimates, reference = (line.get_xydata() for line in ax.lines[:2])
+    np.testing.assert_allclose(estimates, np.c_[[2001, 2003, 2004], results.params[-3:]])
+    assert reference.tolist() == [[2002, 0]] and ax.get_xlabel() == "year"
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["2001", "2002", "2003", "2004"]
+    limits = np.array(ax.collections[0].get_segments())[:, :, 1]
+    np.testing.assert_allclose(limits, results.conf_int()[-3:])
+    with pytest.raises(rr.DataError, match="terms with factors are 'ever:C"):
+        results.plot_coefficients(term="month")

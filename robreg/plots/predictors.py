@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robreg.exceptions import DataError
+from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Floats
 from robreg.plots.canvas import GUIDE, axes, finish, legend_entry, plain
 
@@ -17,13 +17,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_NAMED = 40  # of a spectrum
+_MOST_TICKS = 13
 _TALLEST = 200  # inches
 _LINE_HEIGHT = 11  # points
 _NUMBERED_NAME = re.compile(r"([^\d[]*)(\d+(?:\.\d+)?)(\D*)")  # and no factor's level
 
 
 def coefficients(
-    results: Any, ax: Axes | None = None, *, equation: int | str = 0, alpha: float = 0.05
+    results: Any,
+    ax: Axes | None = None,
+    *,
+    equation: int | str = 0,
+    alpha: float = 0.05,
+    term: str | None = None,
 ) -> Figure:
     """Plot the slopes with their confidence intervals, as a band over wavelength for spectra.
 
@@ -35,6 +41,9 @@ def coefficients(
         The response or direction, by position or name.
     alpha : float
         One minus the level of the intervals, which hold for each coefficient alone.
+    term : str, optional
+        For an event study: a term with a factor of periods, or a part of its name such as
+        ``"year"``. Its effects are drawn over the periods, with the reference at zero.
     """
     if not results.model.exog_names:
         raise DataError("This fit has no slopes to plot.")
@@ -42,12 +51,50 @@ def coefficients(
         raise DataError("This fit has no direction to plot. Give n_components to get one.")
     view = results.equation(equation)
     (name,) = view.equation_names
+    if term is not None:
+        return _event_study(view, ax, term, alpha)
     estimable = np.flatnonzero(~np.isnan(np.asarray(view.params)))
     slopes = estimable[len(estimable) - len(results.model.exog_names) :]
     values = {name: np.asarray(view.params)[slopes]}
     interval = np.asarray(view.conf_int(alpha))[slopes]
     quantity = f"{name}: slope, {100 * (1 - alpha):g}% interval"
     return by_predictor(results, ax, values, quantity, 0, interval)
+
+
+def _event_study(view: Any, ax: Axes | None, term: str, alpha: float) -> Figure:
+    design = view.model._sample.exog
+    blocks = [it for it in design.blocks if any(c is not None for c in it.codings.values())]
+    blocks = [it for it in blocks if it.term in design.terms]  # and not absorbed
+    found = [it for it in blocks if it.term.replace(" ", "") == term.replace(" ", "")]
+    found = found or [it for it in blocks if term in it.term]
+    codings = {k: c for it in found for k, c in it.codings.items() if c is not None}
+    factor = max(codings, key=lambda name: len(codings[name]), default="")
+    if len(found) != 1 or found[0].width != codings[factor].shape[1]:
+        raise DataError(
+            f"term={term!r} must name one term that has a coefficient for each period. "
+            f"The terms with factors are {listing([it.term for it in blocks])}."
+        )
+    variable, coding = design.variables[factor], codings[factor]
+    start = len(view.params) - len(design.all_labels) + found[0].start
+    contrasts = np.zeros((len(coding), len(view.params)))
+    contrasts[:, start : start + found[0].width] = coding
+    reference = ~coding.any(axis=1)
+    estimable = ~reference & ~contrasts[:, np.isnan(np.asarray(view.params))].any(axis=1)
+    test = view.t_test(contrasts[estimable])
+
+    ax, periods = axes(ax), variable.levels
+    where = np.asarray(periods) if periods.dtype.kind in "iuf" else np.arange(len(periods))
+    (line,) = ax.plot(where[estimable], test.effect, "o", label="estimate")
+    ax.vlines(where[estimable], *test.conf_int(alpha).T, color=line.get_color())
+    if reference.any():
+        style: Any = {"color": line.get_color(), "markerfacecolor": "white", "label": "reference"}
+        ax.plot(where[reference], np.zeros(reference.sum()), "o", **style)
+    ax.axhline(0, **GUIDE)
+    ticks = np.flatnonzero(estimable | reference)[:: len(periods) // _MOST_TICKS + 1]
+    ax.set_xticks(where[ticks], [plain(period) for period in periods[ticks]])
+    column = variable.expression.inputs[0] if variable.expression else factor
+    effect = f"Effect on {view.equation_names[0]}, {100 * (1 - alpha):g}% interval"
+    return finish(ax, column, effect)
 
 
 def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> Figure:
