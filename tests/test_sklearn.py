@@ -146,3 +146,14 @@ def test_robpca_has_what_pca_has(scale):
     z = x / (robust.results_.x_scale if scale else 1)
     ratios = PCA(3).fit(z[robust.results_.weights > 0]).explained_variance_ratio_
     np.testing.assert_allclose(robust.explained_variance_ratio_, ratios, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["TauRegression", "MCDRegression", "SIR", "TauSIR"])
+def test_a_dummy_that_is_zero_in_the_training_rows_counts_for_nothing(name):
+    simulation = make_regression(80, 3)
+    x, y = np.asarray(simulation.exog), simulation.endog
+    options, method = ({"n_components": 1}, "transform") if "SIR" in name else ({}, "predict")
+    without = getattr(estimators, name)(**options).fit(x, y)
+    padded = getattr(estimators, name)(**options).fit(np.c_[np.zeros(80), x], y)
+    expected = getattr(without.results_, method)(x)
+    np.testing.assert_allclose(getattr(padded, method)(np.c_[np.ones(80), x]), expected)

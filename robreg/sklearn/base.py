@@ -113,6 +113,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, Adapter):
     def predict(self, X: ArrayLike) -> Floats:
         """Return the predictions, (m,) or (m, q), for the rows of `X`, (m, p)."""
         rows = self._new_rows(X)
+        if np.isnan(np.asarray(self.results_.coef)).any():
+            # As in scikit-learn, a column that was constant in a training fold counts for nothing.
+            return np.asarray(np.asarray(rows) @ self.coef_.T + self.intercept_)
         return np.array(self.results_.predict(rows)).reshape(len(rows), *np.shape(self.intercept_))
 
     def _copy_attributes(self, results: Any) -> None:

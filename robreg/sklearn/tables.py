@@ -28,7 +28,13 @@ class _InverseRegression(Transformer):
 
     def _copy_attributes(self, results: Any) -> None:
         super()._copy_attributes(results)
-        self.components_ = np.array(results.directions).T
+        self.components_ = np.nan_to_num(results.directions).T
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the indices, (m, K), of the rows of `X`, (m, p)."""
+        rows, estimable = np.asarray(self._new_rows(X)), self.results_.model._sample.exog.estimable
+        centred = rows[:, estimable] - np.asarray(self.results_.center)
+        return np.asarray(centred @ self.components_[:, estimable].T)
 
 
 @dataclass(eq=False, repr=False)
