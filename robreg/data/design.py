@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
-from robreg.data.effects import Effect, are_estimable
+from robreg.data.effects import Effect
 from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Variable
 from robreg.estimators.regression.absorbed import Levels
+from robreg.estimators.regression.identification import are_estimable
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
-
-_Holder = TypeVar("_Holder", "Design", Effect)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +110,8 @@ class Design:
         Whether a labelled table is matched by name, and not by position.
     not_estimable : NotEstimable or None
     effects : tuple of Effect
+    null_effects : tuple of ndarray
+        With several ways of effects, what tells which combinations of levels are estimable.
     keeps_gaps : bool
         Whether a row that lacks only some values is kept, with NaN.
     numbers : ndarray, (rows given, width), or None
@@ -126,6 +127,7 @@ class Design:
     by_name: bool = False
     not_estimable: NotEstimable | None = None
     effects: tuple[Effect, ...] = ()
+    null_effects: tuple[Floats, ...] = ()
     keeps_gaps: bool = False
     numbers: Any = None
 
@@ -204,19 +206,6 @@ class Design:
         empty = self.index[np.isnan(self.numbers[rows]).all(axis=0)].tolist()
         return [*empty, *(k for k, it in self.variables.items() if pd.isna(it.values[rows]).all())]
 
-    def with_context(self, change: Callable[[str, Any], Any]) -> Design:
-        """Return the design with ``change(name, value)`` for each of the caller's objects."""
-
-        def changed(holder: _Holder) -> _Holder:
-            variables = dict(holder.variables)
-            for key, variable in holder.variables.items():
-                if (old := variable.expression) is not None:
-                    context = {name: change(name, value) for name, value in old.context.items()}
-                    variables[key] = replace(variable, expression=replace(old, context=context))
-            return replace(holder, variables=variables)
-
-        return replace(changed(self), effects=tuple(map(changed, self.effects)))
-
     def without_collinear(
         self, x: Floats, constant: bool, levels: Levels | None
     ) -> tuple[Design, Floats]:
@@ -276,12 +265,12 @@ class Design:
         codes = np.empty((len(rows), 0), dtype=np.int64)
         if self.effects:
             codes = np.column_stack([effect.code(absorbed, rows) for effect in self.effects])
-            known = are_estimable(self.effects, codes)
+            known = are_estimable(codes, self.null_effects)
             rows, codes = rows[known], codes[known]
         coded = {name: self._code(name, it, rows, index) for name, it in values.items()}
         x = self.assemble(numbers if len(rows) == len(numbers) else numbers[rows], coded)
         if self.not_estimable is not None:
-            known = ~self.not_estimable.relations.broken(x, codes).any(axis=1)
+            known = np.asarray(~self.not_estimable.relations.broken(x, codes).any(axis=1))
             rows, codes, x = rows[known], codes[known], x[np.ix_(known, self.estimable)]
         if len(rows) < len(numbers):
             complete = np.isin(np.arange(len(numbers)), rows)

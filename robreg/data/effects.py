@@ -12,10 +12,9 @@ from robreg.data.column_values import Values
 from robreg.data.formula import NO_INSTRUMENTS, Term
 from robreg.data.frames import Frame
 from robreg.data.variables import Variable, read_values
-from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import null_effects
+from robreg.estimators.regression.identification import not_singletons
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.jit import Flags, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,13 +26,10 @@ class Effect:
     variables : dict of Variable
     cells : ndarray of int, (L,)
         For each level, in rising order, its place in the grid of the variables' levels.
-    null : ndarray, (L,), or None
-        This way's part of `null_effects`. None if every level can meet every other.
     """
 
     variables: dict[str, Variable]
     cells: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
-    null: Floats | None = None
 
     @property
     def name(self) -> str:
@@ -57,12 +53,6 @@ class Effect:
         codes = np.array([it.code(values[name], rows) for name, it in self.variables.items()])
         cells = np.ravel_multi_index(codes, list(map(len, self._axes)), mode="clip")
         return np.where(codes.min(axis=0) < 0, -1, pd.Index(self.cells).get_indexer(cells))
-
-
-def are_estimable(effects: Sequence[Effect], codes: Ints) -> Flags:
-    """Return which new rows, with levels (m, ways), have a sum of effects that the fit knows."""
-    nulls = [it.null[way] for it, way in zip(effects, codes.T, strict=True) if it.null is not None]
-    return np.asarray((codes >= 0).all(axis=1) & (np.abs(sum(nulls)) < 1e-6))
 
 
 def read_effects(
@@ -98,28 +88,9 @@ def code_effects(effects: Sequence[Effect], kept: Flags | None) -> tuple[tuple[E
     return tuple(coded), np.column_stack(ways).astype(np.int64, copy=False)
 
 
-def with_null_effects(effects: tuple[Effect, ...], levels: Levels) -> tuple[Effect, ...]:
-    """Return the effects with what tells the estimable combinations of the training `levels`."""
-    if len(effects) == 1:
-        return effects
-    nulls = np.split(null_effects(levels), levels.edges[1:-1])
-    return tuple(replace(it, null=null) for it, null in zip(effects, nulls, strict=True))
-
-
 def without_singletons(effects: Sequence[Effect], kept: Flags | None) -> Flags | None:
-    """Return the rows that stay once those alone in a level are dropped, again and again."""
-    ways = np.ascontiguousarray(code_effects(effects, kept)[1].T)
-    stay = np.ones(ways.shape[1], dtype=bool)
-    counts = [np.bincount(codes) for codes in ways]
-    # Once a level has one row left, the sum of its rows' positions is that row.
-    sums = [np.bincount(codes, np.arange(len(stay))).astype(np.int64) for codes in ways]
-    alone = [total[count == 1] for count, total in zip(counts, sums, strict=True)]
-    while len(rows := np.unique(np.concatenate(alone))):
-        stay[rows], alone = False, []
-        for levels, count, total in zip(ways[:, rows], counts, sums, strict=True):
-            np.subtract.at(count, levels, 1)
-            np.subtract.at(total, levels, rows)
-            alone.append(total[levels[count[levels] == 1]])
+    """Return the rows `kept`, less those that `not_singletons` drops."""
+    stay = not_singletons(code_effects(effects, kept)[1])
     if not stay.any():
         raise DataError(
             "No rows are left once those that are alone in a level of the absorbed effects are "

@@ -13,11 +13,12 @@ from robreg import options
 from robreg.data import formula as formulas
 from robreg.data.column_values import read_numbers, row_name
 from robreg.data.design import Design
-from robreg.data.effects import code_effects, read_effects, with_null_effects, without_singletons
+from robreg.data.effects import code_effects, read_effects, without_singletons
 from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
 from robreg.data.sample import Needs, Sample
 from robreg.data.terms import code_terms, read_table, read_terms
 from robreg.estimators.regression.absorbed import Levels
+from robreg.estimators.regression.identification import null_effects
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats
 
@@ -168,7 +169,8 @@ def _gather(
     if absorbed:
         effects, effect_codes = code_effects(absorbed, kept)
         levels = Levels.number(effect_codes)
-        predictors = replace(predictors, effects=with_null_effects(effects, levels))
+        null = null_effects(levels) if levels.ways > 1 else ()
+        predictors = replace(predictors, effects=effects, null_effects=null)
     exog, x = _code_predictors(needs, predictors, kept, constant, levels, missing == "impute")
     return Sample(
         x=x,

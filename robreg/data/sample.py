@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -225,8 +224,3 @@ class Sample:
             )
         column = frame.column(name)
         return getattr(column, "array", column)
-
-    def with_context(self, change: Callable[[str, Any], Any]) -> Sample:
-        """Return the sample with ``change(name, value)`` for each of the caller's objects."""
-        exog, endog = self.exog.with_context(change), self.endog.with_context(change)
-        return replace(self, exog=exog, endog=endog)

@@ -7,6 +7,7 @@ from typing import Any
 
 from robreg.exceptions import DataError
 from robreg.saving import archive, saved_model
+from robreg.saving.user_objects import with_context
 
 MODELS: dict[str, Any] = {}  # each model's class enters itself here, by name
 
@@ -21,7 +22,7 @@ def restore(saved: archive.State, context: Mapping[str, Any] | None = None) -> A
         raise DataError(
             f"This saved model is damaged, or comes from a newer robreg ({error!r})."
         ) from error
-    model = MODELS[name]._of(rows.with_context(context.get) if context else rows)
+    model = MODELS[name]._of(with_context(rows, context.get) if context else rows)
     return model if fitted is None else model._results(model, *fitted)
 
 

@@ -43,7 +43,7 @@ VARIABLE = Record(
     unsaved="marked boolean",
 )
 BLOCK = Record(Block, "term start width codings")
-EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)}, added={"null": None})
+EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)})
 RELATIONS = Record(Relations, "positions center normals offsets tolerance", added={"effects": ()})
 NOT_ESTIMABLE = Record(NotEstimable, "all_labels", {"relations": RELATIONS})
 DESIGN = Record(
@@ -55,7 +55,7 @@ DESIGN = Record(
         "not_estimable": NOT_ESTIMABLE,
         "effects": Each(EFFECT),
     },
-    added={"not_estimable": None, "effects": (), "keeps_gaps": False},
+    added={"not_estimable": None, "effects": (), "null_effects": (), "keeps_gaps": False},
     unsaved="numbers",
 )
 SAMPLE = Record(

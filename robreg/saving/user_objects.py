@@ -7,6 +7,7 @@ import inspect
 import io
 import pickle
 import types
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -53,11 +54,26 @@ def pack(value: Any) -> Packed | Unavailable:
     return Unavailable("could not be saved")
 
 
+def with_context(sample: Sample, change: Callable[[str, Any], Any]) -> Sample:
+    """Return the sample with ``change(name, value)`` for each of the caller's objects."""
+
+    def changed(holder: Any) -> Any:
+        variables = dict(holder.variables)
+        for key, variable in holder.variables.items():
+            if (old := variable.expression) is not None:
+                context = {name: change(name, value) for name, value in old.context.items()}
+                variables[key] = replace(variable, expression=replace(old, context=context))
+        return replace(holder, variables=variables)
+
+    exog = replace(changed(sample.exog), effects=tuple(map(changed, sample.exog.effects)))
+    return replace(sample, exog=exog, endog=changed(sample.endog))
+
+
 def for_saving(sample: Sample) -> Sample:
     """Return the sample without the data that the model does not use."""
     if isinstance(sample.table, pd.DataFrame):
         sample = replace(sample, table=_cluster_codes(sample.table))
-    return sample.with_context(lambda _, value: unless_data(value, sample))
+    return with_context(sample, lambda _, value: unless_data(value, sample))
 
 
 def _cluster_codes(table: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 
 import robreg as rr
 from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import null_effects, rank_of_dummies
+from robreg.estimators.regression.identification import are_estimable, null_effects, rank_of_dummies
 
 
 def panel(units=40, periods=6):
@@ -150,10 +150,10 @@ def test_the_rank_of_nested_and_disconnected_effects(ways):
 def test_estimable_rows_are_those_in_the_span_of_the_training_rows(ways, seed):
     rng = np.random.default_rng(seed)
     levels = Levels.number(rng.integers(12, size=(12 * ways - 5, ways)))
-    new = Levels.number(rng.integers(np.diff(levels.edges), size=(500, ways)), levels.edges)
-    old, rows = dummies_of(levels), dummies_of(new)
+    codes = rng.integers(np.diff(levels.edges), size=(500, ways))
+    old, rows = dummies_of(levels), dummies_of(Levels.number(codes, levels.edges))
     spanned = np.abs(rows - rows @ np.linalg.pinv(old) @ old).max(axis=1) < 1e-8
-    np.testing.assert_array_equal(np.abs(new.total(null_effects(levels))) < 1e-6, spanned)
+    np.testing.assert_array_equal(are_estimable(codes, null_effects(levels)), spanned)
 
 
 def test_a_long_chain_of_movers_is_connected_and_two_chains_are_not():

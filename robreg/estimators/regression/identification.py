@@ -1,11 +1,28 @@
-"""How many absorbed effects are free, and which sums of them are estimable."""
+"""Which rows inform absorbed effects, how many effects are free, and which sums are estimable."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from robreg.estimators.regression.absorbed import Levels
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
+
+
+def not_singletons(codes: Ints) -> Flags:
+    """Return the rows of `codes`, (n, ways), that stay once no row is left alone in a level."""
+    ways = np.ascontiguousarray(codes.T)
+    stay = np.ones(ways.shape[1], dtype=bool)
+    counts = [np.bincount(codes) for codes in ways]
+    # Once a level has one row left, the sum of its rows' positions is that row.
+    sums = [np.bincount(codes, np.arange(len(stay))).astype(np.int64) for codes in ways]
+    alone = [total[count == 1] for count, total in zip(counts, sums, strict=True)]
+    while len(rows := np.unique(np.concatenate(alone))):
+        stay[rows], alone = False, []
+        for levels, count, total in zip(ways[:, rows], counts, sums, strict=True):
+            np.subtract.at(count, levels, 1)
+            np.subtract.at(total, levels, rows)
+            alone.append(total[levels[count[levels] == 1]])
+    return stay
 
 
 def rank_of_dummies(levels: Levels) -> int:
@@ -33,12 +50,19 @@ def _connected_sets(first: Ints, second: Ints, count: int) -> int:
     return int(np.count_nonzero(np.bincount(labels[first])))
 
 
-def null_effects(levels: Levels) -> Floats:
-    """Return random effects, (levels,), whose sum is zero in every row.
+def null_effects(levels: Levels) -> tuple[Floats, ...]:
+    """Return random effects for each way, (L,), whose sum is zero in every row.
 
     Adding them to a fit's effects changes no fitted value. So a new combination of levels is
     estimable only if they sum to zero there too and, as they are random, then almost surely.
     """
     effects = np.random.default_rng(0).normal(size=levels.edges[-1])
     sums = levels.total(effects)
-    return np.asarray(effects - levels.demean(sums[None], np.ones(len(sums)))[1][0])
+    effects -= levels.demean(sums[None], np.ones(len(sums)))[1][0]
+    return tuple(np.split(effects, levels.edges[1:-1]))
+
+
+def are_estimable(codes: Ints, null: tuple[Floats, ...]) -> Flags:
+    """Return which new rows, (m, ways), have known levels over which `null_effects` sum to 0."""
+    sums = sum(effects[codes[:, way]] for way, effects in enumerate(null))
+    return np.asarray((codes >= 0).all(axis=1) & (np.abs(sums) < 1e-6))
