@@ -187,7 +187,7 @@ class Design:
         """The columns that new data must have."""
         needed = self.all_labels[self.copied].tolist()
         for name, variable in (self.variables | self.absorbed).items():
-            needed += variable.expression.inputs if variable.expression else [name]
+            needed += variable.sources(name)
         return list(dict.fromkeys(needed))
 
     @property

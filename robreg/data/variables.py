@@ -64,6 +64,10 @@ class Variable:
     marked: MarkedFactor | None = None
     boolean: bool = False
 
+    def sources(self, name: str) -> tuple[str, ...]:
+        """Return the columns that the variable of this `name` reads."""
+        return self.expression.inputs if self.expression else (name,)
+
     def only(self, rows: Flags | None) -> Variable:
         """Return the variable in some rows, or in all. A factor gets the levels that they have."""
         found = self

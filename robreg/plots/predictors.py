@@ -92,9 +92,8 @@ def _event_study(view: Any, ax: Axes | None, term: str, alpha: float) -> Figure:
     ax.axhline(0, **GUIDE)
     ticks = np.flatnonzero(estimable | reference)[:: len(periods) // _MOST_TICKS + 1]
     ax.set_xticks(where[ticks], [plain(period) for period in periods[ticks]])
-    column = variable.expression.inputs[0] if variable.expression else factor
     effect = f"Effect on {view.equation_names[0]}, {100 * (1 - alpha):g}% interval"
-    return finish(ax, column, effect)
+    return finish(ax, ", ".join(variable.sources(factor)), effect)
 
 
 def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> Figure:
