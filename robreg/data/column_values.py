@@ -24,6 +24,8 @@ _BOUND_OR_UNIT = r"^[<>~≤≥]|\D{1,8}$"
 # Not before a digit, as in 1.5, and no signs, as in A+ or C#: those tell levels apart.
 _PUNCTUATION = re.compile(r"[.,;:](?!\d)")
 
+_AS_IT_IS = "If it is a factor as it stands, use astype('category') or C()."
+
 _MOST_CODES = 10
 _FEW_LEVELS = 20
 _LEVELS_EXAMINED = 1000
@@ -109,7 +111,13 @@ def read_column(column: pd.Series, what: str, index: pd.Index | None) -> Values:
     except TypeError:
         raise _wrong_kind(what, "nested") from None
     check_not_numbers(column, factor, what, index)
-    _check_levels_repeat(factor, what)
+    levels, rows = factor.categories, int((factor.codes >= 0).sum())
+    if len(levels) > max(_FEW_LEVELS, rows / 2):
+        raise DataError(
+            f"{what} is text with {len(levels)} different values in {rows} rows, such as "
+            f"{levels[0]!r}. Leave it out, make it the index, or convert it to numbers. {_AS_IT_IS}"
+        )
+    check_spelling(levels, what)
     return factor
 
 
@@ -147,24 +155,18 @@ def check_not_numbers(
         )
 
 
-def _check_levels_repeat(factor: pd.Categorical, what: str) -> None:
-    levels = factor.categories
-    rows = int((factor.codes >= 0).sum())
-    remedy = "If it is a factor as it stands, use astype('category') or C()."
-    if len(levels) > max(_FEW_LEVELS, rows / 2):
-        raise DataError(
-            f"{what} is text with {len(levels)} different values in {rows} rows, such as "
-            f"{levels[0]!r}. Leave it out, make it the index, or convert it to numbers. {remedy}"
-        )
+def check_spelling(levels: pd.Index, what: str) -> None:
+    """Raise if two labels look like spellings of one."""
     spellings: dict[str, Any] = {}
-    for level in levels:
+    for level in levels.tolist():
         text = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
-        visible = "".join(filter(str.isprintable, " ".join(text.split())))
+        text = " ".join(text.split())
+        visible = text if text.isprintable() else "".join(filter(str.isprintable, text))
         other = spellings.setdefault(visible, level)
         if other != level:
             raise DataError(
                 f"{what} has the levels {other!r} and {level!r}, which differ only in case, "
-                f"spacing, punctuation or encoding. Spell them alike. {remedy}"
+                f"spacing, punctuation or encoding. Spell them alike. {_AS_IT_IS}"
             )
 
 

@@ -204,7 +204,8 @@ class Design:
         """Return the columns that are missing in every row kept, before coding."""
         rows = slice(None) if kept is None else kept
         empty = self.index[np.isnan(self.numbers[rows]).all(axis=0)].tolist()
-        return [*empty, *(k for k, it in self.variables.items() if pd.isna(it.values[rows]).all())]
+        variables = self.absorbed | self.variables
+        return [*empty, *(k for k, it in variables.items() if pd.isna(it.values[rows]).all())]
 
     def without_collinear(
         self, x: Floats, constant: bool, levels: Levels | None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import Values
+from robreg.data.column_values import Values, check_spelling
 from robreg.data.formula import NO_INSTRUMENTS, Term
 from robreg.data.frames import Frame
 from robreg.data.variables import Variable, read_values
@@ -70,6 +70,8 @@ def read_effects(
                 f"If they are labels, write C({name}). Read ids of over 15 digits as integers or "
                 f"text, since floats merge them. {NO_INSTRUMENTS}"
             )
+        if name not in evaluated and frame.column(name).dtype.name in ("object", "str", "string"):
+            check_spelling(found.values.categories, frame.describe(name))
         variables[name] = found
     return tuple(Effect(variables={name: variables[name] for name in term}) for term in terms)
 

@@ -112,3 +112,16 @@ def test_a_model_may_have_no_predictors():
         assert rows.x.shape == (100, 0) and rows.exog.read(data[:3], "new").values.shape == (3, 0)
     with pytest.raises(rr.DataError, match="no predictors"):
         of_formula("y ~ 0", data)
+
+
+@pytest.mark.parametrize("twin", ["Firm\xa00", "FIRM 0", "Firm 0\x00."])
+def test_two_spellings_of_a_unit_are_not_taken_for_two_units(twin):
+    data = table().assign(id=[twin] + [f"Firm {k // 4}" for k in range(1, 100)])
+    with pytest.raises(rr.DataError, match=r"'id' of data has the levels.*Spell them alike"):
+        of_formula("y ~ a | id", data)
+    assert of_formula("y ~ a | C(id)", data).singletons == 1
+
+
+def test_an_effect_that_is_missing_in_every_row_is_named():
+    with pytest.raises(rr.DataError, match="'id' is missing in every row"):
+        of_formula("y ~ a | id", table().assign(id=np.nan))
