@@ -210,8 +210,7 @@ def test_an_empty_cell_is_not_estimable(model):
     data = pd.DataFrame(cells * 6, columns=["soil", "seed"]).assign(y=noise(48))
     fit = model.from_formula("y ~ soil * seed", data).fit()
     assert fit.params.count() == 8 and "Not estimable" in str(fit.summary())
-    with pytest.raises(rr.DataError, match="not estimable"):
-        fit.predict(pd.DataFrame({"soil": ["c"], "seed": ["R"]}))
+    assert fit.predict(pd.DataFrame({"soil": ["c"], "seed": ["R"]})).isna().all()
 
 
 @both

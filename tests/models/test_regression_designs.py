@@ -98,14 +98,13 @@ def test_a_treatment_that_starts_in_a_few_firms_is_estimated():
     assert results.outliers[(data.treated > 0) & ~data.bad].mean() < 0.05
 
 
-@pytest.mark.parametrize(
-    ("terms", "named"), [("size", "'size'"), ("age", "'age'"), ("I(x1 + size)", "combination")]
-)
-def test_a_predictor_that_the_effects_absorb_is_named(terms, named):
+@pytest.mark.parametrize("term", ["size", "age", "I(x1 + size)"])
+def test_a_predictor_that_the_effects_absorb_is_left_out(term):
     data = panel().sample(frac=0.8, random_state=0)
     data = data.assign(size=np.sqrt(data.firm), age=data.firm / 7 + data.year)
-    with pytest.raises(rr.DataError, match=f"absorb .*{named}"):
-        fit(f"y ~ x1 + {terms} | firm + year", data)
+    results = fit(f"y ~ x1 + {term} | firm + year", data)
+    assert np.isnan(results.params[term])
+    assert results.params["x1"] == pytest.approx(fit("y ~ x1 | firm + year", data).params["x1"])
 
 
 def test_effects_go_with_several_responses_a_rank_and_no_predictors():
