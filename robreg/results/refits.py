@@ -12,6 +12,8 @@ import numpy as np
 
 from robreg.data.collinearity import find_relations
 from robreg.data.sample import Sample
+from robreg.estimators.regression.absorbed import Levels
+from robreg.estimators.regression.identification import not_singletons
 from robreg.exceptions import DataError, unannounced
 from robreg.inference.parallel import run_all
 from robreg.inference.plan import Memo, Plan
@@ -142,27 +144,27 @@ def _estimable(sample: Sample, held: Flags) -> Flags:
     effects it brings its level along, and rows that are alone in a level go.
     """
     rows, codes = held.copy(), sample.effect_codes
-    constant = sample.intercept or codes is not None
-    while (relations := find_relations(sample.x[rows], constant=constant)) is not None:
-        breaks = relations.broken(sample.x) & ~rows[:, None]
-        if not breaks.any():
+    if codes is None:
+        while (relations := find_relations(sample.x[rows], sample.intercept)) is not None:
+            breaks = relations.broken(sample.x) & ~rows[:, None]
+            if not breaks.any():
+                break
+            rows[breaks.argmax(axis=0)[breaks.any(axis=0)]] = True
+        return rows
+    levels, units = Levels.number(codes), _finest_levels(codes)
+    while (relations := find_relations(sample.x[rows], True, levels.of(rows))) is not None:
+        within = levels.demean(relations.normals @ sample.x.T, np.ones(len(rows)))[0]
+        lacking = ~rows & np.isin(units, units[np.argmax(np.abs(within) * ~rows, axis=1)])
+        if not lacking.any():
             break
-        first = breaks.argmax(axis=0)[breaks.any(axis=0)]
-        rows[first] = True
-        if codes is not None:
-            rows |= np.isin(_finest_levels(codes), _finest_levels(codes)[first])
-    while codes is not None and (alone := _alone(codes, rows)).any():
-        rows &= ~alone
+        rows |= lacking
+    rows[np.flatnonzero(rows)] = not_singletons(codes[rows])
     return rows
 
 
 def _finest_levels(effect_codes: Ints) -> Ints:
     """Return each row's level, (n,), of the absorbed effect that has the most."""
     return effect_codes[:, effect_codes.max(axis=0).argmax()]
-
-
-def _alone(codes: Ints, rows: Flags) -> Flags:
-    return rows & np.any([np.bincount(way, rows)[way] == 1 for way in codes.T], axis=0)
 
 
 def _some_rows(sample: Sample, rows: Flags) -> Sample:

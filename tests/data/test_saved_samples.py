@@ -2,23 +2,20 @@
 
 import io
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import robreg as rr
-from tests.data.samples import REGRESSION
 from tests.models.helpers import table
 
 
 @pytest.fixture
-def model(monkeypatch):
-    monkeypatch.setattr(rr.SIMPLS, "_needs", replace(REGRESSION, name="SIMPLS"))
+def model():
     data = table().assign(w=np.arange(100.0))
     data.loc[9, "firm"] = 99
     formula = "y ~ a + b + I(a - b) | half(firm) + g:C(c > 0)"
-    return rr.SIMPLS.from_formula(
+    return rr.TauRegression.from_formula(
         formula, data, sample_weight="w", context={"half": lambda v: v // 2}
     )
 
@@ -36,6 +33,6 @@ def test_weights_effects_and_relations_are_saved(model):
 
 def test_weights_and_codes_go_with_the_rows(model):
     stream = io.BytesIO()
-    model.fit(n_components=1).bootstrap(20).save(stream, remove_data=True)
+    model.fit().bootstrap(20).save(stream, remove_data=True)
     loaded = rr.load(stream)._sample
     assert loaded.weighted and loaded.sample_weight is None and loaded.effect_codes is None

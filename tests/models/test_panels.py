@@ -168,3 +168,8 @@ def test_a_singleton_is_predicted_as_nan():
     data = panel().iloc[:-5]
     predicted = model("y ~ x + C(id):t | id", data).fit().predict(data)
     assert predicted.isna().tolist() == [False] * 234 + [True]
+
+
+def test_every_refit_holds_a_unit_that_a_term_needs():
+    results = model("y ~ x + I(id == 3):after | id + t", panel()).fit()
+    assert results._draws.failed == 0 and results.bse.notna().all()

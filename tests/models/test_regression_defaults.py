@@ -253,7 +253,7 @@ def test_the_influence_is_the_derivative_in_the_rows_weights():
     assert fit.spread.max() > 2
     priors = rng.gamma(1.0, size=(30, 3000))
     moves = np.array([rr.TauRegression(y, x, sample_weight=it).fit().params for it in priors])
-    predicted = fit._refit().deviations(priors)[:, 0]
+    predicted = fit._linearisation().moves(priors - 1)[:, 0]
     assert ((moves - predicted).std(axis=0) < 0.4 * moves.std(axis=0)).all()
     np.testing.assert_allclose(predicted.std(axis=0), moves.std(axis=0), rtol=0.12)
 
