@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -13,9 +13,10 @@ import pandas as pd
 from robreg import plots
 from robreg.data.design import Design, Rows
 from robreg.data.frames import Frame, as_table, check_same_rows, own_index
+from robreg.data.sample import Sample
 from robreg.estimators.core.records import DISTANCE, KEPT, REASONS, Screening
 from robreg.exceptions import DataError, ExactFitWarning, listing, warn
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.results.base import STEADY, ModelT, Results
 from robreg.results.labels import Matrix, Vector
 from robreg.results.refits import Refit
@@ -25,6 +26,7 @@ _Screened = TypeVar("_Screened", bound="ScreenedResults[Any]")
 
 _MOST_TERMS_SHOWN = 8
 _MOST_PLANES_SHOWN = 3
+_MOST_GROUPS_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -263,12 +265,65 @@ class ScreenedResults(Results[ModelT]):
         if self._memo.excluded:
             kinds = ", ".join(f"{reason} {count}" for reason, count in self._memo.excluded.items())
             notes.append(f"Rows with no weight, by reason: {kinds}. See reasons.")
+        if self._memo.losses is None and self._memo.excluded and self._sample.x is not None:
+            clusters = self._plan.groups if self._plan.block_length is None else None
+            ways = [] if clusters is None else [clusters]
+            ways += [] if self._plan.crossed is None else list(self._plan.crossed.T)
+            self._memo.losses = _losses(self._sample, ways, self._training.weights == 0)
+        if self._memo.losses:
+            remedy = " If they are sound, pass them as keep=." * self._needs.response
+            listed = "; ".join(self._memo.losses)
+            notes.append(f"Over a quarter of the rows have no weight in: {listed}.{remedy}")
         return notes
 
     def _remember(self) -> None:
         if self._robust:
             _ = self.n_outliers
         super()._remember()
+
+
+def _groupings(sample: Sample) -> Iterator[tuple[str, pd.Index, Ints]]:
+    """Yield the name, levels and rows' codes of each dummy, factor and absorbed effect."""
+    design = sample.exog
+    factors = {k: it for k, it in design.variables.items() if it.levels is not None}
+    factors = {name: it for name, it in factors.items() if it.values is not None}
+    binary = ((sample.x == 0) | (sample.x == 1)).all(axis=0)
+    for term, columns in design.terms.items():
+        for column in columns if term not in factors else ():
+            if binary[column]:
+                yield (
+                    f"{design.names[column]} =",
+                    pd.Index([0, 1]),
+                    sample.x[:, column].astype(np.int64),
+                )
+    for name, factor in factors.items():
+        yield f"{name} =", factor.levels, factor.values
+    for way, effect in enumerate(design.effects):
+        yield f"{effect.name} =", effect.levels, np.asarray(sample.effect_codes)[:, way]
+
+
+def _losses(sample: Sample, clusters: list[Ints], lost: Flags) -> list[str]:
+    """Name the groups that have lost more than a quarter of their rows, with the counts."""
+    groupings = list(_groupings(sample))
+    for codes in clusters:
+        first_rows = np.unique(codes, return_index=True)[1]
+        groupings.append(("the cluster of row", sample.row_labels[first_rows], codes))
+    found, named = [], set()
+    for name, levels, codes in groupings:
+        sizes, losses = np.bincount(codes), np.bincount(codes, lost).astype(np.int64)
+        heavy = np.flatnonzero((4 * losses > sizes) & (sizes < len(codes)))
+        # A group may come twice, as an absorbed level and as a cluster.
+        rows = np.isin(codes, heavy).tobytes()
+        if rows in named or not len(heavy):
+            continue
+        named.add(rows)
+        heavy = heavy[np.argsort(-losses[heavy], kind="stable")]
+        shown = heavy[:_MOST_GROUPS_SHOWN]
+        labels = zip(levels[shown].tolist(), losses[shown], sizes[shown], strict=True)
+        parts = [f"{label} ({count} of {size})" for label, count, size in labels]
+        parts += [f"and {len(heavy) - len(shown)} more"] * (len(heavy) > len(shown))
+        found.append(f"{name} {', '.join(parts)}")
+    return found
 
 
 @cache
