@@ -32,6 +32,8 @@ class Leverage:
         False for a regression through the origin, whose z is then not centred.
     absorbed : ndarray, (n,), or float
         The leverage of any absorbed effects, which have been taken out of z.
+    combinations : ndarray, (m, p), optional
+        If the parameters are not the coefficients themselves, these combinations of them.
     """
 
     z: Floats
@@ -39,6 +41,7 @@ class Leverage:
     zero: Floats | None = None
     constant: bool = True
     absorbed: Floats | float = 0.0
+    combinations: Floats | None = None
 
 
 class _Whitened:
@@ -53,6 +56,8 @@ class _Whitened:
             moments[0, 1:] = moments[1:, 0] = 0
         self.whiten = geometry.factorise(moments)[1][0 if design.constant else 1 :]
         self.coefficients = self.whiten.T[1:]
+        if design.combinations is not None:
+            self.coefficients = design.combinations @ self.coefficients
         if design.zero is not None:
             intercept = self.whiten @ np.append(1.0, design.zero)
             self.coefficients = np.vstack([intercept, self.coefficients])

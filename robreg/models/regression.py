@@ -11,6 +11,7 @@ import pandas as pd
 from robreg import options
 from robreg.data.design import Rows
 from robreg.data.sample import Needs, Sample
+from robreg.estimators.regression.absorbed import Levels
 from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.published_mcd import fit_published_mcd
@@ -22,6 +23,7 @@ from robreg.inference.refits import regression as inference
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
 from robreg.models.base import SupervisedModel
+from robreg.models.marginal_effects import Changes, MarginalEffects
 from robreg.results.base import naming_columns
 from robreg.results.labels import Vector
 from robreg.results.linear import LinearResults
@@ -67,6 +69,40 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
     def df_resid(self) -> int:
         """The rows that are not outliers, less the coefficients and any absorbed effects."""
         return super().df_resid - (self._fit.absorbed.count if self._fit.absorbed else 0)
+
+    @property
+    def rsquared_within(self) -> float:
+        """`rsquared` of what the absorbed effects leave of the response. NaN without effects."""
+        if self._memo.rsquared_within is None and self._sample.effect_codes is not None:
+            levels = Levels.number(self._sample.effect_codes)
+            both = self._rows.y, self._residuals
+            y, residuals = (levels.demean(it.T.copy(), self._counted)[0] for it in both)
+            self._memo.rsquared_within = self._explained(y, residuals, centred=False)
+        each = self._memo.rsquared_within
+        return np.nan if each is None else float(np.mean(each))
+
+    def get_margeff(
+        self, at: str = "overall", *, atexog: Mapping[Any, Any] | None = None
+    ) -> MarginalEffects:
+        """Return each variable's effect on the prediction, through all the terms that it enters.
+
+        It is a derivative or, for a factor or a 0/1 variable, the change from the reference.
+        The errors take the rows' predictors as given.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero"}
+            Average the effects over the rows with weight, or take them at one point.
+        atexog : dict, optional
+            Values at which to hold variables, by name or by position in `params`.
+
+        Returns
+        -------
+        MarginalEffects
+        """
+        changes = Changes(self, at, atexog)
+        slopes = np.pad(changes.slopes, [(0, 0), (self._leading, 0)])
+        return MarginalEffects(self, changes, self._draws.within(slopes))
 
     @property
     def estimator(self) -> str:
@@ -126,6 +162,8 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
 
     def _facts(self) -> Facts:
         facts = super()._facts()
+        if not np.isnan(self.rsquared_within):
+            facts.append(("Within R-squared", self.rsquared_within))
         if not self._has_rank:
             return facts
         how = "full" if self.rank == min(self._fit.coef.shape) else "given"
@@ -148,6 +186,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         if len(self._fit.coef) and self._fit.planes is None:
             _ = self._default_test
         super()._remember()
+        _ = self._draws  # prediction intervals need them even with absorbed effects alone
 
 
 def _regression(rows: Sample, rank: int | None = None, refine: bool = True) -> Regression:

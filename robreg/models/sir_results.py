@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.refits import sir as inference
-from robreg.inference.refits.index_influence import Linearised, inverse_derivatives
+from robreg.inference.refits.index_influence import Linearised, inverse_marginal_effects
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.models.base import SupervisedModel
-from robreg.models.marginal_effects import MarginalEffects
+from robreg.models.marginal_effects import Changes, MarginalEffects
 from robreg.models.normalize import change_of_basis, fixed_parameters, normalized_draws
 from robreg.options import locate
 from robreg.results.base import naming_columns
@@ -203,6 +203,9 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         predicted[np.isnan(values).any(axis=1)] = np.nan
         return predicted if self._sample.classes is None else np.asarray(self._classes(predicted))
 
+    def _predict(self, x: Floats) -> Floats:
+        return self._link.predict(self._indices(x))
+
     def predict(self, exog: Any = None) -> Vector:
         """Predict the typical response from the link of the indices, or else the class.
 
@@ -217,16 +220,24 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
             NaN for a row with a missing value.
         """
         rows, name = self._read(exog), self._sample.endog.index[0]
-        predicted = self._link.predict(self._indices(rows.values))
+        predicted = self._predict(rows.values)
         if self._sample.classes is None:
             return for_rows(rows, predicted, name)
         return as_classes(rows, predicted, self._sample.classes, name)
 
-    def get_margeff(self) -> MarginalEffects:
-        """Return the link's derivative in each predictor, averaged over the rows with weight.
+    def get_margeff(
+        self, at: str = "overall", *, atexog: Mapping[Any, Any] | None = None
+    ) -> MarginalEffects:
+        """Return each variable's effect on the prediction, through all the terms that it enters.
 
-        Unlike the directions these are in the response's units, as a regression's slopes are.
-        A dummy or a square is treated as a predictor like any other.
+        It is a derivative or, for a factor or a 0/1 variable, the change from the reference.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero"}
+            Average the effects over the rows with weight, or take them at one point.
+        atexog : dict, optional
+            Values at which to hold variables, by name or by position in `params`.
 
         Returns
         -------
@@ -234,26 +245,34 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         """
         if self._sample.classes is not None or not self.n_components:
             raise DataError("Marginal effects need a numeric response and at least one direction.")
-        x, response = self._rows.x, self._response
+        changes, x, response = Changes(self, at, atexog), self._rows.x, self._response
+        own = np.zeros((self.nobs, len(changes.names)))
+        own[changes.rows] = np.column_stack(list(changes.of(self._predict)))
         if self._refined:
-            refit = Linearised(self._fit, x, response).average_derivatives()
+            linear = Linearised(self._fit, x, response).marginal_effects(
+                own, changes.slopes, changes.means_of
+            )
         else:
             directions = inference.linearise_sir(self._fit, x, response)
-            mass = response.weighted(
-                self._screening.weights > 0 if self._robust else np.ones(len(x))
+            indices, mass = self._indices(x), response.weighted(changes.rows)
+            linear = inverse_marginal_effects(
+                directions,
+                self._link,
+                indices,
+                response.y,
+                mass,
+                own,
+                changes.slopes,
+                self._fit.scale,
             )
-            refit = inverse_derivatives(directions, self._link, self._indices(x), response.y, mass)
-        return MarginalEffects(self, self._resample(refit, SIRResults._average_derivatives))
 
-    def _average_derivatives(self) -> Floats:
-        x = self._rows.x
-        if not self.n_components:
-            return np.zeros((1, x.shape[1]))
-        rows = self._screening.weights > 0 if self._robust else np.ones(len(x), dtype=bool)
-        u, steps = self._indices(x[rows]), 1e-3 * np.eye(self.n_components)
-        rises = [self._link.predict(u + step) - self._link.predict(u - step) for step in steps]
-        slopes = np.average(rises, axis=1, weights=self._response.weighted(rows)[rows]) / 2e-3
-        return (self._fit.directions @ slopes)[None]
+        def of_refit(other: SIRResults) -> Floats:
+            theirs = Changes(other, at, atexog)
+            effects = pd.Series(linear.estimate[0], changes.names, copy=True)
+            effects.update(pd.Series(theirs.means_of(other._predict), theirs.names))
+            return effects.to_numpy()[None]
+
+        return MarginalEffects(self, changes, self._resample(linear, of_refit))
 
     def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         basis = None

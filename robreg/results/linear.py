@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robreg.data.collinearity import find_relations
 from robreg.data.design import Rows
 from robreg.kernels.jit import Floats
 from robreg.results.base import ModelT
@@ -104,15 +105,26 @@ class LinearResults(SupervisedResults[ModelT]):
         return self._per_response(self._read(None), self._residuals)
 
     @property
+    def _counted(self) -> Floats:
+        """The rows' weights in R²: their sampling weights, or 0 for an outlier."""
+        rows = self._rows
+        counted = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        if self._robust and not self._screening.outliers.all():
+            return counted * ~self._screening.outliers
+        return counted
+
+    def _explained(self, responses: Floats, residuals: Floats, centred: bool) -> Floats:
+        """Return the share of each of the `responses`, (q, n), that is not left as `residuals`."""
+        pairs = zip(responses, residuals, strict=True)
+        return np.array([_explained(*it, self._counted, centred) for it in pairs])
+
+    @property
     def _rsquared(self) -> Floats:
         if self._memo.rsquared is None:
             rows = self._rows
-            counted = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-            if self._robust and not self._screening.outliers.all():
-                counted = counted * ~self._screening.outliers
-            centred = rows.intercept or bool(rows.exog.effects)
-            pairs = zip(rows.y.T, self._residuals.T, strict=True)
-            self._memo.rsquared = np.array([_explained(*it, counted, centred) for it in pairs])
+            # The columns have full rank, so any relation among them is one with the constant.
+            centred = rows.intercept or rows.exog.effects or find_relations(rows.x, True)
+            self._memo.rsquared = self._explained(rows.y.T, self._residuals.T, bool(centred))
         return self._memo.rsquared
 
     @property
@@ -120,7 +132,7 @@ class LinearResults(SupervisedResults[ModelT]):
         """R² over the rows that are not outliers; the mean if there are several responses.
 
         ``equation(name).rsquared`` has each response's. It uses any sampling weights and, in a
-        fit with no constant, is taken about zero.
+        fit whose columns do not span a constant, is taken about zero.
         """
         defined = self._rsquared[~np.isnan(self._rsquared)]
         return float(defined.mean()) if len(defined) else np.nan

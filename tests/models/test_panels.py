@@ -173,3 +173,51 @@ def test_a_singleton_is_predicted_as_nan():
 def test_every_refit_holds_a_unit_that_a_term_needs():
     results = model("y ~ x + I(id == 3):after | id + t", panel()).fit()
     assert results._draws.failed == 0 and results.bse.notna().all()
+
+
+def test_effects_alone_give_intervals_after_the_data_are_removed():
+    data = panel()
+    results = model("y ~ 1 | id", data).fit()
+    after = reloaded(results, remove_data=True).get_prediction(data).summary_frame()
+    pd.testing.assert_frame_equal(after, results.get_prediction(data).summary_frame())
+    assert np.isfinite(after).all(axis=None)
+
+
+def test_r_squared_within_is_that_of_the_rows_that_are_not_outliers():
+    data = panel().eval("w = 1 + g")
+    data.loc[::25, "y"] += 50
+    results = rr.TauRegression.from_formula("y ~ x | id + t", data, sample_weight="w").fit()
+    rest = data[~results.outliers]
+    effects, full = (
+        smf.wls(f"y ~ C(id) + C(t){more}", rest, weights=rest.w).fit() for more in ("", " + x")
+    )
+    assert results.rsquared_within == pytest.approx(1 - full.ssr / effects.ssr, abs=0.01)
+    assert reloaded(results, remove_data=True).rsquared_within == results.rsquared_within
+    assert np.isnan(model("y ~ x", data).fit().rsquared_within)
+
+
+def test_r_squared_is_centred_when_dummies_span_the_constant():
+    data = panel().eval("y = y + 100")
+    coded, plain = (model(f"y ~ x + C(g){end}", data).fit() for end in (" - 1", ""))
+    assert coded.rsquared == pytest.approx(plain.rsquared, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("right", "named"),
+    [
+        ("x + odd", "odd = 1 (4 of 12)"),
+        ("x + C(1 - odd)", "C(1 - odd) = 0 (4 of 12)"),
+        ("x | pair", "pair = 0 (4 of 12)"),
+        ("x", "the cluster of row 0 (4 of 12)"),
+    ],
+)
+def test_the_summary_names_a_group_that_loses_over_a_quarter_of_its_rows(right, named):
+    data = panel().eval("pair = id // 2").eval("odd = 1 * (pair == 0)")
+
+    def note(count):
+        spoilt = data.assign(x=data.x + 1e4 * (data.index < count) * (data.index + 1))
+        clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "pair"}}
+        results = reloaded(model(f"y ~ {right}", spoilt).fit(**clustered), remove_data=True)
+        return " ".join(str(results.summary()).split()).partition("Over a quarter")[2]
+
+    assert f"in: {named}. " in note(4) and not note(3)

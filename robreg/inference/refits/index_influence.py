@@ -1,8 +1,10 @@
-"""How each row's weight moves the directions of an index model, and its average derivatives."""
+"""How each row's weight moves the directions of an index model, and its marginal effects."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from robreg.estimators.outliers.loss import make_loss
 from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.sir import classical
 from robreg.estimators.sir.dimension import relative_sizes
-from robreg.estimators.sir.forward import Forward, IndexModel
+from robreg.estimators.sir.forward import Forward
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Response
 from robreg.inference.leverage import Leverage
@@ -25,7 +27,6 @@ Influence = Callable[[slice], Floats]
 
 _CELLS_PER_BLOCK = 50_000
 _NUDGE = 1e-5
-_ROWS_FOR_GRADIENT = 5000
 
 
 class Linearised:
@@ -119,26 +120,24 @@ class Linearised:
 
         return _of_unit_variance(self.fit, z, units, influence, self.shares, self.weights)
 
-    def average_derivatives(self) -> Linearisation:
-        """Return the refit of the link's derivatives in the predictors, averaged over the rows."""
-        model, z, units = self.fitted.model, self.fitted.z[:-1], self.judge.columns.scale
-        rows = np.flatnonzero(self.shares)
-        rows = rows[
-            np.argsort(self.fitted.squares[rows])[geometry.evenly(len(rows), _ROWS_FOR_GRADIENT)]
-        ]
-        some, shares = z.take(rows, axis=1), self.shares[rows] / self.shares[rows].sum()
+    def marginal_effects(
+        self, own: Floats, changes: Floats, mean_change: Callable[[Any], Floats]
+    ) -> Linearisation:
+        """Linearise the mean of each row's `own` marginal effects, (n, m).
 
-        def derivatives(it: IndexModel, z: Floats) -> Floats:
-            slopes = _slopes(it.link, it.indices(z))
-            return slopes.T @ it.directions * (units[-1] / units[:-1])
+        `mean_change` gives the m effects on any function of the predictors, and `changes`, (m, p),
+        are those on the predictors themselves.
+        """
+        model = self.fitted.model
 
-        steps = 1e-3 * np.eye(len(model.penalties()))
-        gradient = [
-            shares @ (derivatives(model.moved(step), some) - derivatives(model.moved(-step), some))
-            for step in steps
-        ]
-        influence = self.influence(np.array(gradient) / 2e-3)
-        return _averaged(derivatives(model, z), self.shares, influence, z, self.weights)
+        def design(x: Floats) -> Floats:
+            return Forward.of(self.judge.standardise(x, np.zeros(len(x))), model).design()
+
+        gradient = model.reduction()[:-1, 1:] @ mean_change(design).T * self.judge.columns.scale[-1]
+        influence = self.influence(gradient)
+        changes = changes / self.judge.columns.scale[:-1]
+        leverage = Leverage(self.fitted.z[:-1], self.weights, combinations=changes)
+        return _averaged(own, self.shares, influence, leverage)
 
 
 def inverse_directions(
@@ -171,12 +170,21 @@ def inverse_directions(
     return _of_unit_variance(fit, design[r:], fit.scale, influence, shares, weights)
 
 
-def inverse_derivatives(
-    directions: Linearisation, link: Link, indices: Floats, y: Floats, mass: Floats
+def inverse_marginal_effects(
+    directions: Linearisation,
+    link: Link,
+    indices: Floats,
+    y: Floats,
+    mass: Floats,
+    own: Floats,
+    changes: Floats,
+    scale: Floats,
 ) -> Linearisation:
-    """Return the refit of the average derivatives of a `link` smoothed on `indices`, (n, K).
+    """Linearise the mean of the effects `own`, (n, m), on a `link` smoothed on `indices`, (n, K).
 
-    The link's own error is taken to be that of a robust plane, as it is for normal indices.
+    They move as its average derivatives do, times the columns' mean `changes`, (m, p).
+    `scale`, (p,), standardises the columns. The link's own error is taken to be that of a robust
+    plane, as it is for normal indices.
     """
     assert directions.influence is not None and directions.design is not None
     shares, u = mass / mass.sum(), np.where(mass > 0, indices.T, 0.0)
@@ -189,10 +197,8 @@ def inverse_derivatives(
         "a,iaj->ij", slopes @ shares, moves + _rescaling(u, shares, directions.estimate) / 2
     )
     influence += (u * shares * (centred - shares @ centred)).T @ directions.estimate
-    design = directions.design
-    return _averaged(
-        slopes.T @ directions.estimate, shares, influence.__getitem__, design.z, design.weights
-    )
+    leverage = replace(directions.design, combinations=changes / scale)
+    return _averaged(own, shares, (influence @ changes.T).__getitem__, leverage)
 
 
 def _slopes(link: Callable[[Floats], Floats], indices: Floats) -> Floats:
@@ -201,16 +207,14 @@ def _slopes(link: Callable[[Floats], Floats], indices: Floats) -> Floats:
     return rises.reshape(indices.shape) / 2e-3
 
 
-def _averaged(
-    own: Floats, shares: Floats, moves: Influence, z: Floats, weights: Floats
-) -> Linearisation:
-    """Return the refit of the mean of each row's `own` values, (n, p), given what `moves` them."""
+def _averaged(own: Floats, shares: Floats, moves: Influence, design: Leverage) -> Linearisation:
+    """Return the refit of the mean of each row's `own` values, (n, m), given what `moves` them."""
     estimate = shares @ own
 
     def influence(rows: slice) -> Floats:
         return moves(rows) + (own[rows] - estimate) * shares[rows, None]
 
-    return _refit(estimate[None], influence, z, weights)
+    return replace(_refit(estimate[None], influence, design.z, design.weights), design=design)
 
 
 def _rescaling(u: Floats, shares: Floats, directions: Floats) -> Floats:
