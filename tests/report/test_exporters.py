@@ -110,6 +110,15 @@ def test_maketables_says_which_effects_are_absorbed():
     assert cells.loc["g^half"].tolist() == ["-", "-", "x"]  # pyfixest's spelling
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_maketables_shows_effects_in_the_same_rows_as_pyfixests():
+    data, formula = table().eval("half = index % 2"), "y ~ a | firm+g^half"
+    fits = [pytest.importorskip("pyfixest").feols(formula, data)]
+    fits += [rr.TauRegression.from_formula(formula, data).fit()]
+    cells = pytest.importorskip("maketables").ETable(rr.for_maketables(fits)).df.loc["fe"]
+    assert list(cells.index) == ["firm", "g^half"] and (cells == "x").all(axis=None)
+
+
 def test_stargazer_may_be_imported_after_the_fit():
     pytest.importorskip("stargazer")
     code = (
