@@ -60,7 +60,7 @@ class Changes:
         self._design, self._observed = _users_variables(sample)
         self._levels = _factor_levels(self._design, self._observed)
         self._table = self._held(atexog or {}, results._all_regressors)
-        held = self._design.read(self._table, "atexog")
+        held = self._design.read(self._table, "the point that at and atexog give")
         self._columns = held.restore(held.values)
         self._effects = dict(self._list_effects())
         slopes = {name: self._mean_slopes(*it) for name, it in self._effects.items()}
@@ -192,13 +192,13 @@ def _users_variables(sample: Sample) -> tuple[Design, pd.DataFrame]:
 
 
 def _follows_inputs(name: str, variable: Variable) -> bool:
-    """Return whether an expression depends on its own row alone, and is no step function."""
+    """Return whether an expression depends on its own row alone, by no steps and no dates."""
     if variable.expression is None or not variable.inputs:
         return False
     inputs, values = pd.DataFrame(variable.inputs), variable.values
     discrete = variable.levels is not None or np.isin(values, [0, 1]).all()
-    counts = inputs.select_dtypes("number").nunique()
-    if discrete and counts.max() > max(len(np.unique(values)), 2):
+    merges_values = discrete and inputs.nunique().max() > max(len(np.unique(values)), 2)
+    if merges_values or any(dtype.kind in "mM" for dtype in inputs.dtypes):
         return False
     with suppress(DataError):  # a lag, for one, comes out otherwise with the rows reversed
         again = variable.read(name, Frame(inputs[::-1], "data"))

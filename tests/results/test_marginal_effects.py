@@ -89,13 +89,15 @@ def test_bad_options_are_named():
     [
         ("x + I(x > 0)", ["x", "I(x > 0)"]),
         ("x + lag(x) + I(x * after)", ["x", "lag(x)", "after"]),
+        ("x + I(day.dt.day * x)", ["x", "I(day.dt.day * x)"]),
         ("x + ever * after | id + t", ["x"]),
         ("x + C(id):t | id + t", ["x"]),
         ("x + I((t > 0) * x)", ["x"]),
     ],
 )
 def test_steps_and_lags_are_variables_and_what_is_not_estimable_is_left_out(right, names):
-    results = fit(f"y ~ {right}", panel().set_index(["id", "t"]))
+    data = panel().assign(day=lambda it: pd.to_datetime(it.t, unit="D"))
+    results = fit(f"y ~ {right}", data.set_index(["id", "t"]))
     assert results.get_margeff().param_names == names
 
 
