@@ -16,6 +16,7 @@ from robreg.models.base import Model
 from robreg.models.class_results import PLSClassResults
 from robreg.models.marginal_effects import MarginalEffects
 from robreg.models.mcd import MCD, MCDResults
+from robreg.models.permutation import PermutationTest
 from robreg.models.pls import RSIMPLS, SIMPLS
 from robreg.models.pls_results import PLSResults
 from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
@@ -62,6 +63,7 @@ __all__ = [
     "Model",
     "PLSClassResults",
     "PLSResults",
+    "PermutationTest",
     "Prediction",
     "PredictorTest",
     "ROBPCAResults",

@@ -6,35 +6,39 @@ from dataclasses import replace
 
 import numpy as np
 
+from robreg.inference.intervals import Draws
 from robreg.inference.leverage import hat_values
 from robreg.inference.resampling import Linearisation, Scheme, multiplier_draws
 from robreg.kernels.jit import Floats, Ints
 
-_ROUNDING = 1e-12
+_ROUNDING = 1e-10
 _ROWS_PER_PARAMETER = 3
 
 
-def spread_of(x: Floats, weights: Floats, leading: int) -> Floats:
+def spread_of(x: Floats, weights: Floats, leading: int, center: Floats) -> Floats:
     """Return the map from an equation's parameters to a vector as long as its centred fit.
 
     It ignores the `leading` parameters, unless there are no others.
     """
     if not x.shape[1]:
         return np.eye(leading)
-    root = (x - np.average(x, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    root = (x[weights > 0] - center) * np.sqrt(weights[weights > 0])[:, None]
     return np.pad(np.asarray(np.linalg.qr(root, mode="r")).T, [(leading, 0), (0, 0)])
 
 
-def as_subspaces(robust: Floats, classical: Floats, spread: Floats) -> tuple[Floats, Floats]:
+def matching(robust: Floats, classical: Floats, spread: Floats) -> Floats:
     """Return the matrix that matches classical directions, (K, p), to robust ones from the left.
 
-    They are scaled as well as turned: outliers inflate the variance that fixed their length. With
-    it comes `spread`, made blind to the robust directions' span.
+    They are scaled as well as turned: outliers inflate the variance that fixed their length.
     """
     (within, size), (span, own_size) = (np.linalg.qr((it @ spread).T) for it in (robust, classical))
     left, _, right = np.linalg.svd(within.T @ span)
-    turn = size.T @ left @ right @ np.linalg.pinv(own_size.T)
-    return turn, spread - spread @ within @ within.T
+    return size.T @ left @ right @ np.linalg.pinv(own_size.T)
+
+
+def outside_span(directions: Floats, spread: Floats) -> Floats:
+    """Return the projection, (p, p), that takes from a direction its part along `directions`."""
+    return np.eye(len(spread)) - spread @ np.linalg.pinv(directions @ spread) @ directions
 
 
 def turned(fit: Linearisation, turn: Floats) -> Linearisation:
@@ -45,48 +49,55 @@ def turned(fit: Linearisation, turn: Floats) -> Linearisation:
     )
 
 
-def difference_test(
+def difference_draws(
     robust: Linearisation,
     classical: Linearisation,
-    spread: Floats,
     scheme: Scheme,
-    *,
     reps: int,
     rng: np.random.Generator,
-) -> tuple[float, float]:
-    """Test that two fits estimate the same parameters.
+) -> tuple[Linearisation, Draws]:
+    """Linearise the robust fit less the classical, and give the units' parts in it random signs."""
+    fits, (equations, width) = (robust, classical), robust.estimate.shape
+    own, twin = (np.eye(width) if it.basis is None else it.basis for it in fits)
+    influence = np.dstack([np.reshape(it.influence, (scheme.nobs, equations, -1)) for it in fits])
+    difference = Linearisation(
+        estimate=robust.estimate - classical.estimate,
+        influence=influence.reshape(scheme.nobs, -1),
+        df_resid=robust.df_resid,
+        basis=np.vstack([own, -twin]),
+        complete=robust.complete,
+    )
+    draws = multiplier_draws(difference, scheme, reps, rng, np.ones(scheme.nobs), signs=True)[0]
+    draws = draws.reshape(reps, equations, -1)
+    return difference, Draws.around(
+        difference.estimate, draws, draws[:1], difference.basis, df=robust.df_resid, scheme=""
+    )
+
+
+def difference_test(draws: Draws, robust: Floats, spreads: list[Floats]) -> tuple[float, float]:
+    """Test that two fits estimate the same parameters, given the `draws` of their difference.
 
     The difference rests on a few rows with large residuals, so it is far from normal, and the
-    inverse of its covariance is unstable. Its squared length is therefore taken in a fixed metric,
-    and compared with those that result when the units' parts in it get random signs.
-
-    Parameters
-    ----------
-    robust, classical : Linearisation
-    spread : ndarray, (m, k)
-        An equation's parameters d have the length of ``d @ spread``.
+    inverse of its covariance is unstable. Its squared length is therefore taken in fixed metrics:
+    in each of the `spreads`, (m, k), an equation's parameters d have the length of ``d @ spread``.
 
     Returns
     -------
     statistic : float
-        The squared length over its mean under the null, averaged over the equations.
+        The squared length over its mean under the null, averaged over equations and metrics.
     pvalue : float
     """
-    observed = (robust.estimate - classical.estimate) @ spread
-    if np.linalg.norm(observed) <= _ROUNDING * np.linalg.norm(robust.estimate @ spread):
-        return 0.0, 1.0
-    seed, ones = rng.integers(2**63), np.ones(scheme.nobs)
-    first, second = (
-        it.as_parameters(
-            multiplier_draws(it, scheme, reps, np.random.default_rng(seed), ones, signs=True)
+    ratios = []
+    for spread in spreads:
+        to_fit = spread if draws.basis is None else draws.basis @ spread
+        points = np.concatenate([draws.coordinates[None], draws.deviations])
+        squares = np.sum((points @ to_fit) ** 2, axis=2)
+        rounding = (_ROUNDING * np.linalg.norm(robust @ spread)) ** 2 + np.finfo(float).tiny
+        ratios.append(
+            np.where(squares[0] > rounding, squares, 0) / (squares[1:].mean(0) + rounding)
         )
-        for it in (robust, classical)
-    )
-    squares = (((first - second) @ spread) ** 2).sum(axis=2)
-    size = np.maximum(squares.mean(axis=0), _ROUNDING**2 * (observed**2).sum())
-    statistic = float(((observed**2).sum(axis=1) / size).mean())
-    beyond = np.sum((squares / size).mean(axis=1) >= statistic)
-    return statistic, float(1 + beyond) / (1 + len(squares))
+    statistic, *null = np.mean(ratios, axis=(0, 2))
+    return float(statistic), float(1 + np.sum(null >= statistic)) / (1 + len(null))
 
 
 def strongest_rows(

@@ -25,7 +25,7 @@ _HEAVY_CHANCE = (1 - _LIGHT) / (_HEAVY - _LIGHT)
 
 _JACKKNIFE_PARTS = 50
 _POOLS = 1024
-_POOLINGS = 8
+_OFFSETS = 8
 _CELLS_PER_BLOCK = 30_000
 _CELLS_HELD = 1_000_000
 
@@ -159,8 +159,9 @@ class Linearisation:
         return 0 if self.design is None else len(self.design.z) + 1
 
     def held(self) -> Linearisation:
-        """Return this with its influence computed once, unless that is too large to hold."""
-        if np.prod(self.influence.shape) > _CELLS_HELD:
+        """Return this with its influence computed once, unless that far outweighs the data."""
+        rows, width = self.influence.shape
+        if rows * width > _CELLS_HELD and width > 2 * self.n_fitted:
             return self
         return replace(self, influence=np.ascontiguousarray(self.influence))
 
@@ -267,16 +268,16 @@ def _one_way(
     elif design is not None:
         factors /= np.sqrt(1 - design.absorbed)
         ratio = variance_ratio(design, sample_weights, scheme.units if scheme.dependent else None)
-    draws = multiplier_draws(fit, scheme, reps, rng, factors)
+    draws, totals = multiplier_draws(fit, scheme, reps, rng, factors)
     if sandwich is not None and draws.shape[1] < reps:
         draws = _with_exact_covariance(draws, fit, factors)
     # The skewness that BCa needs survives pooling the units at random.
-    parts = (rng.permutation(scheme.n_units) % _JACKKNIFE_PARTS)[scheme.units]
-    skewness = fit.totals(parts, factors)
+    parts = np.array_split(rng.permutation(totals), min(len(totals), _JACKKNIFE_PARTS))
+    skewness = np.array([part.sum(axis=0) for part in parts])
     effective = float(scheme.n_units)
     if sample_weights is not None:  # Kish's effective number of units
-        totals = np.bincount(scheme.units, sample_weights)
-        effective = totals.sum() ** 2 / (totals @ totals)
+        masses = np.bincount(scheme.units, sample_weights)
+        effective = masses.sum() ** 2 / (masses @ masses)
     equations = len(fit.estimate)
     return Draws.around(
         fit.estimate,
@@ -296,22 +297,21 @@ def multiplier_draws(
     factors: Floats,
     *,
     signs: bool = False,
-) -> Floats:
+) -> tuple[Floats, Floats]:
     """Return sums, (reps, equations * r), of the units' influence times multipliers or `signs`.
 
-    Many independent units are pooled at random: a pool's total has, on average, their covariance
-    and skewness. Each share of the draws has other pools, and another offset of the blocks.
+    With them come the units' totals. Many units are pooled at random, since a pool's total has on
+    average their covariance and skewness. Each share of the draws has another offset of the blocks.
     """
-    turns = 1 if scheme.block_length is None and scheme.n_units <= _POOLS else _POOLINGS
-    draws = []
-    for turn, share in enumerate(np.array_split(np.arange(reps), turns)):
-        units = scheme.shifted(turn * (scheme.block_length or 0) // turns)
+    length, draws = scheme.block_length or 1, []
+    for turn, share in enumerate(shares := np.array_split(np.arange(reps), min(length, _OFFSETS))):
+        units = scheme.shifted(turn * length // len(shares))
         if scheme.n_units > _POOLS:
             units = rng.integers(_POOLS, size=scheme.n_units + 1)[units]
         totals = fit.totals(units, factors)
         pools, count = Scheme(len(totals)), len(share)
         draws.append((pools.signs(rng, count) if signs else pools.weights(rng, count) - 1) @ totals)
-    return np.concatenate(draws)
+    return np.concatenate(draws), totals
 
 
 def _sandwich_factors(fit: Linearisation, sample_weights: Floats | None, kind: str) -> Floats:

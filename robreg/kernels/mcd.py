@@ -190,29 +190,3 @@ def _mark_exchange(
     if out >= 0:
         change[out], change[into] = -1.0, 1.0
     return out >= 0
-
-
-@kernel
-def retrim(
-    z: Floats, n_regressors: int, h: int, limit: Floats, steps: int, prior: Floats, kept: Floats
-) -> None:
-    """Decide anew, `steps` times, which observations each bootstrap replicate keeps.
-
-    Moments are weighted by `prior * kept`, each (b, n). Distances are those of the residuals
-    on the first `n_regressors` variables. The `h` nearest are kept or, if `h` is 0, those
-    within the squared distance `limit`, (b,). `kept` is updated.
-    """
-    p, n = z.shape
-    factor, transform = np.empty((p + 1, p + 1)), np.empty((p + 1, p + 1))
-    distances, weights = np.empty(n), np.empty(n)
-    for b in range(len(prior)):
-        for _ in range(steps):
-            moments = np.zeros((p + 1, p + 1))
-            for i in range(n):
-                weights[i] = prior[b, i] * kept[b, i]
-            add_moments(z, weights, moments)
-            whiten(moments, factor, transform)
-            squared_distances(z, transform[n_regressors + 1 :], distances)
-            edge = kth_smallest(distances, h - 1, weights) if h else limit[b] / moments[0, 0]
-            for i in range(n):
-                kept[b, i] = 1.0 if distances[i] <= edge else 0.0

@@ -54,23 +54,6 @@ def gather(
 
 
 @kernel
-def add_products(
-    x: Floats, widths: Ints, weights: Floats, codes: Ints, start: int, out: Floats
-) -> None:
-    """Add each row's value j times its first ``widths[j]``, weighted, for each j in turn.
-
-    They go to the row of `out` that its code names, from column `start` on.
-    """
-    for i in range(len(codes)):
-        code, at = codes[i], np.uint64(start)
-        for j in range(len(widths) if weights[i] else 0):
-            value, width = weights[i] * x[i, j], np.uint64(widths[j])
-            for column in range(width):
-                out[code, at + column] += value * x[i, column]
-            at += width
-
-
-@kernel
 def add_scatter_times(x: Floats, center: Floats, rows: Ints, vector: Floats, out: Floats) -> None:
     """Add to `out`, (p,), the scatter of `rows` about their mean `center`, times `vector`."""
     for i in rows:

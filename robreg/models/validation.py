@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from robreg import plots
+from robreg import options, plots
 from robreg.exceptions import DataError, ResamplingError, listing
 from robreg.inference import training
 from robreg.inference.plan import Plan
 from robreg.inference.refits.pls import WRONG, credible, imputation_variance, leading_axes
 from robreg.inference.subsets import Subsets
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.models.permutation import PermutationTest, permutation_test
 from robreg.results.hypotheses import Printed
 from robreg.results.linear import LinearResults
 from robreg.results.refits import Refit
@@ -27,6 +28,7 @@ else:
     _Host = object
 
 SETS = ["calibration", "cv", "test"]
+_SHUFFLE_STREAM = 5
 # The jackknife overstates the variance of a fit, so this share of the error is left to the noise.
 _LEAST_NOISE = 0.25
 
@@ -109,15 +111,21 @@ class ValidatedResults(_Host):
         """The record that serves each response."""
         return [self._fit] * self._sample.endog.width
 
+    @property
+    def _units(self) -> Ints:
+        """Each row's group, (n,). By default replicates share one, whatever the rows' order."""
+        rows, groups = self._rows, fold_groups(self._plan, self.nobs)
+        if groups is not None:
+            return groups
+        fit = replace(self._each_fit[0], screening=None)
+        data = training.training_of(fit, rows.x, np.nan_to_num(rows.y), None, None)
+        return data.units[np.argsort(data.rows)]
+
     def _subsets(self, rng: np.random.Generator) -> Subsets:
-        rows, units = self._rows, fold_groups(self._plan, self.nobs)
-        if units is None:  # replicates share a unit, and the rows' order does not matter
-            fit = replace(self._each_fit[0], screening=None)
-            data = training.training_of(fit, rows.x, np.nan_to_num(rows.y), None, None)
-            units = data.units[np.argsort(data.rows)]
         # Folds of unequal composition would make each class rarer where it is to be predicted.
         strata = None if self._sample.classes is None else self._sample.y[:, 0]
-        return Subsets.draw(units, training.FOLDS, self._plan.refits or training.FOLDS, rng, strata)
+        count = self._plan.refits or training.FOLDS
+        return Subsets.draw(self._units, training.FOLDS, count, rng, strata)
 
     def _refit_answers(self, refit: Refit, x: Floats) -> Floats:
         """Return the `_answers` of a refit."""
@@ -265,6 +273,30 @@ class ValidatedResults(_Host):
         found = test if self._sample.x is None else [self._pairs, *test]
         none = pairs("", "", pd.Index([]), *np.empty((3, 0)))
         return self._validation(figures, pd.concat(found or [none]).copy())
+
+    @options.spellchecked
+    def permutation_test(
+        self, reps: int = 99, *, rng: options.Seed = None, n_jobs: int | None = None
+    ) -> PermutationTest:
+        """Test whether the calibration predicts better than it would with shuffled responses.
+
+        Each shuffle is fitted and cross-validated as the data were, with its own rows and K, so it
+        costs 11 fits. Groups and replicates are shuffled whole.
+
+        Parameters
+        ----------
+        reps : int
+            The number of shuffles. The least p-value is ``1 / (reps + 1)``.
+        rng, n_jobs
+            As for `bootstrap`.
+
+        Returns
+        -------
+        PermutationTest
+        """
+        generator = self._replanned(None, None, rng).generator(_SHUFFLE_STREAM)
+        reps, n_jobs = options.count("reps", reps), options.workers(n_jobs)
+        return permutation_test(self, reps, generator, n_jobs)
 
     @property
     def _pairs(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ public attributes only, and matplotlib is imported on use.
 from robreg.plots.cells import cell_map, contributions, scores
 from robreg.plots.components import cross_validation, ladle, scree
 from robreg.plots.predictors import coefficients, loadings, vip
-from robreg.plots.references import validation
+from robreg.plots.references import permutations, validation
 from robreg.plots.rows import distances, link, outlier_map, predictions
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "link",
     "loadings",
     "outlier_map",
+    "permutations",
     "predictions",
     "scores",
     "scree",

@@ -80,3 +80,11 @@ def _confusion(ax: Axes, table: pd.DataFrame, title: str) -> Figure:
     ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
     ax.set_yticks(range(len(names)), names)
     return finish(ax, f"Predicted class ({title})", "True class")
+
+
+def permutations(test: Any, ax: Axes | None = None) -> Figure:
+    """Plot the statistic of the data against a histogram of those of the shuffles."""
+    ax = axes(ax)
+    ax.hist(test.null[np.isfinite(test.null)], "sqrt", color=REGULAR, label="shuffled responses")
+    ax.axvline(test.statistic, color=FLAGGED, label=f"the data, p = {test.pvalue:.3g}")
+    return finish(ax, test.name, "Shuffles")

@@ -7,17 +7,15 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
-import pandas as pd
 
 from robreg import options, plots
-from robreg.inference import comparison
-from robreg.inference.intervals import Draws, ratio
+from robreg.inference.intervals import Draws
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats, Ints
 from robreg.options import locate
 from robreg.results.base import ModelT, naming_columns
-from robreg.results.comparison import Comparison
+from robreg.results.comparison import Comparison, compare
 from robreg.results.estimates import Estimates
 from robreg.results.labels import Vector, for_rows
 from robreg.results.prediction import Prediction
@@ -67,8 +65,8 @@ class SupervisedResults(ScreenedResults[ModelT]):
         """Ask whether outliers drive the result: set this fit beside the classical one.
 
         The twin is least squares, `SIMPLS` or `SIR`, on all rows and with the same K. SIR's
-        directions are turned and scaled to match the robust ones. Both fits are resampled with
-        the same row weights, under the clusters or blocks of these results.
+        directions are turned and scaled to match the robust ones. Both fits are repeated on
+        the same subsets, under the clusters or blocks of these results.
 
         Parameters
         ----------
@@ -79,40 +77,10 @@ class SupervisedResults(ScreenedResults[ModelT]):
         -------
         Comparison
         """
-        weights, rows, n_jobs = self._training.weights, self._rows, options.workers(n_jobs)
+        _, n_jobs = self._training, options.workers(n_jobs)
         self._require_parameters()
-        with naming_columns(rows), blas_threads_for(rows.x.size):
-            robust, classical = self._linearisation().held(), self._classical_linearisation().held()
-            sampling = 1.0 if rows.sample_weight is None else rows.sample_weight
-            spread = comparison.spread_of(rows.x, weights * sampling, self._leading)
-            if self._is_subspace:
-                turn, spread = comparison.as_subspaces(robust.estimate, classical.estimate, spread)
-                classical = comparison.turned(classical, turn)
-            rng = self._plan.generator(_COMPARISON_STREAM)
-            test = comparison.difference_test(
-                robust, classical, spread, self._scheme(), reps=self._plan.reps, rng=rng
-            )
-            excluded = np.flatnonzero(weights == 0)
-            strongest, moves = comparison.strongest_rows(classical, excluded, rows.sample_weight)
-            draws = self._linear_draws(classical, rng)
-        twin = self._as_params(draws)
-        columns = {
-            "robust": self.params,
-            "robust_se": self.bse,
-            "classical": self._flat(twin.estimate),
-            "classical_se": self._flat(self._unless_fixed(twin.standard_errors())),
-        }
-        table = pd.DataFrame(columns, index=self.param_names)
-        table["difference"] = table["robust"] - table["classical"]
-        errors = np.tile(draws.standard_errors(), len(moves))
-        influential = pd.DataFrame(
-            {
-                "row": rows.row_labels[strongest.T.ravel()].to_flat_index(),
-                "shift": ratio(moves.ravel(), errors).reshape(moves.shape).T.ravel(),
-            },
-            index=pd.Index(self.param_names, name="parameter")[self._places].repeat(len(moves)),
-        )
-        return Comparison(table, *test, influential)
+        with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
+            return compare(self, self._refits(n_jobs), self._plan.generator(_COMPARISON_STREAM))
 
     def _component_facts(self) -> Facts:
         choice = self._memo.choice

@@ -95,9 +95,9 @@ def test_two_way_errors_match_the_sandwich_estimator(dependence):
     expected = sm.OLS(y, x).fit(cov_type="cluster", cov_kwds={"groups": np.c_[firm, year]})
     scheme = Scheme(1600, firm, crossed=year[:, None])
     draws = draws_of(x, y, scheme, 999, design=design_of(x))
-    np.testing.assert_allclose(
-        draws.standard_errors(), expected.bse, rtol=0.1 if dependence else 0.3
-    )
+    # Without dependence the subtraction is mostly noise, and the true errors are the better guide.
+    wanted, tolerance = (expected.bse, 0.1) if dependence else (1600**-0.5, 0.2)
+    np.testing.assert_allclose(draws.standard_errors(), wanted, rtol=tolerance)
     assert draws.df == 39
 
 

@@ -50,7 +50,23 @@ def test_bad_leverage_points_are_noticed_and_clean_data_is_not(name):
     spoilt = fit_formula(name, table(200, planted=2 * PLANTED)).bootstrap(199).compare_classical()
     assert spoilt.pvalue < 0.02
     clean = [fit_formula(name, table(200, seed, 0)).bootstrap(99) for seed in range(8)]
-    assert np.median([it.compare_classical().pvalue for it in clean]) > 0.08
+    assert np.median([it.compare_classical().pvalue for it in clean]) > 0.15
+
+
+@pytest.mark.parametrize("model", [rr.TauRegression, rr.RSIMPLS])
+def test_a_difference_that_lies_in_the_excluded_rows_is_noticed(model):
+    # The slope of the last column hardly matters in the rows kept, and decides the others.
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 4)) * [1, 1, 1, 0.3]
+    y = x[:, :3].sum(axis=1) + 0.3 * rng.normal(size=200)
+    x[:20, 3], y[:20] = x[:20, 3] + 30, y[:20] + 30
+    results = model(y, x).fit()
+    found = results.compare_classical()
+    assert not results.weights[:20].any() and found.pvalue < 0.01
+    assert found.errors.loc["excluded", "n"] == np.sum(results.weights == 0)
+    assert found.errors.loc["kept", "robust"] == pytest.approx(0.3, rel=0.15)
+    assert found.errors.loc["excluded", "robust"] > 10 * found.errors.loc["excluded", "classical"]
+    assert "RMSE out of sample" in str(found)
 
 
 def test_two_directions_are_matched_before_they_are_compared():
