@@ -115,7 +115,7 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
         return self._settings | {"n_components": None if self._fit.choice else self.n_components}
 
     def _comparable(self, other: ROBPCAResults, rows: Flags) -> Floats:
-        if other.n_components != self.n_components:
+        if other.n_components < self.n_components:
             other = fit_again(self, other._sample, rows, n_components=self.n_components)
         return matched_components(self._fit, other._fit)
 

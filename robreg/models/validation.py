@@ -18,7 +18,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.models.permutation import PermutationTest, permutation_test
 from robreg.results.hypotheses import Printed
 from robreg.results.linear import LinearResults
-from robreg.results.refits import Refit
+from robreg.results.refits import Refit, refit_count
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
@@ -124,8 +124,8 @@ class ValidatedResults(_Host):
     def _subsets(self, rng: np.random.Generator) -> Subsets:
         # Folds of unequal composition would make each class rarer where it is to be predicted.
         strata = None if self._sample.classes is None else self._sample.y[:, 0]
-        count = self._plan.refits or training.FOLDS
-        return Subsets.draw(self._units, training.FOLDS, count, rng, strata)
+        count = refit_count(self, training.FOLDS)
+        return Subsets.draw(self._units, min(training.FOLDS, count), count, rng, strata)
 
     def _refit_answers(self, refit: Refit, x: Floats) -> Floats:
         """Return the `_answers` of a refit."""
@@ -252,7 +252,7 @@ class ValidatedResults(_Host):
     def validate(self, new: Any = None, endog: Any = None) -> Validation:
         """Report the errors in the rows fitted, in cross-validation, and in a test set.
 
-        The cross-validation is nested: each of 10 folds is predicted by a refit that chose its
+        The cross-validation is nested: each fold is predicted by a refit that chose its
         own rows and K without it.
 
         Parameters

@@ -283,8 +283,8 @@ class Results(Summarised, Generic[ModelT]):
         interval : {"normal", "percentile", "bca"}
             The kind of confidence intervals, and of the p-values that agree with them.
         refits : int, optional
-            The number of refits to subsets of the rows. By default 16, or 8 from 10,000 rows; for
-            PLS, 10. More make the errors less noisy, and the intervals a little shorter.
+            The number of refits to subsets of the rows. By default 16, or 10 for PLS; from 10,000
+            rows, 8. More make the errors less noisy, and the intervals a little shorter.
         rng : int or Generator, optional
             By default, the seed of the fit.
         n_jobs : int, optional

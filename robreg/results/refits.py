@@ -79,6 +79,11 @@ class Refits:
         return np.array([statistic(it) - center if it else center * np.nan for it in self.each])
 
 
+def refit_count(results: Any, usual: int) -> int:
+    """Return the number of refits that the user asked for, or else the default."""
+    return results._plan.refits or (usual if results.nobs < _MANY_ROWS else _REFITS_OF_MANY_ROWS)
+
+
 def half_samples(results: Any, rng: np.random.Generator) -> Subsets:
     """Return halves of the sample, or larger subsets if halves would have too few rows.
 
@@ -88,7 +93,7 @@ def half_samples(results: Any, rng: np.random.Generator) -> Subsets:
     """
     sample, plan, screening = results._sample, results._plan, results._fit.screening
     n, folds, scheme = sample.nobs, 2, plan.scheme(sample.nobs)
-    count = plan.refits or (_REFITS if n < _MANY_ROWS else _REFITS_OF_MANY_ROWS)
+    count = refit_count(results, _REFITS)
     units, codes = (
         scheme.units if scheme.crossed is None else scheme.crossed[:, -1],
         sample.effect_codes,

@@ -4,11 +4,13 @@ from tests.benchmarks import (
     calibration_coverage,
     calibration_pls,
     calibration_questions,
+    calibration_real,
     calibration_regression,
     calibration_tests,
 )
 
 if __name__ == "__main__":
+    calibration_real.main()
     calibration_coverage.main()
     calibration_tests.main()
     calibration_questions.main()

@@ -8,11 +8,10 @@ from scipy.signal import lfilter
 
 import robreg as rr
 from tests import regression_designs as designs
-from tests.benchmarks import real_tables
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
 
-REPEATS = 500
+REPEATS = 200
 INTERVALS = ("normal", "percentile", "bca")
 MODELS = (rr.TauRegression, rr.MCDRegression)
 
@@ -79,19 +78,6 @@ def skewed_rows():
 def own_coverage(fits):
     truth = np.mean([fit.params for fit in fits], axis=0)
     return np.mean([covers(fit, truth) for fit in fits], axis=0)
-
-
-def real_rows():
-    """Each table is a population. The truth is the mean estimate over its samples."""
-    for table in real_tables.development_tables():
-        if len(table.y) < 500:
-            continue
-        rng, cells = np.random.default_rng(45), []
-        samples = rng.integers(len(table.y), size=(REPEATS // 2, 500))
-        for model in MODELS:
-            hits = own_coverage([model(table.y[rows], table.x[rows]).fit() for rows in samples])
-            cells += percent([hits.mean(), hits.min()])
-        yield [table.name, *cells]
 
 
 def dependent_rows():
@@ -187,7 +173,6 @@ def main():
     print_table("Errors of unequal size", headings, spread_rows())
     headings = ["Errors", "τ: intercept", "x₁", "x₂", "MCD: intercept", "x₁", "x₂"]
     print_table("Skewed errors", headings, skewed_rows())
-    print_table("Samples from real tables", ["Table", "τ", "worst", "MCD", "worst"], real_rows())
     print_table("Dependent rows", ["Data", "Outliers", "τ", "MCD"], dependent_rows())
     print_table("Sampling weights", ["Outliers", "τ", "MCD", "τ, unweighted"], weighted_rows())
     print_table("Panels", ["Terms", "Firms × years", "Outliers", "Clusters", "τ"], panel_rows())

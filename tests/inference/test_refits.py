@@ -27,7 +27,9 @@ def test_refits_supply_what_the_influence_of_a_mean_lacks(folds, known):
     rng = np.random.default_rng(0)
     y = rng.normal(size=(400, 2))
     influence = (y - y.mean(axis=0)) * known / 400
-    mean = Linearisation(estimate=y.mean(axis=0)[None], influence=influence, df_resid=399)
+    mean = Linearisation(
+        estimate=y.mean(axis=0)[None], influence=influence, df_resid=399, complete=known == 1
+    )
     subsets = Subsets.draw(np.arange(400), folds, 400, rng)
     differences = np.array([y[rows].mean(axis=0) - mean.estimate for rows in subsets.held])
     linear = bootstrap(mean, Scheme(400), reps=3000, rng=rng)

@@ -54,6 +54,7 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
 
 
 def matched_components(fit: PCAFit, other: PCAFit) -> Floats:
-    """Return the eigenvalues and loadings of `other`, (K, 1 + p), with the signs of `fit`."""
-    signs = np.copysign(1, np.sum(fit.loadings * other.loadings, axis=0))
-    return np.column_stack([other.eigenvalues, (other.loadings * signs).T])
+    """Return the first K eigenvalues and axes of `other`, (K, 1 + p), with the signs of `fit`."""
+    values, axes = other.eigenvalues[: fit.n_components], other.loadings.T[: fit.n_components]
+    signs = np.copysign(1, np.sum(fit.loadings.T * axes, axis=1, keepdims=True))
+    return np.column_stack([values, axes * signs])
