@@ -88,7 +88,7 @@ def errors_and_coverage(fit_to, draw, n, groups, population=None):
 
 
 def cloud_cases(p):
-    """Yield a name, a way to draw rows, whether they come in clusters of 5, and any finite population."""
+    """Yield a name, a way to draw rows, whether they are clustered, and any finite population."""
     for name, draw in CLOUDS.items():
         yield name, lambda rng, n, draw=draw: draw(rng, n, p), False, None
 

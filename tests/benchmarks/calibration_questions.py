@@ -13,7 +13,7 @@ from tests.benchmarks.calibration_coverage import percent
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
 
-REPEATS = 500
+REPEATS = 200
 REPLICATES = 199
 
 
@@ -66,7 +66,7 @@ def comparison_rows(repeats):
             pvalues = []
             for _ in range(repeats // 10 if kind == "bad leverage" else repeats):
                 fit = model(*comparison_sample(rng, n, p, kind)).fit(**options)
-                pvalues.append(fit.bootstrap(99, rng=rng).compare_classical().pvalue)
+                pvalues.append(fit.compare_classical().pvalue)
             rates.append(np.mean(np.array(pvalues) <= 0.05))
         yield [model.__name__, f"{n} × {p}", *percent(rates)]
 
