@@ -9,7 +9,7 @@ import numpy as np
 from robreg.inference.intervals import Draws
 from robreg.inference.leverage import hat_values
 from robreg.inference.resampling import Linearisation, Scheme, multiplier_draws
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
 
 _ROUNDING = 1e-10
 _ROWS_PER_PARAMETER = 3
@@ -98,6 +98,25 @@ def difference_test(draws: Draws, robust: Floats, spreads: list[Floats]) -> tupl
         )
     statistic, *null = np.mean(ratios, axis=(0, 2))
     return float(statistic), float(1 + np.sum(null >= statistic)) / (1 + len(null))
+
+
+def paired_test(
+    first: Floats, second: Floats, kept: Flags, scheme: Scheme, reps: int, rng: np.random.Generator
+) -> float:
+    """Return the p-value that two fits predict the rows not `kept` equally well, by a sign test.
+
+    Their errors out of sample are (n, q, b), with NaN where there is none. A gap between the fits'
+    intercepts does not count. This finds a difference that comes and goes between the refits, and
+    so has too much variance for `difference_test`.
+    """
+    gaps = (second - first)[kept]
+    second = second - np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)
+    gains = np.nansum(np.abs(first[~kept]) - np.abs(second[~kept]), axis=2)
+    gains *= np.abs(gains) > _ROUNDING * np.nansum(np.abs(first[~kept]), axis=2)
+    units = np.unique(scheme.units[~kept], return_inverse=True)[1]
+    signs = np.sign([np.bincount(units, it) for it in gains.T]).T
+    null = Scheme(len(signs)).signs(rng, reps) @ signs
+    return float(1 + np.sum((null**2).sum(axis=1) >= np.sum(signs.sum(axis=0) ** 2))) / (1 + reps)
 
 
 def strongest_rows(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +39,8 @@ class Comparison(Printed):
         The squared distance between the fits' slopes, over its mean if they differ only by chance.
         It is measured in the rows kept and in those excluded, which count equally.
     pvalue : float
-        For the hypothesis that both estimate the same slopes.
+        For the hypothesis that both estimate the same slopes. Where there are `errors`, it also
+        tests whether one fit predicts the excluded rows better, with Bonferroni's correction.
     influential : DataFrame
         For each parameter, the three rows without weight that move the classical estimate most:
         the ``row``'s label, and the ``shift`` that it causes, in classical standard errors.
@@ -83,43 +86,20 @@ class Comparison(Printed):
 
 def compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
-    rows, weights = results._rows, results._screening.weights
-    mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-    x = rows.x.clip(-FARTHEST, FARTHEST)
-    center = (weights * mass) @ x / (weights @ mass)
-    shares = [it * mass for it in (weights, weights == 0) if it.any()]
-    spreads = [comparison.spread_of(x, it, results._leading, center) for it in shares]
+    rows, spreads = results._rows, _spreads(results)
     robust, classical = results._linearisation().held(), results._classical_linearisation().held()
+    own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
+    twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
-        kept = spreads[0]
-        turn = comparison.matching(robust.estimate, classical.estimate, kept)
-        classical = comparison.turned(classical, turn)
-        spreads = [comparison.outside_span(robust.estimate, kept) @ it for it in spreads]
+        matching = partial(comparison.matching, robust.estimate, spread=spreads[0])
+        classical = comparison.turned(classical, matching(classical.estimate))
+        twins = np.array([it if np.isnan(it).any() else matching(it) @ it for it in twins])
+        spreads = [comparison.outside_span(robust.estimate, spreads[0]) @ it for it in spreads]
 
-    def twin_of(refit: Refit | None) -> Floats:
-        if refit is None:
-            return robust.estimate * np.nan
-        other = refit.results(results)
-        if results._is_subspace:
-            other._fit = results._fit  # for its K
-        try:
-            found = other._classical_linearisation().estimate
-        except DataError:
-            return twin_of(None)
-        if found.shape != robust.estimate.shape:  # a class is missing
-            return twin_of(None)
-        return (
-            comparison.matching(robust.estimate, found, kept) @ found
-            if results._is_subspace
-            else found
-        )
-
-    twins = np.array([twin_of(refit) for refit in refits.each])
-    own = np.array([it.estimate if it else twin_of(None) for it in refits.each])
     scheme, reps = results._scheme(), results._plan.reps
     difference, null = comparison.difference_draws(robust, classical, scheme, reps, rng)
     null = combined(null, difference, refits.subsets, own - twins - difference.estimate, rng)
-    test = comparison.difference_test(null, robust.estimate, spreads)
+    statistic, pvalue = comparison.difference_test(null, robust.estimate, spreads)
 
     draws = results._linear_draws(classical, rng)
     if not (results._plan.sandwich and classical.complete):
@@ -134,10 +114,35 @@ def compare(results: Any, refits: Refits, rng: np.random.Generator) -> Compariso
     table = pd.DataFrame(columns, index=results.param_names)
     table["difference"] = table["robust"] - table["classical"]
     influential = _influential(results, classical, draws.standard_errors())
-    errors = None
-    if not results._is_subspace and rows.effect_codes is None:
-        errors = _errors(results, refits, {"robust": own, "classical": twins})
-    return Comparison(table, *test, influential, errors)
+    if results._is_subspace or rows.effect_codes is not None:
+        return Comparison(table, statistic, pvalue, influential, None)
+    first, second = (_held_out_errors(results, refits, it) for it in (own, twins))
+    kept = results._screening.weights > 0
+    paired = comparison.paired_test(first, second, kept, scheme, reps, rng)
+    errors = _error_table(results, {"robust": first, "classical": second})
+    return Comparison(table, statistic, min(2 * min(pvalue, paired), 1.0), influential, errors)
+
+
+def _spreads(results: Any) -> list[Floats]:
+    """Return the metrics of the fitted values in the rows kept, and in any that are excluded."""
+    rows, weights = results._rows, results._screening.weights
+    mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+    x = rows.x.clip(-FARTHEST, FARTHEST)
+    center = (weights * mass) @ x / (weights @ mass)
+    parts = (it * mass for it in (weights, weights == 0) if it.any())
+    return [comparison.spread_of(x, it, results._leading, center) for it in parts]
+
+
+def _twin(results: Any, refit: Refit | None, shape: tuple[int, ...]) -> Floats:
+    """Return the classical estimate on a refit's rows, or NaN if they give none of this shape."""
+    if refit is not None:
+        if results._is_subspace:  # directions are compared at the full fit's K
+            refit = replace(refit, state=(results._fit, *refit.state[1:]))
+        with suppress(DataError):
+            estimate = refit.results(results)._classical_linearisation().estimate
+            if estimate.shape == shape:
+                return np.asarray(estimate)
+    return np.full(shape, np.nan)
 
 
 def _influential(results: Any, classical: Linearisation, errors: Floats) -> pd.DataFrame:
@@ -149,25 +154,23 @@ def _influential(results: Any, classical: Linearisation, errors: Floats) -> pd.D
     return pd.DataFrame({"row": labels, "shift": shifts.T.ravel()}, parameters.repeat(len(moves)))
 
 
-def _errors(results: Any, refits: Refits, estimates: dict[str, Floats]) -> pd.DataFrame:
-    """Return the RMSE of the refits' `estimates`, each (b, q, m), in the rows that they lacked."""
-    rows, kept, found = results._rows, results._screening.weights > 0, {}
-    mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-    design = np.pad(
-        rows.x.clip(-FARTHEST, FARTHEST), [(0, 0), (results._leading, 0)], constant_values=1
-    )
-    lacked = np.array([~it.rows if it else np.zeros_like(kept) for it in refits.each]).T
+def _held_out_errors(results: Any, refits: Refits, estimates: Floats) -> Floats:
+    """Return the errors, (n, q, b), of `estimates`, (b, q, m). NaN in the rows that they fitted."""
+    x, y = (it.clip(-FARTHEST, FARTHEST) for it in (results._rows.x, results._rows.y))
+    design = np.pad(x, [(0, 0), (results._leading, 0)], constant_values=1)
+    fitted = np.array([it.rows if it else np.ones(len(x), dtype=bool) for it in refits.each])
+    return np.where(fitted[:, None], np.nan, estimates @ design.T - y.T).T
+
+
+def _error_table(results: Any, errors: dict[str, Floats]) -> pd.DataFrame:
+    """Return the RMSE of each fit's `errors`, (n, q, b), in the rows kept and in the others."""
+    kept, mass, found = results._screening.weights > 0, results._rows.sample_weight, {}
     for j, response in enumerate(results.equation_names):
-        y = rows.y[:, j, None].clip(-FARTHEST, FARTHEST)
-        squares = {name: (design @ it[:, j].T - y) ** 2 for name, it in estimates.items()}
-        known = lacked & np.isfinite(squares["classical"])
         for label, some in {"kept": kept, "excluded": ~kept}.items():
-            if (scored := known & some[:, None]).any():
-                weights = mass[scored.nonzero()[0]]
-                rmse = {
-                    name: np.average(it[scored], weights=weights) ** 0.5
-                    for name, it in squares.items()
-                }
-                found[response, label] = {"n": np.sum(scored.any(axis=1)), **rmse}
+            row, refit = np.nonzero(np.isfinite(errors["classical"][:, j]) & some[:, None])
+            if len(row):
+                mean = partial(np.average, weights=None if mass is None else mass[row])
+                rmse = {name: mean(it[row, j, refit] ** 2) ** 0.5 for name, it in errors.items()}
+                found[response, label] = {"n": len(np.unique(row)), **rmse}
     table = pd.DataFrame.from_dict(found, "index")
     return table if len(results.equation_names) > 1 or table.empty else table.droplevel(0)

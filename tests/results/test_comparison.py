@@ -5,6 +5,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
+from robreg.inference.comparison import paired_test
+from robreg.inference.resampling import Scheme
 from tests.models.helpers import (
     PLANTED,
     REGRESSIONS,
@@ -67,6 +69,18 @@ def test_a_difference_that_lies_in_the_excluded_rows_is_noticed(model):
     assert found.errors.loc["kept", "robust"] == pytest.approx(0.3, rel=0.15)
     assert found.errors.loc["excluded", "robust"] > 10 * found.errors.loc["excluded", "classical"]
     assert "RMSE out of sample" in str(found)
+
+
+def test_a_batch_that_comes_and_goes_is_noticed_by_its_errors():
+    rng, kept = np.random.default_rng(0), np.arange(100) >= 20
+    lacked = np.where(np.arange(100)[:, None, None] % 10 == np.arange(10), 1.0, np.nan)
+    classical = lacked * rng.normal(size=(100, 1, 1))
+    robust = classical + 0.01 * rng.normal(size=classical.shape)
+    options = kept, Scheme(100), 999, rng
+    assert paired_test(robust, classical, *options) > 0.05
+    assert paired_test(np.abs(classical) + 1, np.abs(classical), *options) == 1  # only a shift
+    robust[:20, :, 1:] += 8
+    assert paired_test(robust, classical, *options) < 0.01
 
 
 def test_two_directions_are_matched_before_they_are_compared():
