@@ -52,7 +52,7 @@ def test_scikit_learns_checks(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_parameters_are_the_options_of_the_model(name):
     options = set(inspect.signature(getattr(rr, name).fit).parameters)
-    others = {"self", "rng", "cov_type", "cov_kwds", "groups", "normalize"}
+    others = {"self", "rng", "cov_type", "cov_kwds", "groups", "normalize", "keep"}
     own = set(getattr(estimators, name)().get_params()) - {"random_state", "missing"}
     assert own == options - others
 

@@ -9,7 +9,7 @@ from robreg.kernels.linalg import SINGULAR, add_moments, dot, whiten
 
 _BLOCK = 240
 # Further out than this the cubed distances would swamp the other rows' digits.
-_FARTHEST = 30.0
+FARTHEST = 30.0
 # Counting each degree of freedom this many times guards against too rough a fit.
 DF_PRICE = 1.4
 _PENALTIES = np.logspace(-7, 2, 28)[::-1].copy()
@@ -28,7 +28,7 @@ def fill_indices(z: Floats, whitening: Floats, axes: Floats, out: Floats) -> Non
             for i in range(n):
                 out[a, i] = out[a, i] + entry * z[j - 1, i] if j else entry
         for i in range(n):
-            out[a, i] = min(max(out[a, i], -_FARTHEST), _FARTHEST)
+            out[a, i] = min(max(out[a, i], -FARTHEST), FARTHEST)
 
 
 @kernel

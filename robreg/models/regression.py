@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robreg import options
+from robreg.data.base_variables import base_variables
 from robreg.data.design import Rows
 from robreg.data.sample import Needs, Sample
 from robreg.estimators.regression.absorbed import Levels
+from robreg.estimators.regression.default import fit_mcd_regression, fit_tau_regression
 from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.regression.published_mcd import fit_published_mcd
 from robreg.estimators.regression.published_tau import fit_published_tau
-from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_regression
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
+from robreg.inference.plan import Memo
 from robreg.inference.refits import regression as inference
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
@@ -107,12 +110,19 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
     @property
     def estimator(self) -> str:
         """The estimator that was run, in words."""
-        name = "τ regression" if self._needs.name == "TauRegression" else "MCD regression"
-        forms = {True: f"refined {name}", False: f"published {name}", None: f"{name} of format 1"}
-        return forms[self._settings["refine"]]
+        smooth, refine = self._needs.name == "TauRegression", self._settings["refine"]
+        name = "tau regression" if smooth else "MCD regression"
+        if not refine:
+            return f"{name} of format 1" if refine is None else f"published {name}"
+        if self._fit.linear_probability:
+            return "linear probability model"
+        if self._settings.get("support") == 1:
+            return "least squares"
+        return "MM-type regression" if smooth else "reweighted MM-type regression"
 
     def _options(self) -> dict[str, object]:
-        return {name: value for name, value in self._settings.items() if name != "refine"}
+        used = {} if self._fit.linear_probability else self._settings
+        return {name: value for name, value in used.items() if name != "refine"}
 
     def _mean(self, rows: Rows) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
@@ -179,8 +189,14 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         return super()._tables(shown) + ([self._rank_table()] if testable else [])
 
     def _notes(self) -> list[str]:
-        varies = "The errors' size varies with the predictors; the s.d. is a typical row's."
-        return super()._notes() + ([f"{varies} See spread."] if self._fit.spread else [])
+        notes = super()._notes()
+        if self._fit.linear_probability:
+            notes.append(
+                "The response is binary, so this is least squares, screened on the predictors only."
+            )
+        if self._fit.variance:
+            notes.append("The errors are heteroskedastic; the s.d. is a typical row's. See spread.")
+        return notes
 
     def _remember(self) -> None:
         if len(self._fit.coef) and self._fit.planes is None:
@@ -189,13 +205,24 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         _ = self._draws  # prediction intervals need them even with absorbed effects alone
 
 
-def _regression(rows: Sample, rank: int | None = None, refine: bool = True) -> Regression:
-    if not refine and not rows.intercept:
+def _regression(rows: Sample, rank: int | None = None) -> Regression:
+    return Regression(rows.x, rows.y, rank, rows.intercept, rows.sample_weight, rows.effect_codes)
+
+
+def _to_fit(rows: Sample, rank: int | None, refine: bool, keep: Any) -> Regression:
+    """Return the regression, with what the default needs in order to choose its rows."""
+    if refine:
+        keep = None if keep is None else rows.kept_by_user(keep)
+        variables = base_variables(rows.exog, rows.x)
+        return replace(_regression(rows, rank), variables=variables, keep=keep)
+    if keep is not None:
+        raise ValueError("The published estimator has no keep=. Leave out refine=False.")
+    if not rows.intercept:
         raise DataError(
             "refine=False gives the published estimator, which has an intercept and no absorbed "
             "effects. Leave it out, or take '- 1' and '|' out of the formula."
         )
-    return Regression(rows.x, rows.y, rank, rows.intercept, rows.sample_weight, rows.effect_codes)
+    return _regression(rows, rank)
 
 
 class MCDRegression(SupervisedModel):
@@ -224,6 +251,7 @@ class MCDRegression(SupervisedModel):
         *,
         support: float = 0.75,
         refine: bool = True,
+        keep: Any = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -236,6 +264,8 @@ class MCDRegression(SupervisedModel):
             The share of rows, from 0.5 to 1, that the fit rests on at least; or their number.
         refine : bool
             False gives the published estimator.
+        keep : array_like, optional
+            A mask, or labels, of rows that you vouch for. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap, and the published estimator's starts. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -245,14 +275,16 @@ class MCDRegression(SupervisedModel):
         """
         support, refine = options.support(support), options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        regression = _regression(rows, None, refine)
+        regression = _to_fit(rows, None, refine, keep)
         with naming_columns(rows):
             if refine:
                 fit = fit_mcd_regression(regression, support)
             else:
                 fit = fit_published_mcd(regression, support, plan.generator())
         settings = {"support": support, "refine": refine}
-        return RegressionResults(self, fit, settings, plan)._announced()
+        return RegressionResults(
+            self, fit, settings, plan, Memo(basis=None, keep=regression.keep)
+        )._announced()
 
 
 class TauRegression(SupervisedModel):
@@ -284,6 +316,7 @@ class TauRegression(SupervisedModel):
         efficiency: float = 0.95,
         breakdown: float = 0.5,
         refine: bool = True,
+        keep: Any = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -300,6 +333,8 @@ class TauRegression(SupervisedModel):
             The share of outliers that the fit can stand; at most 0.5.
         refine : bool
             False gives the published estimator.
+        keep : array_like, optional
+            A mask, or labels, of rows that you vouch for. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap, and the published estimator's starts. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -310,10 +345,12 @@ class TauRegression(SupervisedModel):
         rank = options.optional_count("rank", rank, 0)
         tuning, refine = options.tuning(efficiency, breakdown), options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        regression = _regression(rows, rank, refine)
+        regression = _to_fit(rows, rank, refine, keep)
         with naming_columns(rows):
             if refine:
                 fit = fit_tau_regression(regression, **tuning)
             else:
                 fit = fit_published_tau(regression, **tuning, rng=plan.generator())
-        return RegressionResults(self, fit, tuning | {"refine": refine}, plan)._announced()
+        return RegressionResults(
+            self, fit, tuning | {"refine": refine}, plan, Memo(basis=None, keep=regression.keep)
+        )._announced()

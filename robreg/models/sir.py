@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from robreg import options
+from robreg.data.base_variables import base_variables
 from robreg.data.basis import read_basis
 from robreg.data.sample import Needs
 from robreg.estimators.sir.classical import SIRFit, classical_moments, solve_inverse
@@ -80,8 +81,10 @@ class _InverseModel(SupervisedModel):
         n_slices: int | None,
         basis: Any,
         normalize: Any,
+        keep: Any = None,
     ) -> SIRResults:
         rows = self._rows
+        keep = None if keep is None else rows.kept_by_user(keep)
         n_components = options.optional_count("n_components", n_components, 0)
         n_slices = options.optional_count("n_slices", n_slices, 2)
         anchors = () if normalize is None else find_anchors(normalize, self.exog_names)
@@ -101,12 +104,14 @@ class _InverseModel(SupervisedModel):
             matrix,
             n_components or 0,
             rows.sample_weight,
+            base_variables(rows.exog, rows.x) if own.get("screen") else None,
+            keep,
         )
         with naming_columns(rows):
             fit, choice = estimate(rows.x, response, n_components, plan.scheme(rows.nobs), **own)
         check_anchors(fit.directions, fit.scale, anchors)
         settings = {"n_slices": n_slices, "basis": function, "normalize": anchors, **own}
-        return SIRResults(self, fit, settings, plan, Memo(choice=choice, basis=matrix))
+        return SIRResults(self, fit, settings, plan, Memo(choice=choice, basis=matrix, keep=keep))
 
 
 class SIR(_InverseModel):
@@ -192,6 +197,7 @@ class TauSIR(_InverseModel):
         breakdown: float = 0.5,
         screen: bool = True,
         refine: bool = True,
+        keep: Any = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -215,6 +221,8 @@ class TauSIR(_InverseModel):
         refine : bool
             End with the forward step, which fits the directions and the link together. False
             gives SIR on the same rows. Classes have no forward step.
+        keep : array_like, optional
+            A mask, or labels, of rows that you vouch for. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -223,6 +231,8 @@ class TauSIR(_InverseModel):
         """
         own = options.tuning(efficiency, breakdown)
         own |= {"screen": options.flag("screen", screen), "refine": options.flag("refine", refine)}
+        if keep is not None and not screen:
+            raise ValueError("The published estimator has no keep=. Leave out screen=False.")
         plan = self._plan(rng, cov_type, cov_kwds)
-        results = self._fitted(_robust, own, plan, n_components, n_slices, basis, normalize)
+        results = self._fitted(_robust, own, plan, n_components, n_slices, basis, normalize, keep)
         return results._announced()

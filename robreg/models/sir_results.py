@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robreg import plots
+from robreg.data.base_variables import base_variables
 from robreg.data.basis import evaluate_basis
 from robreg.data.design import Rows
 from robreg.data.user_objects import unpack
@@ -34,6 +36,7 @@ from robreg.results.ranked import RankedResults
 from robreg.results.refits import fit_again
 from robreg.results.summary import Facts
 from robreg.results.supervised import SupervisedResults
+from robreg.saving.older_link import older_smoother
 
 _EIGENVALUES_SHOWN = 5
 
@@ -170,7 +173,8 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         rows, slices = self._rows, self._settings["n_slices"]
         categorical = rows.classes is not None
         basis, k = self._memo.basis, self.n_components
-        return Response(rows.y[:, 0], categorical, slices, basis, k, rows.sample_weight)
+        response = Response(rows.y[:, 0], categorical, slices, basis, k, rows.sample_weight)
+        return replace(response, keep=self._memo.keep)
 
     @property
     def _refined(self) -> bool:
@@ -184,7 +188,9 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         if self._memo.link is None:
             indices = self._indices(self._rows.x)
             weights = self._screening.weights if self._robust else np.ones(len(indices))
-            link = fit_link(indices, self._response, weights)
+            link = fit_link(
+                indices, self._response, weights, older_smoother if self._plan.older else None
+            )
             level = self._robust and fit.robust is None and not link.categorical
             self._memo.link = link.flat_beyond(indices[weights > 0]) if level else link
         return self._memo.link
@@ -306,7 +312,8 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return rank.METHODS + (() if self._robust else ("likelihood",))
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
-        x, response = self._rows.x, self._response
+        x, design = self._rows.x, self._rows.exog
+        response = replace(self._response, variables=base_variables(design, x))
         return inference.test_directions(self._fit, x, response, method, alpha, **resampling)
 
     def test_predictors(self, terms: str | int | Sequence[str | int]) -> PredictorTest:
@@ -347,8 +354,8 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         if not self._robust:
             return "SIR"
         if self._fit.robust is not None:
-            return "screened τ-SIR" if self._fit.robust.screen else "published τ-SIR"
-        return "robust forward fit" if self._refined else "SIR on the rows kept"
+            return "screened tau-SIR" if self._fit.robust.screen else "published tau-SIR"
+        return "robust multi-index model" if self._refined else "SIR on the rows kept"
 
     def _options(self) -> dict[str, object]:
         names = ("breakdown",) if self._fit.discriminant else ("efficiency", "breakdown")
@@ -362,12 +369,13 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
             facts = [
                 ("Slices" if self._sample.classes is None else "Classes", regressors.count + 1)
             ]
-        facts += super()._facts()
+        # Slices and their eigenvalues have no part in the multi-index model.
+        facts = ([] if self._refined else facts) + super()._facts()
         if not self._robust:
             facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]
         leading = self._fit.eigenvalues[: min(regressors.count, _EIGENVALUES_SHOWN)]
         eigenvalues = ("Eigenvalues", ", ".join(f"{value:.4f}" for value in leading))
-        return [*facts, *self._component_facts(), eigenvalues]
+        return [*facts, *self._component_facts(), *[eigenvalues] * (not self._refined)]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         return [self._rank_table()]

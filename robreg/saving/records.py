@@ -31,7 +31,7 @@ class Record:
 
     cls: type
     plain: str
-    nested: Mapping[str, Record | Each] = field(default_factory=dict)
+    nested: Mapping[str, Record | Each | Either] = field(default_factory=dict)
     renamed: Mapping[str, str] = field(default_factory=dict)
     added: Mapping[str, Any] = field(default_factory=dict)
     unsaved: str = ""
@@ -96,7 +96,7 @@ class Either:
 
     def decode(self, state: Any) -> Any:
         """Return the record that has this state."""
-        kinds = (it for name, it in self.others.items() if name in state)
+        kinds = (it for name, it in self.others.items() if name in (state or ()))
         return next(kinds, self.usual).decode(state)
 
 

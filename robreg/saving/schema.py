@@ -12,8 +12,8 @@ from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit, Screening
 from robreg.estimators.covariance.mcd import MCDFit
 from robreg.estimators.outliers.cells import Cleaner
-from robreg.estimators.outliers.gaps import Fences
-from robreg.estimators.outliers.spread import Spread
+from robreg.estimators.outliers.screening import Fences
+from robreg.estimators.outliers.variance import VarianceFunction
 from robreg.estimators.pca.robpca import PCAFit
 from robreg.estimators.pls.classes import ClassFit
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
@@ -21,7 +21,7 @@ from robreg.estimators.regression.absorbed import Absorbed
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.sir.classical import SIRFit
 from robreg.estimators.sir.forward import IndexModel
-from robreg.estimators.sir.judges import ClassJudge, ForwardJudge
+from robreg.estimators.sir.judges import DiscriminantFit, ForwardFit
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Regressors
 from robreg.estimators.sir.tau_distances import Metric, ResponseRange, TauModel
@@ -30,6 +30,7 @@ from robreg.inference.intervals import Draws
 from robreg.inference.plan import Memo, Plan
 from robreg.inference.separate import SeparateFits
 from robreg.saving.records import Each, Either, Record
+from robreg.saving.version_2 import LogLinearSizes
 
 # The rows, and the recipe that turns new data into columns
 EXPRESSION = Record(
@@ -77,7 +78,10 @@ COLUMNS = Record(Columns, "center scale constant tied discrete dependent")
 EQUATIONS = Record(Equations, "variables equations tolerance")
 EXACT_FIT = Record(ExactFit, "normals offsets rows")
 SCREENING = Record(Screening, "cutoffs decisive diagnostics weights", added={"reasons": None})
-SPREAD = Record(Spread, "effects largest")
+VARIANCE = Either(
+    Record(VarianceFunction, "index bounds quadratic"),
+    {"effects": Record(LogLinearSizes, "effects largest of_fitted")},
+)
 CLEANER = Record(Cleaner, "center scale curve limits vectors ridge n_replaced n_filled")
 
 # SIR and TauSIR
@@ -92,11 +96,12 @@ TAU_MODEL = Record(
 )
 INDEX_MODEL = Record(IndexModel, "center whitening axes coefficients penalty")
 FORWARD = Record(
-    ForwardJudge,
+    ForwardFit,
     "whitening scale df bounds spread_index efficiency breakdown refined allowed",
-    {"columns": COLUMNS, "model": INDEX_MODEL, "spread": SPREAD},
+    {"columns": COLUMNS, "model": INDEX_MODEL, "spread": VARIANCE},
+    renamed={"spread": "variance", "allowed": "admitted"},
 )
-DISCRIMINANT = Record(ClassJudge, "whitening scores labels", {"columns": COLUMNS})
+DISCRIMINANT = Record(DiscriminantFit, "whitening scores labels", {"columns": COLUMNS})
 SIR_FIT = Record(
     SIRFit,
     "n_components directions center scale eigenvalues scatter slice_means slices llf n_parameters",
@@ -189,8 +194,8 @@ CLASS_FIT = replace(
 PLS_FIT = Either(JOINT_FIT, {"fits": SEPARATE_FITS, "class_logs": CLASS_FIT})
 
 # MCDRegression and TauRegression
-FENCES = Record(Fences, "center below above blur")
-ABSORBED = Record(Absorbed, "edges offsets variances", {"overall": COLUMNS})
+FENCES = Record(Fences, "center below above blur", renamed={"blur": "jitter"})
+ABSORBED = Record(Absorbed, "edges offsets variances count", {"overall": COLUMNS})
 REGRESSION_FIT = Record(
     RegressionFit,
     "coef intercept residual_cov rank effects residual_transform leverage_transform",
@@ -200,9 +205,10 @@ REGRESSION_FIT = Record(
         "columns": COLUMNS,
         "planes": EQUATIONS,
         "fences": FENCES,
-        "spread": SPREAD,
+        "spread": VARIANCE,
         "absorbed": ABSORBED,
     },
+    renamed={"spread": "variance", "agreement": "bisquare"},
     added=dict.fromkeys(["fences", "spread", "absorbed", "mass", "agreement"]),
 )
 

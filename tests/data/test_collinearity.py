@@ -115,4 +115,5 @@ def test_a_term_that_spans_the_intercept_is_fitted(name, spanning, reduced, monk
     monkeypatch.setattr(cls, "_needs", replace(cls._needs, drops_collinear=True))
     results = fit_formula(name, data, f"a + b + {spanning}")
     columns = rr.SIMPLS.from_formula(f"y ~ a + b + {reduced}", data).exog[:, :6]
-    assert_close(results.predict(data), fit(name, data.y, columns).predict(columns))
+    # A formula is screened by its variables, so the iterations start from another point.
+    assert_close(results.predict(data), fit(name, data.y, columns).predict(columns), 1e-4)

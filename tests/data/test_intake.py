@@ -132,8 +132,10 @@ def test_labels_become_dummies_with_or_without_a_formula(name, dtype):
         fit(name, data["y"], data[["a", "g", "b", "flag"]]),
     ):
         assert results.model.exog_names == ["a", "g[T.south]", "g[T.west]", "b", "flag"]
-        assert_same_fit(results, expected)
-        assert_close(results.predict(data), expected.predict())
+        # A factor is screened as all its levels, so the iterations start from another point.
+        rtol = 1e-3 if name == "TauSIR" else 1e-9
+        assert_same_fit(results, expected, rtol)
+        assert_close(results.predict(data), expected.predict(), rtol)
 
 
 def test_unused_polars_columns_may_hold_anything():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from robreg.estimators.core.tau import tune
+from robreg.estimators.regression.default import fit_mcd_regression, fit_tau_regression
 from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.published_mcd import fit_published_mcd
 from robreg.estimators.regression.published_tau import fit_published_tau
-from robreg.estimators.regression.refined import fit_mcd_regression, fit_tau_regression
 from tests.designs import bad_leverage
 from tests.estimators import literal
 from tests.regression_designs import least_squares

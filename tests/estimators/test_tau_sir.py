@@ -87,7 +87,10 @@ def test_without_the_forward_step_it_is_sir_on_the_same_rows():
     kept = refined.weights > 0
     np.testing.assert_array_equal(inverse.weights, refined.weights)
     np.testing.assert_allclose(inverse.directions, sir(x[kept], y[kept], 1), atol=1e-9)
-    assert (refined.estimator, inverse.estimator) == ("robust forward fit", "SIR on the rows kept")
+    assert (refined.estimator, inverse.estimator) == (
+        "robust multi-index model",
+        "SIR on the rows kept",
+    )
 
 
 def test_a_chosen_k_gives_the_fit_with_that_k():

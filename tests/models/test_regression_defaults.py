@@ -60,12 +60,19 @@ def floored(share, n=599):
     return np.clip(1 + 1.2 * (latent - np.quantile(latent, share)), 1, 5), x
 
 
-def test_breakdown_says_how_many_rows_make_an_exact_fit():
-    y, x = floored(0.59)
-    fit = rr.TauRegression(y, x).fit(breakdown=0.1)
-    assert fit.exact_fit is None and fit.params[1] == pytest.approx(0.28, abs=0.15)
+@both
+@pytest.mark.parametrize("share", [0.59, 0.8, 0.95])
+def test_a_response_that_is_mostly_one_value_is_fitted_as_by_least_squares(model, share):
+    y, x = floored(share)
+    fit = model(y, x).fit()
+    assert fit.exact_fit is None
+    np.testing.assert_allclose(fit.params, designs.least_squares(x, y), rtol=0.25)
+
+
+def test_one_value_and_far_outliers_are_an_exact_fit():
+    y = np.where(np.arange(200) < 40, 500 + noise(200), 1.0)
     with pytest.warns(rr.ExactFitWarning):
-        assert_close(rr.TauRegression(y, x).fit().params, [1, 0, 0])
+        assert_close(rr.TauRegression(y, noise(200, 2)).fit().params, [1, 0, 0])
 
 
 @both
@@ -214,10 +221,17 @@ def test_an_empty_cell_is_not_estimable(model):
 
 
 @both
-def test_a_binary_response_is_refused_with_advice(model):
-    data = pd.DataFrame({"x": noise(50), "won": (noise(50, 1)[:, 0] > 0.5) * 1.0})
-    with pytest.raises(rr.DataError, match=r"'won' is binary.*Logit"):
-        model.from_formula("won ~ x", data).fit()
+def test_a_binary_response_gets_the_linear_probability_model(model):
+    data = pd.DataFrame({"x": noise(300), "won": (noise(300) + noise(300, 1)[:, 0] > 2.2) * 1.0})
+    data.loc[0, "x"] = -9999
+    made, sound = model.from_formula("won ~ x", data), data[1:]
+    fit = made.fit()
+    assert_close(fit.params, designs.least_squares(sound.x, sound.won))
+    assert np.flatnonzero(fit.outliers).tolist() == [0] and fit.reasons[0] == "wild cell"
+    assert fit.scale == pytest.approx((fit.resid[1:] ** 2).sum() / 297)
+    assert fit.estimator == "linear probability model" and "predictors only" in str(fit.summary())
+    with pytest.raises(rr.DataError, match=r"'won' is binary.*refine=False"):
+        made.fit(refine=False)
 
 
 @both
@@ -267,7 +281,7 @@ def test_the_rank_is_found_among_outliers():
 @both
 def test_the_summary_names_the_estimator(model):
     made = model(noise(60), noise(60, 2))
-    assert "refined" in made.fit().estimator
+    assert "MM-type" in made.fit().estimator
     assert "published" in str(made.fit(refine=False).summary())
 
 
@@ -294,3 +308,90 @@ def test_weighted_least_squares_under_the_weights_gives_the_coefficients(model):
     x = np.column_stack([np.ones(1000), data.treated, data.income]) * root[:, None]
     assert fit.spread.max() > 2
     assert_close(fit.params, np.linalg.lstsq(x, data.y * root, rcond=None)[0])
+
+
+every = pytest.mark.parametrize("model", [rr.TauRegression, rr.MCDRegression, rr.TauSIR])
+
+
+@every
+@pytest.mark.parametrize("code", [-9999, 999999])
+@pytest.mark.parametrize("column", [0, 2])
+def test_a_code_gets_no_weight_even_where_the_slope_is_zero(model, code, column):
+    x = noise(300, 3)
+    y = x[:, 0] + noise(300)
+    x[:3, column] = code
+    fit = model(y, x).fit()
+    assert not fit.weights[:3].any() and set(fit.reasons[:3]) == {"wild cell"}
+
+
+@every
+def test_a_second_setting_without_effect_keeps_its_rows(model):
+    x = noise(400, 3)
+    x[:, 0] = 20 + 20 * (np.arange(400) < 40) + 0.01 * x[:, 0]
+    assert model(x[:, 1] + noise(400), x).fit().weights[:40].mean() > 0.8
+
+
+@every
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("year + I(year ** 2)", "center(year) + I(center(year) ** 2)", "poly(year, 2)"),
+        ("np.log(afam) + I(np.log(afam) ** 2)", "poly(np.log(afam), 2)"),
+        ("C(year // 6) * male", "C(year // 6, Treatment(332)) * center(male)"),
+    ],
+)
+def test_the_spelling_of_a_formula_does_not_matter(model, spellings):
+    guns, terms = table("AER", "Guns"), "np.log(violent) ~ prisoners + density + income + law"
+    options = {"n_components": 1} if model is rr.TauSIR else {}
+    first, *others = (
+        model.from_formula(f"{terms} + {it}", guns).fit(**options) for it in spellings
+    )
+    for other in others:
+        np.testing.assert_allclose(other.weights, first.weights, atol=0.01)
+        np.testing.assert_allclose(other.predict(), first.predict(), atol=0.002)
+
+
+@both
+def test_raw_powers_lose_no_sound_rows(model):
+    data = pd.DataFrame({"x": np.random.default_rng(0).uniform(-9, -3, 82)})
+    data["y"] = np.tanh(data.x + 6.5) + 0.05 * noise(82)
+    powers = " + ".join(f"I(x ** {power})" for power in range(1, 8))
+    raw, orthogonal = (model.from_formula(f"y ~ {it}", data).fit() for it in (powers, "poly(x, 7)"))
+    assert raw.weights.all()
+    np.testing.assert_allclose(raw.predict(), orthogonal.predict(), atol=1e-3)
+
+
+def test_small_samples_are_efficient():
+    rng, squares = np.random.default_rng(0), []
+    for _ in range(600):
+        x, y = rng.normal(size=(20, 4)), rng.normal(size=20)
+        classical = designs.least_squares(x, y)[1:]
+        squares.append([classical**2, (rr.TauRegression(y, x).fit().params[1:] - classical) ** 2])
+    own, added = np.mean(squares, axis=(0, 2))
+    assert own / (own + added) > 0.92
+
+
+@every
+def test_two_clusters_on_opposite_sides_are_not_taken_for_noise(model):
+    x = noise(400, 5)
+    y = x[:, 0] + noise(400) / 2
+    x[:60, 1], y[:60], x[60:80, 2], y[60:80] = (
+        x[:60, 1] + 3,
+        y[:60] + 6,
+        x[60:80, 2] + 3,
+        y[60:80] - 6,
+    )
+    assert not model(y, x).fit().weights[:80].any()
+
+
+@every
+def test_rows_to_keep_have_weight_one_and_move_the_fit(model):
+    data = pd.DataFrame(noise(200, 2), columns=["a", "b"], index=np.arange(200) + 1000)
+    data["y"] = data.a + noise(200) / 2 + 8 * (data.index < 1010)
+    made = model.from_formula("y ~ a + b", data)
+    plain, kept = made.fit(), made.fit(keep=[1000, 1001, 1002])
+    assert not plain.weights[:10].any() and not kept.weights[3:10].any()
+    assert (kept.weights[:3] == 1).all()
+    assert kept.stability[:3].eq(1).all() and not np.allclose(kept.params, plain.params, atol=0.01)
+    with pytest.raises(ValueError, match="keep="):
+        made.fit(keep=[1000], **{"screen" if model is rr.TauSIR else "refine": False})

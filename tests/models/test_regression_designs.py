@@ -226,3 +226,21 @@ def test_the_published_estimator_refuses_what_it_does_not_define():
     for formula in (EFFECTS, "y ~ x1 - 1"):
         with pytest.raises(rr.DataError, match="refine=False"):
             rr.TauRegression.from_formula(formula, panel()).fit(refine=False)
+
+
+def test_sampling_weights_do_not_shrink_the_scale_beside_absorbed_effects():
+    data = panel(400, 5, 0).assign(w=np.random.default_rng(1).lognormal(0, 1.5, 2000))
+    results = fit(EFFECTS, data, sample_weight="w")
+    assert np.mean(results.weights == 0) < 0.01 and results.scale == pytest.approx(1, abs=0.2)
+
+
+def test_absorbed_effects_resist_scattered_leverage_as_the_plain_fit_does():
+    rng, slopes = np.random.default_rng(0), []
+    for _ in range(5):
+        x, errors, effects = rng.normal(size=(3, 2000))
+        data = pd.DataFrame({"firm": np.arange(2000) // 5, "plain": x + errors})
+        data = data.assign(x=np.where(rng.random(2000) < 0.1, 10 * x, x))
+        data["y"] = data.plain + 2 * effects[data.firm]
+        slopes.append([fit(it, data).params["x"] for it in ("y ~ x | firm", "plain ~ x")])
+    absorbed, plain = np.mean(slopes, axis=0)
+    assert absorbed > plain > 0.7

@@ -7,12 +7,14 @@ import pytest
 
 import robreg as rr
 from robreg.saving import archive, saved_model, schema
-from robreg.saving.records import Each, Record
+from robreg.saving.records import Each, Either, Record
 from tests.models.helpers import arrays, fit
 from tests.saving.make_fixtures import SAVED
 
 
 def within(entry):
+    if isinstance(entry, Either):
+        return [it for kind in (entry.usual, *entry.others.values()) for it in within(kind)]
     record = entry.record if isinstance(entry, Each) else entry
     return [record, *(inner for nested in record.nested.values() for inner in within(nested))]
 

@@ -32,7 +32,7 @@ _SIDES = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fences:
+class SearchFences:
     """Between which values the cells of standardised columns are not wild.
 
     Attributes
@@ -75,6 +75,9 @@ class Fences:
         out = np.zeros(z.shape[1])
         order.largest_steps(z, self.center, self.below, self.above, out)
         return out
+
+
+Fences = SearchFences  # only the PLS search still uses this module
 
 
 def find_fences(z: Floats, rows: Flags | None = None) -> Fences:

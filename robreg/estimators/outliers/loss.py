@@ -16,7 +16,7 @@ from robreg.kernels.jit import Flags, Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loss:
+class SearchLoss:
     """The bisquare loss for residuals in q dimensions. Residuals and scales are all squared.
 
     Attributes
@@ -96,6 +96,9 @@ class Loss:
             if change < 1e-3:
                 break
         return scale, weights
+
+
+Loss = SearchLoss  # only the PLS search still uses this module
 
 
 @lru_cache(maxsize=256)

@@ -100,17 +100,15 @@ class Absorbed:
         Of each level's effect, roughly, over that of a typical row's error.
     overall : Columns
         Of the predictors as they were given.
+    count : int
+        How many effects are free, the constant included.
     """
 
     edges: Ints
     offsets: Floats
     variances: Floats
     overall: Columns
-
-    @property
-    def count(self) -> int:
-        """How many effects are free, the constant included, if the levels are all connected."""
-        return int(self.edges[-1]) - len(self.edges) + 2
+    count: int
 
     def levels(self, codes: Ints | None) -> Levels:
         """Return the levels of rows with these codes, (m, ways)."""

@@ -1,9 +1,10 @@
-"""What comes before and after a robust regression's verdict on its rows."""
+"""What comes before and after a robust regression's choice of weights."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from robreg.estimators.core.columns import WILD, Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import KEPT, RESIDUAL, Screening
-from robreg.estimators.outliers.gaps import Fences, standardise_and_fence
-from robreg.estimators.outliers.spread import Features, Spread
+from robreg.estimators.outliers.screening import Fences, standardise_and_fence
+from robreg.estimators.outliers.variance import VarianceFunction
 from robreg.estimators.regression.absorbed import Absorbed, Levels
+from robreg.estimators.regression.identification import rank_of_dummies
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
 from robreg.estimators.regression.weighted import Data
 from robreg.exceptions import ColumnError, DataError
@@ -41,6 +43,10 @@ class Regression:
     sample_weight : ndarray, (n,), or None
     codes : ndarray of int, (n, ways), or None
         The rows' levels of absorbed effects, from 0 in each way.
+    variables : ndarray, (n, k), or None
+        The user's variables, if the columns of `x` are made from them. These are screened.
+    keep : ndarray of bool, (n,), or None
+        The rows that the user vouches for.
     """
 
     x: Floats
@@ -49,6 +55,17 @@ class Regression:
     intercept: bool = True
     sample_weight: Floats | None = None
     codes: Ints | None = None
+    variables: Floats | None = None
+    keep: Flags | None = None
+
+    @cached_property
+    def distinct(self) -> list[int]:
+        """How many values each response has, counting up to 3."""
+        counts = [len(set(y[:_ROWS_TRIED_FIRST].tolist())) for y in self.y.T]
+        return [
+            min(it if it > 2 else len(np.unique(y)), 3)
+            for it, y in zip(counts, self.y.T, strict=True)
+        ]
 
     def data(self, z: Floats, columns: Columns, fences: Fences | None = None) -> Data:
         """Return the regression in the variables `z`, which `columns` have standardised."""
@@ -63,11 +80,13 @@ class Regression:
             levels=None if self.codes is None else Levels.number(self.codes),
             sample_weight=self.sample_weight,
             fences=fences,
+            keep=self.keep,
+            binary=max(self.distinct) == 2,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Weighting:
     """What a robust method decides.
 
     Attributes
@@ -75,7 +94,7 @@ class Verdict:
     weights : ndarray, (n,)
     central : ndarray of bool, (n,)
         The rows whose predictors are not outlying.
-    mass, agreement, fences, spread
+    bisquare, fences, variance
         As in `RegressionFit`.
     reasons : ndarray of int, (n,), or None
         As in `Screening`.
@@ -83,21 +102,20 @@ class Verdict:
 
     weights: Floats
     central: Flags
-    mass: Floats | None = None
-    agreement: Floats | None = None
+    bisquare: Floats | None = None
     fences: Fences | None = None
-    spread: Spread | None = None
+    variance: VarianceFunction | None = None
     reasons: Ints | None = None
 
 
-Method = Callable[[Data], Verdict]
+Method = Callable[[Data], Weighting]
 
 
 @dataclass(frozen=True)
 class _Solution:
-    """Least squares under a verdict. Absorbed effects are `shifts`, taken out of y in `z`."""
+    """Least squares under a weighting. Absorbed effects are `shifts`, taken out of y in `z`."""
 
-    verdict: Verdict
+    weighting: Weighting
     z: Floats
     effects: Floats
     residuals: Floats
@@ -115,15 +133,17 @@ def fit_regression(
     if n < p + q + 2:  # too few rows to outvote any one of them
         method = trust_all
     solution, planes = _allowing_for_exact_fit(data, method)
-    verdict, z, effects = solution.verdict, solution.z, solution.effects
-    weights = verdict.weights
+    weighting, z, effects = solution.weighting, solution.z, solution.effects
+    weights = weighting.weights
 
-    sizes = 1.0 if verdict.spread is None else verdict.spread.at(Features(data.overall))
+    sizes = 1.0 if weighting.variance is None else weighting.variance.sizes(data.overall)
     used = p + regression.intercept
-    if data.levels is not None:
+    if data.levels is not None and absorbed is not None:
         totals = np.bincount(data.levels.codes.ravel(), np.tile(weights, data.levels.ways))
-        used = p + 1 + int(np.count_nonzero(totals)) - data.levels.ways
-    moments, df = _error_moments(solution.residuals / sizes, weights, data, used, planes is None)
+        used = p + absorbed.count - int(np.count_nonzero(totals == 0))
+    moments, df = _error_moments(
+        solution.residuals / sizes, weights, data, used, planes is None and not data.binary
+    )
     exact = 0 if planes is None else len(planes.variables)
     if exact == q:
         moments[1:], moments[:, 1:] = 0.0, 0.0
@@ -138,7 +158,7 @@ def fit_regression(
         columns.center[p:] -= intercept
     tied = int(columns.tied.sum())
     stacked = columns.first(p).continuous_after_groupings(x) if tied else z[:p]
-    blur = 0.0 if verdict.fences is None else verdict.fences.blur
+    jitter = 0.0 if weighting.fences is None else weighting.fences.jitter
     fit = RegressionFit(
         coef=coef,
         intercept=intercept if regression.intercept and absorbed is None else np.zeros(q),
@@ -149,27 +169,29 @@ def fit_regression(
         columns=columns,
         effects=effects,
         residual_transform=geometry.factorise(moments)[1][1:],
-        leverage_transform=geometry.whitening(stacked, verdict.central, blur)[tied:],
+        leverage_transform=geometry.whitening(stacked, weighting.central, jitter)[tied:],
         planes=planes,
-        fences=verdict.fences and verdict.fences.around(z[:p], weights > 0),
-        spread=verdict.spread,
+        fences=weighting.fences and weighting.fences.around(z[:p], weights > 0),
+        variance=weighting.variance,
         absorbed=absorbed,
-        mass=verdict.mass,
-        agreement=verdict.agreement,
+        mass=data.sample_weight,
+        bisquare=weighting.bisquare,
     )
     diagnostics = fit.diagnose_standardised(x, z, sizes)
     limits = {
         "residual_distance": predictive_quantile(RESIDUAL_LEVEL, q - exact, df) ** 0.5,
-        "leverage_distance": predictive_quantile(LEVEL, p - tied, verdict.central.sum() - 1) ** 0.5,
+        "leverage_distance": predictive_quantile(LEVEL, p - tied, weighting.central.sum() - 1)
+        ** 0.5,
         "tied_distance": WILD,
         "cell_distance": 1.0,
     }
-    reasons = verdict.reasons
+    harmless = ["leverage_distance", *["residual_distance"] * data.binary]
+    reasons = weighting.reasons
     if reasons is not None:
         reasons = np.where(weights > 0, KEPT, np.where(reasons == KEPT, RESIDUAL, reasons))
     screening = Screening(
         cutoffs={name: limits[name] for name in diagnostics},
-        decisive=tuple(name for name in diagnostics if name != "leverage_distance"),
+        decisive=tuple(name for name in diagnostics if name not in harmless),
         diagnostics=diagnostics,
         weights=weights,
         reasons=reasons,
@@ -182,10 +204,11 @@ def usable_rows(data: Data) -> Flags:
     return geometry.not_gross(data.z, (sum(data.z.shape) + 1) // 2)
 
 
-def trust_all(data: Data) -> Verdict:
-    """Return the verdict of least squares."""
-    weights = (rows := usable_rows(data)).astype(float)
-    return Verdict(weights=weights, central=rows, mass=data.sample_weight, agreement=weights)
+def trust_all(data: Data) -> Weighting:
+    """Return the weights of least squares."""
+    rows = usable_rows(data)
+    weights = (rows if data.keep is None else rows | data.keep).astype(float)
+    return Weighting(weights=weights, central=rows, bisquare=weights)
 
 
 def _check(regression: Regression, name: str) -> None:
@@ -195,18 +218,20 @@ def _check(regression: Regression, name: str) -> None:
         raise DataError("Every predictor is zero and there is no intercept, so nothing to fit.")
     if rank is not None and rank > min(p, y.shape[1]):
         raise DataError(f"rank={rank} is too high for {p} predictors and {y.shape[1]} responses.")
-    for j, column in enumerate(y.T):
-        if len(set(column[:_ROWS_TRIED_FIRST].tolist())) > 2:
-            continue
-        if (values := len(np.unique(column))) == 1:
-            raise ColumnError("The response {columns} is constant.", [j], "endog")
-        if values == 2:
-            raise ColumnError(
-                "The response {columns} is binary, and a robust regression would take its rarer "
-                "value for outliers. Use TauSIR, or statsmodels' Logit or Probit.",
-                [j],
-                "endog",
-            )
+    if 1 in regression.distinct:
+        constant = [regression.distinct.index(1)]
+        raise ColumnError("The response {columns} is constant.", constant, "endog")
+
+
+def refuse_binary(regression: Regression) -> None:
+    """Raise if a response has two values, for an estimator that judges rows by their residuals."""
+    if 2 in regression.distinct:
+        raise ColumnError(
+            "The response {columns} is binary, and the published estimator would take its rarer "
+            "value for outliers. Leave out refine=False to fit the linear probability model.",
+            [regression.distinct.index(2)],
+            "endog",
+        )
 
 
 def _standardise(
@@ -218,51 +243,49 @@ def _standardise(
         return regression.data(columns.standardise_pair(x, y), columns), columns, None
     if regression.codes is None:
         z, columns, fences = standardise_and_fence(x, y)
-        return regression.data(z, columns, fences), columns, None
+        data = regression.data(z, columns, fences)
+        return replace(data, variables=_standardised(regression.variables)), columns, None
     levels, of_x = Levels.number(regression.codes), describe_columns(x)
     offsets = levels.medians(np.hstack([x, y]))
     of_both = np.hsplit(offsets, [x.shape[1]])
     z, columns, fences = standardise_and_fence(*map(levels.less, (x, y), of_both))
-    data = replace(regression.data(z, columns, fences), overall=of_x.standardise(x))
-    _require_variation_within(data, levels)
+    if (variables := regression.variables) is not None:
+        variables = _standardised(levels.less(variables, levels.medians(variables)))
+    data = regression.data(z, columns, fences)
+    data = replace(data, overall=of_x.standardise(x), variables=variables)
+    if len(x) <= x.shape[1] + (count := rank_of_dummies(levels)):
+        least = x.shape[1] + count + 1
+        raise DataError(f"These effects and predictors need at least {least} rows.")
     variances = np.empty(len(offsets))
-    absorbed = Absorbed(edges=levels.edges, offsets=offsets, variances=variances, overall=of_x)
+    absorbed = Absorbed(
+        edges=levels.edges, offsets=offsets, variances=variances, overall=of_x, count=count
+    )
     return data, columns, absorbed
 
 
-def _require_variation_within(data: Data, levels: Levels) -> None:
-    x = data.z[: data.p]
-    weights = 1 / np.maximum(np.abs(x).max(axis=0, initial=0.0) / geometry.GROSS, 1.0) ** 2
-    within = levels.demean(x, weights, 1e-9)[0]
-    dependent, equations = geometry.relations(geometry.moments_of(within, weights))
-    if len(dependent):
-        involved = np.abs(equations[:, 1:]) > 1e-6
-        alone = involved.sum(axis=1) == 1
-        what = "{columns}" if alone.any() else "a combination of {columns}"
-        raise ColumnError(
-            f"The effects after '|' absorb {what}, which so has no variation left to estimate a "
-            "slope from. Take it out of the formula, or absorb fewer effects.",
-            dependent[alone] if alone.any() else np.flatnonzero(involved[0]),
-        )
-    if x.shape[1] < (least := data.p + levels.edges[-1] - levels.ways + 2):
-        raise DataError(f"These effects and predictors need at least {least} rows.")
+def _standardised(table: Floats | None) -> Floats | None:
+    """Return the columns of `table` that vary, standardised."""
+    if table is None:
+        return None
+    columns = describe_columns(table)
+    return columns.standardise(table, ~columns.constant)
 
 
-def _solve(data: Data, verdict: Verdict) -> _Solution:
+def _solve(data: Data, weighting: Weighting) -> _Solution:
     z, p = data.z, data.p
     for last in (False, True):
-        weights = verdict.weights if verdict.mass is None else verdict.weights * verdict.mass
+        weights = weighting.weights * (1.0 if data.sample_weight is None else data.sample_weight)
         within, shifts = (z, None) if data.levels is None else data.levels.demean(z, weights)[:2]
         moments = data.moments(within, weights)
         if last or geometry.factorise(moments)[0].diagonal()[: p + 1].all():
             break
-        verdict = replace(verdict, weights=data.with_full_rank(verdict.weights))
+        weighting = replace(weighting, weights=data.with_full_rank(weighting.weights))
     effects = data.solve(moments)
     residuals = data.residuals(within, effects)
     if shifts is not None:
         shifts = shifts[p:] - effects[:, 1:] @ shifts[:p]
         z = np.vstack([z[:p], residuals + geometry.apply(effects, z[:p])])
-    return _Solution(verdict, z, effects, residuals, shifts)
+    return _Solution(weighting, z, effects, residuals, shifts)
 
 
 def _error_moments(
@@ -276,11 +299,24 @@ def _error_moments(
         df = float(max(count - used, 1))
         moments = geometry.moments_of(residuals, np.where(rows, sampling, 0.0))
         moments[0, 1:] = moments[1:, 0] = 0.0
-        moments[1:, 1:] *= consistency(RESIDUAL_LEVEL, q) * count / df
+        left = df / count
+        if data.sample_weight is not None:  # a heavy row draws the fit toward itself
+            left = max(1 - _mean_leverage(data, rows * data.sample_weight, used), 1 / count)
+        moments[1:, 1:] *= (consistency(RESIDUAL_LEVEL, q) if trim else 1.0) / left
         if step < _TRIMMING_STEPS * trim:
             squares = geometry.squared_distances(residuals, geometry.factorise(moments)[1][1:])
             rows = (squares <= predictive_quantile(RESIDUAL_LEVEL, q, df)) & (weights > 0)
     return moments, df
+
+
+def _mean_leverage(data: Data, weights: Floats, used: int) -> float:
+    """Return roughly the rows' weighted mean leverage, in a fit with `used` coefficients."""
+    squares, drawn = weights**2, 0.0
+    for way in [] if data.levels is None else data.levels.codes:
+        totals = np.bincount(way, weights)
+        drawn += (np.bincount(way, squares) / (totals + 1e-300)).sum()
+        used -= int(np.count_nonzero(totals))
+    return float((drawn + used * squares.sum() / weights.sum()) / weights.sum())
 
 
 def _planes(solution: _Solution, rows: Floats | Flags) -> Equations | None:
@@ -297,7 +333,7 @@ def _planes(solution: _Solution, rows: Floats | Flags) -> Equations | None:
 def _allowing_for_exact_fit(data: Data, method: Method) -> tuple[_Solution, Equations | None]:
     """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
     solution = _solve(data, method(data))
-    planes = _planes(solution, solution.verdict.weights)
+    planes = _planes(solution, solution.weighting.weights)
     if planes is None:
         return solution, None
     rows, x = planes.hold(solution.z), data.z[: data.p]
@@ -308,14 +344,14 @@ def _allowing_for_exact_fit(data: Data, method: Method) -> tuple[_Solution, Equa
     inexact = ~np.isin(np.arange(data.p, len(data.z)), planes.variables)
     if inexact.any():
         part = data.part(rows, inexact)
-        weights[rows] = _allowing_for_exact_fit(part, method)[0].verdict.weights
+        weights[rows] = _allowing_for_exact_fit(part, method)[0].weighting.weights
     fitting = weights > 0
     if len(geometry.relations(data.moments(data.z[: data.p], weights))[0]) and not rows.all():
         others = data.part(~rows, every)
         enough = others.z.shape[1] > 2 * len(data.z) + 2
         weights[~rows] = _TRACE * (method if enough else trust_all)(others).weights
-    verdict = solution.verdict
-    agreement = None if verdict.agreement is None else weights
-    verdict = replace(verdict, weights=weights, mass=data.sample_weight, agreement=agreement)
-    solution = _solve(data, replace(verdict, spread=None))
+    weighting = solution.weighting
+    bisquare = None if weighting.bisquare is None else weights
+    weighting = replace(weighting, weights=weights, bisquare=bisquare, variance=None)
+    solution = _solve(data, weighting)
     return solution, _planes(solution, fitting)

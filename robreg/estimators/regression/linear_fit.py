@@ -10,8 +10,8 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.geometry import Equations
 from robreg.estimators.core.records import ExactFit, Screening, per_row
-from robreg.estimators.outliers.gaps import Fences
-from robreg.estimators.outliers.spread import Spread, squashed
+from robreg.estimators.outliers.screening import Fences
+from robreg.estimators.outliers.variance import VarianceFunction
 from robreg.estimators.regression.absorbed import Absorbed
 from robreg.kernels.jit import Floats, Ints
 
@@ -28,22 +28,22 @@ class RegressionFit:
     intercept : ndarray, (q,)
         Zero if there is none.
     residual_cov : ndarray, (q, q)
-        Of a row whose `spread` is 1.
+        Of a row whose `error_sizes` is 1.
     rank : int
         Of `coef`.
     exact_fit : ExactFit or None
         In the predictors followed by the responses.
     screening : Screening
-        Each diagnostic but "leverage_distance" makes a row an outlier.
+        "leverage_distance" makes no row an outlier, nor does the residual of a binary response.
     columns : Columns
         Of the predictors followed by the responses.
-    effects, residual_transform, leverage_transform, planes, fences, spread
+    effects, residual_transform, leverage_transform, planes, fences, variance
         The fit in standardised variables. The published estimators lack the last two.
     absorbed : Absorbed or None
     mass : ndarray, (n,), or None
         What multiplies the rows' weights in the last least squares, if anything does.
-    agreement : ndarray, (n,), or None
-        The rows' bisquare weights. A fit that lacks them is bootstrapped by refits.
+    bisquare : ndarray, (n,), or None
+        The rows' bisquare weights. The published estimators lack them.
     """
 
     coef: Floats
@@ -58,10 +58,15 @@ class RegressionFit:
     leverage_transform: Floats
     planes: Equations | None
     fences: Fences | None
-    spread: Spread | None
+    variance: VarianceFunction | None
     absorbed: Absorbed | None
     mass: Floats | None = per_row()
-    agreement: Floats | None = per_row()
+    bisquare: Floats | None = per_row()
+
+    @property
+    def linear_probability(self) -> bool:
+        """Whether the response is binary, so that only the predictors were screened."""
+        return "residual_distance" not in self.screening.decisive
 
     def predict(self, x: Floats, codes: Ints | None = None) -> Floats:
         """Return the fitted responses, (m, q), of rows `x`, (m, p), with any effects' `codes`."""
@@ -83,12 +88,10 @@ class RegressionFit:
 
     def error_sizes(self, x: Floats) -> Floats:
         """Return the size of the errors of rows `x`, (m, p), over that of a typical row's, (m,)."""
-        return np.ones(len(x)) if self.spread is None else self.spread.at(self.features(x))
-
-    def features(self, x: Floats) -> Floats:
-        """Return rows `x`, (m, p), as `spread` takes them, (p, m)."""
+        if self.variance is None:
+            return np.ones(len(x))
         overall = self.absorbed.overall if self.absorbed else self.columns.first(len(self.coef))
-        return squashed(overall.standardise(x))
+        return self.variance.sizes(overall.standardise(x))
 
     def diagnose(
         self, x: Floats, y: Floats | None = None, codes: Ints | None = None

@@ -13,7 +13,13 @@ from robreg.estimators.core.columns import WILD, Columns
 from robreg.estimators.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.estimators.covariance import mcd
 from robreg.estimators.covariance.degenerate import DegenerateError, fit_around_degeneracy
-from robreg.estimators.regression.fitting import Regression, Verdict, fit_regression, usable_rows
+from robreg.estimators.regression.fitting import (
+    Regression,
+    Weighting,
+    fit_regression,
+    refuse_binary,
+    usable_rows,
+)
 from robreg.estimators.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
 from robreg.estimators.regression.weighted import Data
 from robreg.kernels.jit import Flags, Floats
@@ -25,6 +31,7 @@ def fit_published_mcd(
     regression: Regression, support: float, rng: np.random.Generator
 ) -> RegressionFit:
     """Fit a joint MCD of predictors and responses, then least squares on the rows that it fits."""
+    refuse_binary(regression)
 
     def attempt(columns: Columns) -> RegressionFit:
         decide = partial(_decide, columns, support, rng)
@@ -37,7 +44,7 @@ def fit_published_mcd(
     return replace(fit, exact_fit=replace(of_x, normals=normals))
 
 
-def _decide(columns: Columns, support: float, rng: np.random.Generator, data: Data) -> Verdict:
+def _decide(columns: Columns, support: float, rng: np.random.Generator, data: Data) -> Weighting:
     z, p, q = data.z, data.p, data.q
     standard = replace(columns, center=np.zeros(p), scale=np.ones(p))
     levels = standard.groupings(np.ascontiguousarray(z[:p].T))
@@ -68,7 +75,7 @@ def _decide(columns: Columns, support: float, rng: np.random.Generator, data: Da
         limit = predictive_quantile(RESIDUAL_LEVEL, q, df) * consistency(LEVEL, k) * kept / df
         fitting = geometry.squared_distances(z, transform[p:]) <= limit * variance
         weights = (fitting & allowed).astype(float)
-    return Verdict(weights=weights, central=central, mass=data.sample_weight)
+    return Weighting(weights=weights, central=central)
 
 
 def _allowing_for_groups(

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
-from robreg.estimators.outliers.gaps import Fences
+from robreg.estimators.outliers.screening import Fences
 from robreg.estimators.regression.absorbed import Levels
 from robreg.kernels import linalg
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 
 # Each refit need only gain on the last one's projection.
 _PROJECTION_STEP = 0.1
@@ -39,6 +39,14 @@ class Data:
         The standardised predictors, with no levels' medians taken out.
     fences : Fences or None
         Of the predictors in `z`, if they are known.
+    variables : ndarray, (k, n), or None
+        The user's variables, treated as the predictors in `z` are, if they are not the same.
+    keep : ndarray of bool, (n,), or None
+        The rows that the user vouches for.
+    binary : bool
+        Whether every response has only two values.
+    inflation : ndarray, (n,), or None
+        Multiplies the squared residuals by which rows are judged.
     """
 
     z: Floats
@@ -49,6 +57,10 @@ class Data:
     levels: Levels | None = None
     sample_weight: Floats | None = None
     fences: Fences | None = None
+    variables: Floats | None = None
+    keep: Flags | None = None
+    binary: bool = False
+    inflation: Floats | None = None
 
     @property
     def q(self) -> int:
@@ -65,6 +77,8 @@ class Data:
             origin=None if self.origin is None else self.origin[variables],
             levels=None if self.levels is None else self.levels.of(rows),
             sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            variables=None if self.variables is None else self.variables.compress(rows, axis=1),
+            keep=None if self.keep is None else self.keep[rows],
         )
 
     def moments(self, z: Floats, weights: Floats | Flags) -> Floats:
@@ -90,8 +104,8 @@ class Data:
 
 
 @dataclass(slots=True)
-class Weighted:
-    """The regression under some row weights, as the rule sees it.
+class LeastSquares:
+    """The regression under some row `weights`, as a `MeanFit`.
 
     Attributes
     ----------
@@ -100,47 +114,76 @@ class Weighted:
     """
 
     data: Data
+    weights: Floats
     effects: Floats | None
     squares: Floats
     df: float
 
     @classmethod
-    def under(cls, data: Data, weights: Floats) -> Weighted:
-        """Fit under row weights, (n,)."""
-        return cls(data, None, weights, 0.0).refit(weights)
+    def under(cls, data: Data, weights: Floats, effects: Floats | None = None) -> LeastSquares:
+        """Fit under row weights, (n,). Absorbed effects take one step, from `effects`."""
+        z, df = data.z, float(data.p + (data.origin is None))
+        if data.levels is not None:
+            z, effects, totals = data.levels.demean(z, weights, _PROJECTION_STEP, effects)
+            df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.ways
+        if data.rank is not None:
+            df -= (data.p - data.rank) * (data.q - data.rank) / data.q
+        if data.origin is None and data.rank is None:
+            linalg.regression_squares(z, data.p, weights, squares := np.empty(len(weights)))
+        else:
+            squares = (_whitened(_residuals(data, z, weights), weights) ** 2).sum(axis=0)
+        if data.inflation is not None:
+            squares *= data.inflation
+        return cls(data, weights, effects, squares, df)
+
+    def refit(self, weights: Floats) -> LeastSquares:
+        """Return the fit under other weights."""
+        return self.under(self.data, weights, self.effects)
+
+    def of_rank(self, rank: int) -> LeastSquares:
+        """Return the fit whose slopes have this rank, under the same weights."""
+        return self.under(replace(self.data, rank=rank), self.weights, self.effects)
 
     @property
-    def z(self) -> Floats:
+    def _within(self) -> Floats:
         """The variables less the `effects`, (p + q, n)."""
         z, levels = self.data.z, self.data.levels
         if levels is None:
             return z
         return levels.demean(z, np.zeros(z.shape[1]), start=self.effects)[0]  # no weight, no step
 
-    def residuals(self, weights: Floats) -> Floats:
-        """Return the residuals, (q, n), of least squares on `z` under `weights`."""
-        z = self.z
-        return self.data.residuals(z, self.data.solve(self.data.moments(z, weights)))
+    @property
+    def predictors(self) -> Floats:
+        """The predictors less the `effects`, (p, n)."""
+        return self._within[: self.data.p]
 
-    def refit(self, weights: Floats) -> Weighted:
-        """Return the fit under other weights."""
-        data, z, effects = self.data, self.data.z, self.effects
-        df = float(data.p + (data.origin is None))
-        if data.levels is not None:
-            z, effects, totals = data.levels.demean(z, weights, _PROJECTION_STEP, effects)
-            df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.ways
-        if data.origin is None and data.rank is None:
-            linalg.regression_squares(z, data.p, weights, squares := np.empty(len(weights)))
-            return Weighted(data, effects, squares, df)
-        residuals = data.residuals(z, data.solve(data.moments(z, weights)))
-        moments = about(geometry.moments_of(residuals, weights), np.zeros(data.q))
-        moments += np.diag(2 * linalg.SINGULAR * np.maximum(moments.diagonal(), 1.0))
-        factor, transform = geometry.factorise(moments)
-        volume = np.prod(factor.diagonal()[1:] ** (1 / data.q))
-        if data.rank is not None:
-            df -= (data.p - data.rank) * (data.q - data.rank) / data.q
-        squares = geometry.squared_distances(residuals, volume * transform[1:])
-        return Weighted(data, effects, squares, df)
+    @property
+    def variance_regressors(self) -> Floats:
+        """The predictors with the `effects` left in, (p, n)."""
+        return self.data.overall
+
+    @property
+    def residuals(self) -> Floats:
+        """The residuals, (q, n)."""
+        return _residuals(self.data, self._within, self.weights)
+
+    def prediction_errors(self, rows: Ints) -> Floats:
+        """Return the residuals of some rows, (q, m), whitened as for `squares`."""
+        return _whitened(self.residuals, self.weights).take(rows, axis=1)
+
+
+def _residuals(data: Data, z: Floats, weights: Floats) -> Floats:
+    return data.residuals(z, data.solve(data.moments(z, weights)))
+
+
+def _whitened(residuals: Floats, weights: Floats) -> Floats:
+    """Whiten `residuals`, (q, n), by their weighted scatter, scaled to have determinant 1."""
+    if (q := len(residuals)) == 1:
+        return residuals
+    moments = about(geometry.moments_of(residuals, weights), np.zeros(q))
+    moments += np.diag(2 * linalg.SINGULAR * np.maximum(moments.diagonal(), 1.0))
+    factor, transform = geometry.factorise(moments)
+    return geometry.apply(np.prod(factor.diagonal()[1:] ** (1 / q)) * transform[1:], residuals)
 
 
 def about(moments: Floats, point: Floats) -> Floats:

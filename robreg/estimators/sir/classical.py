@@ -10,7 +10,7 @@ from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
 from robreg.estimators.core.checks import require_full_rank, require_rows
 from robreg.estimators.core.records import ExactFit, Screening, per_row
-from robreg.estimators.sir.judges import ClassJudge, ForwardJudge
+from robreg.estimators.sir.judges import DiscriminantFit, ForwardFit
 from robreg.estimators.sir.slicing import Regressors, Response, centred_ranks, make_regressors
 from robreg.estimators.sir.tau_distances import TauModel
 from robreg.exceptions import ColumnError, DataError
@@ -62,8 +62,8 @@ class SIRFit:
     screening: Screening | None = None
     exact_fit: ExactFit | None = None
     robust: TauModel | None = None
-    forward: ForwardJudge | None = None
-    discriminant: ClassJudge | None = None
+    forward: ForwardFit | None = None
+    discriminant: DiscriminantFit | None = None
 
     def transform(self, x: Floats) -> Floats:
         """Return the indices of rows `x`, (m, K)."""
@@ -73,9 +73,9 @@ class SIRFit:
         self, x: Floats, y: Floats | None = None, basis: Floats | None = None
     ) -> dict[str, Floats]:
         """Return the diagnostics of new rows. A fit on a basis needs their `basis` beside `y`."""
-        y, judge = None if y is None else y.ravel(), self.forward or self.discriminant
-        if judge is not None:
-            return judge.diagnose(x, y)
+        y, default = None if y is None else y.ravel(), self.forward or self.discriminant
+        if default is not None:
+            return default.diagnose(x, y)
         assert self.robust is not None
         return self.robust.diagnose(x, y, basis, self.regressors)
 

@@ -11,9 +11,9 @@ from scipy import special
 from robreg.estimators.core import geometry
 from robreg.estimators.core.cutoffs import score_moments
 from robreg.estimators.core.row_order import canonical_sample
-from robreg.estimators.outliers.constants import RULE
-from robreg.estimators.outliers.rule import Candidate
-from robreg.estimators.outliers.spread import size_scores, size_trend, squashed
+from robreg.estimators.outliers.irls import Estimate
+from robreg.estimators.outliers.tuning import TUNING
+from robreg.estimators.outliers.variance import glejser
 from robreg.estimators.sir.forward import Forward
 from robreg.estimators.sir.slicing import centred_ranks
 from robreg.kernels.jit import Floats, Ints
@@ -25,7 +25,8 @@ _MOST_ROWS = 5000
 _ROWS_AT_ONCE = 1000
 _MOST_PRODUCTS = 150
 _ROWS_PER_PRODUCT = 5
-_SCORING_STEPS = 5
+# The bound on the standardised variables in the tests, and on a residual's size over the mean's.
+_BOUND = 4.0
 
 
 @dataclass(frozen=True)
@@ -45,31 +46,37 @@ class Evidence:
     @property
     def only_spread(self) -> bool:
         """Whether it is the spread, and not the mean, that calls for another index."""
-        return self.of_mean > max(1 - RULE.level, self.of_spread)
+        return self.of_mean > max(1 - TUNING.level, self.of_spread)
 
 
-def examine(fit: Candidate[Forward], units: Ints | None = None) -> Evidence:
-    """Test a finished fit against one more index. `units`, (n,), are clusters of rows."""
-    fitted, kept = fit.fitted, fit.weights > 0
+def examine(
+    estimate: Estimate[Forward], variables: Floats, prior: Floats, units: Ints | None = None
+) -> Evidence:
+    """Test a finished fit against one more index in the user's standardised `variables`, (k, n).
+
+    `prior`, (n,), has the sampling weights, and `units`, (n,), are clusters of rows.
+    """
+    fitted, kept = estimate.fit, estimate.weights > 0
     rows = np.flatnonzero(kept)
     if len(rows) > 1.5 * _MOST_ROWS:
         rows = canonical_sample(fitted.z, kept, _MOST_ROWS)
     some = Forward.of(fitted.z.take(rows, axis=1), fitted.model)
-    x, u, residuals = squashed(some.z[:-1]), squashed(some.indices), some.residuals
+    x, u, residuals = _bounded(variables.take(rows, axis=1)), _bounded(some.indices), some.residuals
     units = None if units is None else units[rows]
     if not len(u):  # with no index yet the residuals are the response, however skewed
         residuals = centred_ranks(residuals)
 
-    population, level = fit.population[rows], squashed(some.z[-1:] - some.residuals)
-    scores, none = size_scores(np.abs(residuals), population), np.zeros(2 * len(u) + 1)
+    population, level = prior[rows], _bounded(some.z[-1:] - some.residuals)
+    scores, none = _size_scores(np.abs(residuals), population), np.zeros(2 * len(u) + 1)
     of_spread = _score_test(scores, population, np.vstack([u, u * u, level, x]), none, units)[2]
 
     # A tenth of the penalty leaves little of the link's own bias in the residuals.
-    ridge, weights = fitted.model.penalties()[1:] / 10, (fit.weights * fit.population)[rows]
-    variables = fitted.model.reduction()[1:-1, 1:] @ some.design()
+    ridge, weights = fitted.model.penalties()[1:] / 10, (estimate.weights * prior)[rows]
+    known = fitted.model.reduction()[1:-1, 1:] @ some.design()
     del some
-    variables = _with_products(variables, x, u)
-    return Evidence(*_score_test(residuals, weights, variables, ridge, units), of_spread)
+    stacked = _with_products(known, x, u)
+    del known
+    return Evidence(*_score_test(residuals, weights, stacked, ridge, units), of_spread)
 
 
 def _with_products(known: Floats, x: Floats, u: Floats) -> Floats:
@@ -84,18 +91,25 @@ def _with_products(known: Floats, x: Floats, u: Floats) -> Floats:
     return stacked
 
 
-def spread_index(fit: Candidate[Forward]) -> Floats:
-    """Return the standardised predictors' effects, (1 + p,), on the log of the errors' size."""
-    x, mass = fit.fitted.z[:-1], fit.population * (fit.weights > 0)
-    effects = np.zeros(len(x) + 1)
-    for _ in range(_SCORING_STEPS):
-        effects += size_trend(x, relative_sizes(fit.fitted, effects), mass)[0]
-    return effects
+def _bounded(z: Floats) -> Floats:
+    """Return a bounded transform of standardised variables, which is nearly linear near zero."""
+    return z / (1 + np.abs(z) / _BOUND)
 
 
-def relative_sizes(fitted: Forward, effects: Floats) -> Floats:
-    """Return the residuals' sizes, (n,), over what a `spread_index` expects."""
-    return np.sqrt(fitted.squares) * np.exp(-geometry.apply(effects, fitted.z[:-1]).clip(-20, 20))
+def _size_scores(sizes: Floats, weights: Floats) -> Floats:
+    """Return by what share each of `sizes`, (n,), exceeds their mean; bounded, and centred."""
+    scores = np.minimum(sizes / (np.average(sizes, weights=weights) + 1e-100), _BOUND)
+    return scores - np.average(scores, weights=weights)
+
+
+def spread_index(fit: Forward, sizes: Floats | float, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the predictors' effects, (1 + p,), on the log of the errors' size, and the scores.
+
+    This is one step of Fisher scoring from the variance function's `sizes`, (n,).
+    """
+    scores = _size_scores(np.sqrt(fit.squares) / sizes, weights)
+    white, transform = glejser(fit.predictors, np.log(sizes) + scores, weights)
+    return white @ transform, scores
 
 
 def _score_test(

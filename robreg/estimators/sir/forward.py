@@ -10,10 +10,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from robreg.estimators.core import geometry
-from robreg.estimators.outliers.spread import Features
-from robreg.estimators.sir import splines
 from robreg.kernels import link as kernels
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Floats, Ints
 
 # For K = 1, 2, ...: the knots along each index, and how many standard deviations they reach.
 LATTICES = ((17, 4.5), (7, 3.0), (4, 2.2), (3, 2.0))
@@ -33,6 +31,25 @@ class Grid:
     roughness: Floats
 
 
+def cubed_distances(points: Floats, knots: Floats) -> Floats:
+    """Return the cubed distances of `points`, (n, K), from `knots`, (m, K), as (n, m)."""
+    squares = np.zeros((len(points), len(knots)))
+    for j in range(knots.shape[1]):
+        squares += (points[:, j, None] - knots[:, j]) ** 2
+    return squares * np.sqrt(squares)
+
+
+def roughness_basis(knots: Floats) -> Floats:
+    """Return combinations of the cubed distances that end in lines, each of unit roughness."""
+    m, k = knots.shape
+    if m <= k + 1:
+        return np.empty((m, 0))
+    natural = np.linalg.qr(np.hstack([np.ones((m, 1)), knots]), mode="complete")[0][:, k + 1 :]
+    roughness, axes = np.linalg.eigh(natural.T @ cubed_distances(knots, knots) @ natural)
+    wanted = roughness > 1e-10 * roughness[-1]
+    return natural @ axes[:, wanted] / np.sqrt(roughness[wanted])
+
+
 @lru_cache
 def grid_for(k: int) -> Grid:
     """Return the knots for `k` indices: a lattice or, in many dimensions, points on the axes."""
@@ -41,7 +58,7 @@ def grid_for(k: int) -> Grid:
         knots = np.array(list(itertools.product(np.linspace(-reach, reach, count), repeat=k)))
     else:
         knots = np.vstack([step * np.eye(k) for step in (-2.0, -0.7, 0.7, 2.0)])
-    return Grid(knots, splines.roughness_basis(knots), splines.cubed_distances(knots, knots))
+    return Grid(knots, roughness_basis(knots), cubed_distances(knots, knots))
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +134,7 @@ class IndexModel:
         """
         k, p = self.axes.shape
         reduction, across = _unturned_reduction(k, p).copy(), self.across
-        for first in range(1 + k, 1 + k + k * p, p):
+        for first in 1 + k + p * np.arange(k):
             reduction[first : first + p, first : first + p] = across
         return reduction
 
@@ -182,9 +199,22 @@ class Forward:
         """The standardised response less the link, (n,)."""
         return self.z[-1] - self.model.link(self.indices)
 
-    def features(self) -> Features:
-        """Return `spread_features` of the rows."""
-        return spread_features(self.z, self.model.link(self.indices))
+    @property
+    def predictors(self) -> Floats:
+        """The standardised predictors, (p, n)."""
+        return self.z[:-1]
+
+    @property
+    def variance_regressors(self) -> Floats:
+        """The predictors above the fitted values, (p + 1, n)."""
+        return np.vstack([self.z[:-1], self.model.link(self.indices)])
+
+    def prediction_errors(self, rows: Ints) -> Floats:
+        """Return the residuals of some rows, (1, m), with no bound on their indices."""
+        z, model = self.z.take(rows, axis=1), self.model
+        unbounded = np.abs(geometry.apply(model.axes @ model.whitening, z[:-1]))
+        beyond = np.maximum(unbounded.max(axis=0, initial=0.0) / kernels.FARTHEST, 1.0)
+        return (z[-1:] - model.link(model.indices(z))) * beyond
 
     def design(self, nudge: Floats | float = 0.0) -> Floats:
         """Return the rows of `kernels.link.fill_design`, (rows, n), at the indices plus `nudge`."""
@@ -231,11 +261,6 @@ class Forward:
         )
         new = IndexModel(old.center, old.whitening, axes, coefficients, penalty)
         return Forward(self.z, new, squares, straight + df, self.penalty_fixed)
-
-
-def spread_features(z: Floats, fitted: Floats) -> Features:
-    """Return what the errors' size may depend on: the predictors, and the log of the `fitted`."""
-    return Features(z, last=np.arcsinh(fitted))
 
 
 def _orthonormal(rows: Floats) -> Floats:

@@ -9,16 +9,16 @@ import numpy as np
 from robreg.estimators.core import geometry
 from robreg.estimators.core.columns import Columns
 from robreg.estimators.core.records import per_row
-from robreg.estimators.outliers.spread import Spread
-from robreg.estimators.sir.forward import IndexModel, spread_features
-from robreg.estimators.sir.link import Link
+from robreg.estimators.outliers.variance import VarianceFunction
+from robreg.estimators.sir.forward import IndexModel
+from robreg.estimators.sir.link import Link, link_of
 from robreg.kernels.jit import Flags, Floats
 
 FLAG_LEVEL = 0.99
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForwardJudge:
+class ForwardFit:
     """The forward fit of a numeric response.
 
     Attributes
@@ -28,7 +28,7 @@ class ForwardJudge:
     model : IndexModel
     whitening : ndarray, (p, 1 + p)
         Of the predictors, over the rows with weight.
-    scale, spread : float, and Spread or None
+    scale, variance : float, and VarianceFunction or None
         The squared size of the median row's errors, and how that size varies.
     df : float
         The degrees of freedom used.
@@ -39,22 +39,22 @@ class ForwardJudge:
     efficiency, breakdown : float
     refined : bool
         Whether the fit's directions are these, and not those of the inverse regression.
-    allowed : ndarray of bool, (n,)
-        The rows that are not set apart.
+    admitted : ndarray of bool, (n,)
+        The rows that are not screened out.
     """
 
     columns: Columns
     model: IndexModel
     whitening: Floats
     scale: float
-    spread: Spread | None
+    variance: VarianceFunction | None
     df: float
     bounds: Floats
     spread_index: Floats | None
     efficiency: float
     breakdown: float
     refined: bool
-    allowed: Flags = per_row()
+    admitted: Flags = per_row()
 
     @property
     def span(self) -> Floats:
@@ -78,33 +78,18 @@ class ForwardJudge:
         indices = self.model.indices(z[:-1]).clip(*self.bounds[:, :-1, None])
         fitted = self.model.link(indices).clip(*self.bounds[:, -1])
         residuals = np.abs(z[-1] - fitted) / self.scale**0.5
-        if self.spread is not None:
-            residuals /= self.spread.at(spread_features(z, fitted))
+        if self.variance is not None:
+            residuals /= self.variance.sizes(np.vstack([z[:-1], fitted]))
         leverage = np.sqrt(geometry.squared_distances(z[:-1], self.whitening))
         return {"residual_distance": residuals, "leverage_distance": leverage}
 
     def link(self, center: Floats, directions: Floats) -> Link:
         """Return the link for the indices ``(x - center) @ directions``, which span these."""
-        model, k = self.model, len(self.model.axes)
-        shift, unit = self.columns.center[-1], self.columns.scale[-1]
-        units = self.columns.scale[:-1, None]
-        origin = model.indices(self.columns.first(len(center)).standardise(center[None]))
-        turn = np.linalg.lstsq(directions * units, model.directions.T, rcond=None)[0]
-        coefficients, bounds = unit * model.coefficients[:, None], self.bounds.copy()
-        coefficients[0] += shift
-        bounds[:, -1] = shift + unit * bounds[:, -1]
-        return Link(
-            linear=coefficients[: k + 1],
-            knots=model.grid.knots.copy(),
-            radial=coefficients[k + 1 :],
-            categorical=False,
-            frame=np.vstack([origin.T, turn]),
-            bounds=bounds,
-        )
+        return link_of(self.model, self.columns, center, directions, self.bounds)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassJudge:
+class DiscriminantFit:
     """The linear discriminant rule of a response of classes, or of two values.
 
     Attributes

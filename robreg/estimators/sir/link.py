@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robreg.estimators.sir import splines
+from robreg.estimators.core.columns import Columns
+from robreg.estimators.outliers.default import allow_for_heteroskedasticity
+from robreg.estimators.outliers.irls import huber_start, irls, make_loss
+from robreg.estimators.outliers.screening import standardise_and_fence
+from robreg.estimators.sir.forward import Forward, IndexModel
 from robreg.estimators.sir.slicing import Response
 from robreg.kernels.jit import Floats, Ints
-from robreg.kernels.link import DF_PRICE, link_values, penalised_fit
+from robreg.kernels.link import link_values
 
 # Far out the cubes cancel to a line, in which rounding error would grow without end.
 _FARTHEST = 1e3
-
-_MOST_ROWS = 5000
-_ROWS_PER_KNOT = 6
-_BISQUARE = 4.685
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class Link:
     linear : ndarray, (1 + K, outputs)
         One output for a number; one score for each class.
     knots : ndarray, (m, K)
-        A lattice, or means of groups of rows; never rows themselves.
+        Never rows themselves.
     radial : ndarray, (m, outputs)
         The coefficients of the cubed distances from the knots.
     categorical : bool
@@ -69,16 +70,21 @@ class Link:
         return replace(self, bounds=np.array([values.min(axis=0), values.max(axis=0)]))
 
 
-def fit_link(indices: Floats, response: Response, weights: Floats | None = None) -> Link:
+def fit_link(
+    indices: Floats,
+    response: Response,
+    weights: Floats | None = None,
+    smoother: Callable[[Floats, Floats, Floats], Link] | None = None,
+) -> Link:
     """Smooth the response on `indices`, (n, K), robustly. Rows without weight are left out."""
     weights = np.ones(len(indices)) if weights is None else weights
     kept, mass = np.flatnonzero(weights > 0), response.weighted(weights)
     if response.categorical:
         count = int(response.y.max()) + 1
         return discriminant(indices[kept], response.y[kept].astype(int), mass[kept], count)
-    kept = kept[np.lexsort((response.y[kept], *indices[kept].T))]
-    kept = kept[:: -(-len(kept) // _MOST_ROWS)]
-    return _smoother(indices[kept], response.y[kept], response.weighted(weights > 0)[kept])
+    return (smoother or _smooth)(
+        indices[kept], response.y[kept], response.weighted(weights > 0)[kept]
+    )
 
 
 def discriminant(indices: Floats, classes: Ints, weights: Floats, count: int) -> Link:
@@ -97,64 +103,39 @@ def discriminant(indices: Floats, classes: Ints, weights: Floats, count: int) ->
     )
 
 
-def _smoother(indices: Floats, y: Floats, mass: Floats) -> Link:
-    n, k = indices.shape
-    center = float(np.median(y))
-    steps = np.abs(y - center)
-    unit = float(np.median(steps[steps > 0])) if steps.any() else 1.0
-    target = np.clip(y - center, -1e8 * unit, 1e8 * unit) / unit
-    knots = _knots(indices, 4 if k == 1 else 6) if k else np.empty((0, 0))
-    curves = splines.roughness_basis(knots)
-    design = np.hstack([np.ones((n, 1)), indices, splines.cubed_distances(indices, knots) @ curves])
-    columns = np.vstack([design.T, target])
+def link_of(
+    model: IndexModel, columns: Columns, center: Floats, directions: Floats, bounds: Floats | None
+) -> Link:
+    """Return the link of `model` for the indices ``(x - center) @ directions``.
 
-    # A mostly tied response has no spread to judge rows by: its mean is the useful summary.
-    robust = 2 * np.count_nonzero(steps) > n and not (steps[steps > 0] == steps.max()).all()
-    weights = 1 / np.maximum(np.abs(target), 1.0) ** 2 if robust else np.ones(n)
-    coefficients = _penalised_fit(columns, k + 1, weights * mass)
-    for step in range(14 if robust else 0):
-        size = np.abs(target - design @ coefficients) + 1e-9
-        if step < 8:  # near a median regression, which has one minimum
-            weights = np.minimum(np.median(size) / size, 1.0)
-        else:
-            if step == 8:
-                spread = _local_spread(design[:, : k + 1], size)
-            weights = np.maximum(1 - (size / (_BISQUARE * spread)) ** 2, 1e-8) ** 2
-        coefficients = _penalised_fit(columns, k + 1, weights * mass)
-    coefficients = coefficients[:, None] * unit
-    coefficients[0] += center
-    radial = curves @ coefficients[k + 1 :]
-    return Link(linear=coefficients[: k + 1], knots=knots, radial=radial, categorical=False)
+    `columns` standardised the model's predictors and response, and `bounds` are in its units.
+    """
+    k, shift, unit = len(model.axes), columns.center[-1], columns.scale[-1]
+    origin = model.indices(columns.first(len(center)).standardise(center[None].copy()))
+    turn = np.linalg.lstsq(directions * columns.scale[:-1, None], model.directions.T, rcond=None)[0]
+    coefficients = unit * model.coefficients[:, None]
+    coefficients[0] += shift
+    if bounds is not None:
+        bounds = np.column_stack([bounds[:, :-1], shift + unit * bounds[:, -1]])
+    return Link(
+        linear=coefficients[: k + 1],
+        knots=model.grid.knots.copy(),
+        radial=coefficients[k + 1 :],
+        categorical=False,
+        frame=np.vstack([origin.T, turn]),
+        bounds=bounds,
+    )
 
 
-def _knots(indices: Floats, depth: int) -> Floats:
-    """Return the means of the cells made by halving the rows `depth` times, and of the ends."""
-    cells = [indices]
-    for _ in range(depth):
-        cells = [half for cell in cells for half in _halve(cell)]
-    for _ in range(3 * (indices.shape[1] == 1)):  # the tails are long, and a link bends in them
-        cells = [*_halve(cells[0]), *cells[1:-1], *_halve(cells[-1])] if len(cells) > 1 else cells
-    return np.array([cell.mean(axis=0) for cell in cells])
-
-
-def _halve(cell: Floats) -> list[Floats]:
-    widest = cell[:, cell.var(axis=0).argmax()]
-    lower = widest <= np.median(widest) + 1e-9
-    enough = min(lower.sum(), (~lower).sum()) >= _ROWS_PER_KNOT
-    return [cell[lower], cell[~lower]] if enough else [cell]
-
-
-def _penalised_fit(columns: Floats, free: int, weights: Floats) -> Floats:
-    moments = (columns * weights) @ columns.T / weights.sum()
-    solution = np.empty(len(columns) - 1)
-    penalised_fit(moments, free, len(weights) - DF_PRICE * free, 0.0, solution)
-    return solution
-
-
-def _local_spread(linear: Floats, size: Floats) -> Floats:
-    """Return the residuals' standard deviation as a log-linear function of the indices."""
-    logs, weights = np.log(size + 0.1 * np.median(size)), np.ones(len(size))
-    for _ in range(6):
-        fitted = linear @ np.linalg.lstsq(linear * weights[:, None], logs * weights, rcond=None)[0]
-        weights = 1 / np.sqrt(np.maximum(np.abs(logs - fitted), 0.3))
-    return 1.48 * np.exp(fitted)
+def _smooth(indices: Floats, y: Floats, sample_weight: Floats) -> Link:
+    """Fit the default τ-SIR's spline by the same IRLS, with the indices fixed and no screening."""
+    z, columns, _ = standardise_and_fence(indices, y[:, None].copy())
+    loss, rows, axes = (
+        make_loss(1).beside_mass_point(z[-1]),
+        np.ones(len(y), bool),
+        np.eye(len(z) - 1),
+    )
+    first = Forward.along(z, axes, 1 / np.maximum(np.abs(z[-1]), 1.0))
+    estimate = allow_for_heteroskedasticity(irls(huber_start(first, rows, rows, loss), loss), loss)
+    model = irls(estimate, loss, sample_weight=sample_weight).fit.model
+    return link_of(model, columns, np.zeros(len(axes)), axes, None)

@@ -14,8 +14,8 @@ from robreg.estimators.core.columns import WILD, Columns
 from robreg.estimators.core.cutoffs import predictive_quantile
 from robreg.estimators.core.records import Screening
 from robreg.estimators.covariance.degenerate import DegenerateError, fit_around_degeneracy
-from robreg.estimators.outliers.constants import RULE
-from robreg.estimators.outliers.starts import ordinary_rows
+from robreg.estimators.outliers.screening import find_fences, screen, within_classes
+from robreg.estimators.outliers.tuning import TUNING
 from robreg.estimators.sir import classical
 from robreg.estimators.sir.judges import FLAG_LEVEL
 from robreg.estimators.sir.slicing import Regressors, Response, make_regressors
@@ -111,7 +111,9 @@ def fit_published_sir(
     def attempt(columns: Columns) -> classical.SIRFit:
         z = columns.standardise(x)
         require_independent(z, geometry.not_gross(z, len(x) // 2))
-        start = ordinary_rows(z, response.y if response.grouped else None)
+        within = within_classes(z, response.y) if response.grouped else z
+        screened = screen(within, find_fences(within))
+        start = screened.passed & screened.inlying
         model = TauModel(
             columns=columns,
             metric=None,
@@ -208,7 +210,7 @@ def _finish(
     continuous, df = x.shape[1] - setup.n_tied, weights.sum() - setup.n_tied - k - 1
     limits = {
         "distance": predictive_quantile(FLAG_LEVEL, continuous, df) ** 0.5,
-        "orthogonal_distance": predictive_quantile(RULE.level, max(continuous - k, 0), df) ** 0.5,
+        "orthogonal_distance": predictive_quantile(TUNING.level, max(continuous - k, 0), df) ** 0.5,
         "response_distance": WILD_RESPONSE,
         "tied_distance": WILD,
     }

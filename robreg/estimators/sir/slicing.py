@@ -32,6 +32,10 @@ class Response:
     n_components : int
         The directions wanted. The default number of slices is enough for them.
     sample_weight : ndarray, (n,), optional
+    variables : ndarray, (n, k), optional
+        The user's variables, if the predictors are made from them. The default screens these.
+    keep : ndarray of bool, (n,), optional
+        The rows that the user vouches for.
     """
 
     y: Floats
@@ -40,6 +44,8 @@ class Response:
     basis: Floats | None = None
     n_components: int = 0
     sample_weight: Floats | None = None
+    variables: Floats | None = None
+    keep: Flags | None = None
 
     def weighted(self, weights: Floats | Flags) -> Floats:
         """Return robust `weights`, (..., n), times the sampling weights."""

@@ -10,10 +10,8 @@ import numpy as np
 
 from robreg.estimators.core import geometry
 from robreg.estimators.core.canonical_correlations import canonical_pairs
-from robreg.estimators.outliers.loss import make_loss
-from robreg.estimators.outliers.spread import size_scores
 from robreg.estimators.sir import classical
-from robreg.estimators.sir.dimension import relative_sizes
+from robreg.estimators.sir.dimension import spread_index
 from robreg.estimators.sir.forward import Forward
 from robreg.estimators.sir.link import Link
 from robreg.estimators.sir.slicing import Response
@@ -36,22 +34,22 @@ class Linearised:
     """
 
     def __init__(self, fit: classical.SIRFit, x: Floats, response: Response) -> None:
-        judge, screening = fit.forward, fit.screening
-        assert judge is not None and screening is not None
-        self.fit, self.judge, self.weights = fit, judge, screening.weights
-        self.fitted = fitted = Forward.of(judge.standardise(x, response.y), judge.model)
+        forward, screening = fit.forward, fit.screening
+        assert forward is not None and screening is not None
+        self.fit, self.forward, self.weights = fit, forward, screening.weights
+        self.fitted = fitted = Forward.of(forward.standardise(x, response.y), forward.model)
         self.shares = response.weighted(self.weights > 0)
         self.shares /= self.shares.sum()
-        spread = 1.0 if judge.spread is None else judge.spread.at(fitted.features())
-        cutoff = make_loss(1, judge.efficiency, judge.breakdown).cutoff
-        ratio = np.minimum(fitted.squares / (spread**2 * cutoff * judge.scale), 1.0)
-        mass = response.weighted(judge.allowed)
+        variance = forward.variance
+        self.sizes = 1.0 if variance is None else variance.sizes(fitted.variance_regressors)
+        ratio = 1 - np.sqrt(self.weights)  # the squared residual over the cutoff
+        mass = response.weighted(forward.admitted)
         total = mass @ (1 - ratio) ** 2
         self.scores = mass * (1 - ratio) ** 2 * fitted.residuals / total
         self.slopes = mass * (1 - ratio) * (1 - 5 * ratio) / total
         self.working = mass * (1 - ratio) ** 2 / total
         self.held = fitted.restraint(self.working)
-        self.df_resid = max(np.count_nonzero(self.weights) - judge.df, 1.0)
+        self.df_resid = max(np.count_nonzero(self.weights) - forward.df, 1.0)
 
     def _some(self, rows: slice) -> Forward:
         return Forward.of(self.fitted.z[:, rows].copy(), self.fitted.model)
@@ -101,18 +99,17 @@ class Linearised:
 
     def directions(self) -> Linearisation:
         """Return the refit of the fit's directions."""
-        judge, z, model = self.judge, self.fitted.z[:-1], self.fitted.model
-        (k, p), units = model.axes.shape, judge.columns.scale[:-1]
+        forward, z, model = self.forward, self.fitted.z[:-1], self.fitted.model
+        (k, p), units = model.axes.shape, forward.columns.scale[:-1]
         reported = self.fit.directions.T * units
-        mixture = np.linalg.lstsq((judge.span * units).T, reported.T, rcond=None)[0].T
+        mixture = np.linalg.lstsq((forward.span * units).T, reported.T, rcond=None)[0].T
         covariance = geometry.covariance_of(geometry.moments_of(z, self.shares))
         across = (np.eye(p) - covariance @ reported.T @ reported) / units
         gradient = np.zeros((len(model.penalties()), reported.size))
         gradient[model.turns] = np.kron(mixture[:, :k].T, model.across @ across)
         influence = of_mean = self.influence(gradient)
-        if judge.spread_index is not None:
-            sizes = relative_sizes(self.fitted, judge.spread_index)
-            scores = (size_scores(sizes, self.shares) * self.shares)[:, None]
+        if forward.spread_index is not None:
+            scores = (spread_index(self.fitted, self.sizes, self.shares)[1] * self.shares)[:, None]
             reach = np.kron(mixture[:, -1], np.linalg.solve(covariance, across))
 
             def influence(rows: slice) -> Floats:
@@ -131,11 +128,13 @@ class Linearised:
         model = self.fitted.model
 
         def design(x: Floats) -> Floats:
-            return Forward.of(self.judge.standardise(x, np.zeros(len(x))), model).design()
+            return Forward.of(self.forward.standardise(x, np.zeros(len(x))), model).design()
 
-        gradient = model.reduction()[:-1, 1:] @ mean_change(design).T * self.judge.columns.scale[-1]
+        gradient = (
+            model.reduction()[:-1, 1:] @ mean_change(design).T * self.forward.columns.scale[-1]
+        )
         influence = self.influence(gradient)
-        changes = changes / self.judge.columns.scale[:-1]
+        changes = changes / self.forward.columns.scale[:-1]
         leverage = Leverage(self.fitted.z[:-1], self.weights, combinations=changes)
         return _averaged(own, self.shares, influence, leverage)
 

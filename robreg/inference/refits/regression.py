@@ -9,12 +9,10 @@ from typing import Any, cast
 import numpy as np
 
 from robreg.estimators.core import tau
-from robreg.estimators.outliers.loss import make_loss
-from robreg.estimators.outliers.rule import Candidate, settle
+from robreg.estimators.outliers.irls import Estimate, irls, make_loss
 from robreg.estimators.regression.fitting import Regression
 from robreg.estimators.regression.linear_fit import RegressionFit
-from robreg.estimators.regression.refined import with_rank
-from robreg.estimators.regression.weighted import Data, Weighted
+from robreg.estimators.regression.weighted import Data, LeastSquares
 from robreg.exceptions import ResamplingError
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
@@ -53,9 +51,9 @@ def linearise_regression(
     }
     if not to_params.size:  # absorbed effects alone
         return Linearisation(influence=np.zeros((len(weights), 0)), **shared)
-    if fit.agreement is None or data.rank is not None:
+    if fit.bisquare is None or data.rank is not None:
         return replace(_least_squares(fit, regression, data, unsampled), **shared)
-    influence = influence_of(fit, data, regression.x, to_params, settings.get("efficiency"))
+    influence = influence_of(fit, data, to_params, smooth="efficiency" in settings)
     return Linearisation(influence=influence, **shared)
 
 
@@ -89,8 +87,10 @@ def _leverage_of_effects(data: Data, weights: Floats, scheme: Scheme) -> Floats 
         return 0.0
     clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
     leverage = np.zeros(len(weights))
-    for way in data.levels.codes:
-        if not any(_nested(way, units) for units in clusterings):
+    ways = data.levels.codes[np.argsort(-np.diff(data.levels.edges), kind="stable")]
+    for position, way in enumerate(ways):
+        redundant = any(_nested(finer, way) for finer in ways[:position])
+        if not redundant and not any(_nested(way, units) for units in clusterings):
             leverage += (
                 weights / (np.bincount(way, weights)[way] + 1e-300) - weights / weights.sum()
             )
@@ -125,13 +125,13 @@ def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
 class _UnderNull:
     """Weighs the rows under a lower rank, as `tau.Problem.weights_under_null` does."""
 
-    data: Data
-    full: Candidate[Weighted]
+    full: Estimate[LeastSquares]
 
     def weights_under_null(self, full: Floats, rank: int) -> Floats:
-        loss = make_loss(self.data.q)
-        null = settle(with_rank(self.full, replace(self.data, rank=rank), loss), loss)
-        return np.maximum(null.weights * null.population, 0.1 * full)
+        data, start = self.full.fit.data, replace(self.full, fit=self.full.fit.of_rank(rank))
+        weights = irls(start, make_loss(data.q), sample_weight=data.sample_weight).weights
+        sampling = 1.0 if data.sample_weight is None else data.sample_weight
+        return np.maximum(weights * sampling, 0.1 * full)
 
 
 def test_slopes_rank(
@@ -150,9 +150,9 @@ def test_slopes_rank(
         options["scheme"] = Scheme(len(weights), regression.codes[:, 0])
     robust = None
     if fit.planes is None:
-        full = Candidate(Weighted.under(data, fitted), weights > 0, weights, 1.0, sizes, sampling)
-        full = settle(full.under(sizes, make_loss(data.q)), make_loss(data.q))
-        fitted = np.maximum(full.weights * full.population, 1e-6 * fitted)
-        robust = cast(tau.Problem, _UnderNull(data, full))
+        start = Estimate(LeastSquares.under(data, fitted), weights > 0, weights, 1.0, sizes=sizes)
+        full = irls(start, make_loss(data.q), sample_weight=sampling)
+        fitted = np.maximum(full.weights * (1.0 if sampling is None else sampling), 1e-6 * fitted)
+        robust = cast(tau.Problem, _UnderNull(full))
     problem = rank.RankProblem(z=data.z, r=data.p, weights=fitted, robust=robust)
     return rank.test_rank(problem, method, alpha, **options)

@@ -18,6 +18,7 @@ from robreg.inference.refits.index_influence import Linearised, inverse_directio
 from robreg.inference.resampling import Linearisation, Scheme
 from robreg.kernels.jit import Floats, Ints
 
+_ROWS_MATCHED = 2000
 ALPHA = 0.05
 
 
@@ -42,7 +43,8 @@ def linearise_sir(fit: classical.SIRFit, x: Floats, response: Response) -> Linea
 
 def matched_directions(fit: classical.SIRFit, x: Floats, other: classical.SIRFit) -> Floats:
     """Return the directions of `other`, (K, p), rotated to match those of `fit` (Procrustes)."""
-    rows = x[_inverse_weights(fit, len(x)) > 0]
+    kept = np.flatnonzero(_inverse_weights(fit, len(x)))
+    rows = x[kept[geometry.evenly(len(kept), _ROWS_MATCHED)]]
     left, _, right = np.linalg.svd(other.transform(rows).T @ fit.transform(rows))
     return (other.directions @ left @ right).T
 

@@ -1,0 +1,84 @@
+"""The variables of which a formula's columns are powers, products and contrasts.
+
+The robust defaults screen these, so that formulas with the same column space give the same fit.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from robreg.data.design import Design
+from robreg.data.expressions import Code
+from robreg.data.variables import Variable
+from robreg.kernels.jit import Floats
+
+# Functions that only shift, scale or expand their first argument.
+_EXPANSIONS = {"I", "center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc", "square"}
+
+
+def base_variables(design: Design, x: Floats) -> Floats | None:
+    """Return the variables, (n, k), behind the columns `x`, (n, p); None if they are the columns.
+
+    ``poly(np.log(a), 3):b`` has ``np.log(a)`` and ``b``. A factor has a dummy for every level, so
+    that none is the base.
+    """
+    if not design.variables or any(it.values is None for it in design.variables.values()):
+        return None
+    columns = list(x.T[np.isin(design.estimable, design.copied)])
+    for variable in design.variables.values():
+        if variable.levels is None:
+            columns += _numbers(variable)
+        else:
+            levels = np.unique(variable.values)
+            columns += [1.0 * (variable.values == it) for it in levels[len(levels) <= 2 :]]
+    distinct = list({column.tobytes(): column for column in columns}.values())
+    return np.column_stack(distinct) if distinct else None
+
+
+def _numbers(variable: Variable) -> list[Floats]:
+    """Return the operands of a numeric variable, or else its own columns."""
+    expression, inputs, own = variable.expression, variable.inputs, list(variable.values.T)
+    if expression is None or not inputs or not expression.rowwise or expression.time_step:
+        return own
+    text = re.sub("`(.*?)`", lambda name: f"Q({name[1]!r})", expression.text)
+    try:
+        operands = list(_operands(tree := ast.parse(text.strip(), mode="eval").body))
+        if operands == [tree]:
+            return own
+        values = []
+        for code in map(ast.unparse, operands):
+            value = inputs.get(code)
+            if value is None:
+                with np.errstate(all="ignore"):
+                    names = expression.namespace(None)
+                    value = Code(code, inputs.__contains__).run(inputs, names, {})[0]
+            values.append(np.asarray(value, dtype=np.float64))
+    except Exception:  # noqa: BLE001 - the caller's code may raise anything on a part of itself
+        return own
+    found = [value for value in values if value.ndim]
+    usable = all(it.shape == own[0].shape and np.isfinite(it).all() for it in found)
+    return found if found and usable else own
+
+
+def _operands(node: ast.expr) -> Iterator[ast.expr]:
+    """Yield the smallest parts of an expression in which it is a polynomial or a spline."""
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right):
+            yield from _operands(left)
+            yield from _operands(right)
+        case (
+            ast.BinOp(inner, ast.Pow(), ast.Constant(int()))
+            | ast.BinOp(inner, ast.Div(), ast.Constant())
+            | ast.UnaryOp(ast.USub(), inner)
+        ):
+            yield from _operands(inner)
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name), [inner, *_]) if name in _EXPANSIONS:
+            yield from _operands(inner)
+        case ast.Constant():
+            pass
+        case _:
+            yield node
