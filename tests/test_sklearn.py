@@ -21,29 +21,13 @@ from robreg import sklearn as estimators
 MODELS = [name for name in estimators.__all__ if not name.endswith("Classifier")]
 
 
-class NeverBinary:
-    """Several checks pass a regressor two classes, which the robust regressions refuse."""
-
-    def _checked_with_response(self, *arguments):
-        x, y = super()._checked_with_response(*arguments)
-        return x, (y.T + np.sin(x.sum(axis=1))).T if len(np.unique(y)) == 2 else y
-
-
-class MCDRegression(NeverBinary, estimators.MCDRegression):
-    pass
-
-
-class TauRegression(NeverBinary, estimators.TauRegression):
-    pass
-
-
 # Some of the checks' data lie exactly on a plane. The array API check needs a setting of SciPy's.
 @pytest.mark.filterwarnings("ignore::robreg.ExactFitWarning")
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_checks(name):
     # A sampling weight is no count of copies: a heavy row gets no more say in what is an outlier.
     copies = {"check_sample_weight_equivalence_on_dense_data": "weights are not frequencies"}
-    estimator = globals().get(name, getattr(estimators, name))()
+    estimator = getattr(estimators, name)()
     outcomes = check_estimator(estimator, expected_failed_checks=copies, on_skip=None)
     unmet = {outcome["check_name"] for outcome in outcomes if outcome["status"] != "passed"}
     assert unmet <= {"check_array_api_input", *copies} and len(outcomes) > 40

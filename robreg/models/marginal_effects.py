@@ -22,6 +22,7 @@ from robreg.data.variables import Expression, Variable
 from robreg.exceptions import DataError, listing
 from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats
+from robreg.models.base import SupervisedModel
 from robreg.results.estimates import Estimates
 from robreg.results.hypotheses import Printed
 from robreg.results.labels import Vector
@@ -247,9 +248,9 @@ class MarginalEffects(Estimates, Printed):
         return self._results._sample.endog.names
 
     @property
-    def model(self) -> Any:
+    def model(self) -> SupervisedModel:
         """The model, where tables of several fits find the response's name."""
-        model = self._results.model
+        model: SupervisedModel = self._results.model
         model.data.param_names = self.param_names
         return model
 
