@@ -84,11 +84,9 @@ def _event_study(view: Any, ax: Axes | None, term: str, alpha: float) -> Figure:
 
     ax, periods = axes(ax), variable.levels
     where = np.asarray(periods) if periods.dtype.kind in "iuf" else np.arange(len(periods))
-    (line,) = ax.plot(where[estimable], test.effect, "o", label="estimate")
+    (line,) = ax.plot(where[estimable], test.effect, "o")
     ax.vlines(where[estimable], *test.conf_int(alpha).T, color=line.get_color())
-    if reference.any():
-        style: Any = {"color": line.get_color(), "markerfacecolor": "white", "label": "reference"}
-        ax.plot(where[reference], np.zeros(reference.sum()), "o", **style)
+    ax.plot(where[reference], np.zeros(reference.sum()), "o", color=line.get_color(), mfc="white")
     ax.axhline(0, **GUIDE)
     ticks = np.flatnonzero(estimable | reference)[:: len(periods) // _MOST_TICKS + 1]
     ax.set_xticks(where[ticks], [plain(period) for period in periods[ticks]])
