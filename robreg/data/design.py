@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.data.collinearity import Relations, find_relations
 from robreg.data.column_values import Values, row_name
 from robreg.data.effects import Effect
 from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Variable
 from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import are_estimable
+from robreg.estimators.regression.identification import Relations, are_estimable, find_relations
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 

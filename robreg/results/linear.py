@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.data.collinearity import find_relations
 from robreg.data.design import Rows
+from robreg.estimators.regression.identification import find_relations
 from robreg.kernels.jit import Floats
 from robreg.results.base import ModelT
 from robreg.results.labels import Labelled, Matrix, Vector, for_rows

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from robreg.data.collinearity import find_relations
 from robreg.data.sample import Sample
 from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import not_singletons
+from robreg.estimators.regression.identification import find_relations, not_singletons
 from robreg.exceptions import DataError, unannounced
 from robreg.inference.parallel import run_all
 from robreg.inference.plan import Memo, Plan

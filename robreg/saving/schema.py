@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from robreg.data.collinearity import Relations
 from robreg.data.design import Block, Design, NotEstimable
 from robreg.data.effects import Effect
 from robreg.data.sample import Sample
@@ -18,6 +17,7 @@ from robreg.estimators.pca.robpca import PCAFit
 from robreg.estimators.pls.classes import ClassFit
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
 from robreg.estimators.regression.absorbed import Absorbed
+from robreg.estimators.regression.identification import Relations
 from robreg.estimators.regression.linear_fit import RegressionFit
 from robreg.estimators.sir.classical import SIRFit
 from robreg.estimators.sir.forward import IndexModel
