@@ -127,3 +127,9 @@ def test_stargazer_may_be_imported_after_the_fit():
         "from stargazer.stargazer import Stargazer; print(Stargazer([fit]).render_html())"
     )
     assert "Intercept" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@each(SUPERVISED + UNSUPERVISED)
+def test_a_summary_can_be_written_in_windows_usual_encoding(name):
+    text = str(fit_formula(name, table()).summary())
+    assert text.encode("cp1252", "replace").decode("cp1252") == text
