@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class Screen:
     distances: Floats
     reach: float
 
-    @property
+    @cached_property
     def passed(self) -> Flags:
         """The rows that are not screened out."""
         return self.groups == 0
@@ -128,15 +129,16 @@ class Screen:
         """The rows with a wild cell."""
         return self.groups > TUNING.most_clusters
 
-    @property
+    @cached_property
     def inlying(self) -> Flags:
         """The rows whose predictors are neither wild nor distant."""
         return (self.distances <= self.reach) & ~self.wild
 
-    @property
+    @cached_property
     def leverage_weights(self) -> Floats:
         """Mallows weights, which keep distant rows from ruling a second moment."""
-        return 1 / np.maximum(self.distances / TUNING.leverage, 1.0)
+        (own := self.distances[self.passed]).partition(len(own) // 2)
+        return 1 / np.maximum(self.distances / (TUNING.leverage * own[len(own) // 2] or 1.0), 1.0)
 
     @property
     def central_weights(self) -> Floats:

@@ -33,7 +33,7 @@ class TuningConstants:
     outer_weight : float
         Of a row just outside the central ones, in the start that rests on those.
     leverage : float
-        Rows count for less in second moments from this squared distance, over the central ones'.
+        Rows count for less in second moments from this squared distance, over the median one.
     lost_df : float
         The scale counts this many degrees of freedom beyond the coefficients'. It restores the
         efficiency of small samples.
