@@ -395,3 +395,11 @@ def test_rows_to_keep_have_weight_one_and_move_the_fit(model):
     assert kept.stability[:3].eq(1).all() and not np.allclose(kept.params, plain.params, atol=0.01)
     with pytest.raises(ValueError, match="keep="):
         made.fit(keep=[1000], **{"screen" if model is rr.TauSIR else "refine": False})
+
+
+@every
+def test_a_code_within_the_fence_of_a_skewed_column_gets_no_weight(model):
+    wages, options = table("AER", "CPS1985"), {"n_components": 1} if model is rr.TauSIR else {}
+    wages.loc[::50, "education"] = 99
+    formula = "np.log(wage) ~ education + experience + gender + union + occupation"
+    assert not model.from_formula(formula, wages).fit(**options).weights[::50].any()

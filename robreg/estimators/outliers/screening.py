@@ -107,7 +107,7 @@ class Screen:
         0 for a row that passed. The others are readmitted group by group: the clusters are
         numbered up to `TUNING.most_clusters`, and the rows with a wild cell after that.
     miscoded : ndarray of bool
-        The rows whose wild cell may be a code or a slip, and not a second setting.
+        The rows with a far cell that may be a code or a slip, and not a second setting.
     distances : ndarray
         See `robust_distances`.
     reach : float
@@ -171,6 +171,8 @@ def screen(
     if miscoded.any():
         labels, miscoded[~tame] = _group_wild_rows(z.compress(~tame, axis=1), fences)
         groups[~tame] = TUNING.most_clusters + 1 + labels
+    for label in range(1, groups[tame].max(initial=0) + 1):
+        miscoded[groups == label] = _shares_a_code(z.compress(groups == label, axis=1))
     distances = robust_distances(z, groups == 0, fences.jitter, breakdown)
     reach = reach_of(distances, groups == 0, len(z))
     return Screen(groups=groups, miscoded=miscoded, distances=distances, reach=reach)
@@ -219,6 +221,15 @@ def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
         if 0 < np.ptp(values[rows := sides == side]) < 2:  # the fences are 2 apart
             values[rows], miscoded[rows] = 0.0, False
     return np.unique(sides + 1j * values, return_inverse=True)[1], miscoded
+
+
+def _shares_a_code(z: Floats) -> bool:
+    """Tell whether a cluster, (k, m), repeats one value that only its column's skew made tame."""
+    if not z.size:
+        return False
+    middle = np.sort(z)[:, z.shape[1] // 2, None]
+    repeated = 2 * np.count_nonzero(z == middle, axis=1) > z.shape[1]
+    return bool((np.abs(middle[repeated]) > TUNING.fence / QUARTILE).any())
 
 
 def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, tame: Flags) -> Ints:

@@ -25,10 +25,13 @@ class Levels:
         Each way's levels are numbered after those of the way before.
     edges : ndarray of int, (ways + 1,)
         Where each way's numbers start, and their count.
+    redundant : int
+        How many levels' effects the others determine, if that has been counted.
     """
 
     codes: Ints
     edges: Ints
+    redundant: int = 0
 
     @classmethod
     def number(cls, codes: Ints, edges: Ints | None = None) -> Levels:

@@ -121,7 +121,7 @@ def _loss_for(data: Data, loss: Loss) -> Loss:
     """Adapt the loss to a value that many responses share."""
     x, n = data.z[: data.p], data.z.shape[1]
     # A median polish leaves a zero in each level of odd size.
-    levels = 0 if data.levels is None else int(data.levels.edges[-1])
+    levels = 0 if data.levels is None else int(data.levels.edges[-1]) - data.levels.redundant
     plain = loss
     for y in data.z[data.p :]:
         tied = plain.beside_mass_point(y, levels)

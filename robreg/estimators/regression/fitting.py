@@ -256,6 +256,7 @@ def _standardise(
     if len(x) <= x.shape[1] + (count := rank_of_dummies(levels)):
         least = x.shape[1] + count + 1
         raise DataError(f"These effects and predictors need at least {least} rows.")
+    data = replace(data, levels=replace(levels, redundant=len(offsets) - count))
     variances = np.empty(len(offsets))
     absorbed = Absorbed(
         edges=levels.edges, offsets=offsets, variances=variances, overall=of_x, count=count

@@ -125,7 +125,7 @@ class LeastSquares:
         z, df = data.z, float(data.p + (data.origin is None))
         if data.levels is not None:
             z, effects, totals = data.levels.demean(z, weights, _PROJECTION_STEP, effects)
-            df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.ways
+            df += int(np.count_nonzero(totals > _NO_WEIGHT)) - data.levels.redundant - 1
         if data.rank is not None:
             df -= (data.p - data.rank) * (data.q - data.rank) / data.q
         if data.origin is None and data.rank is None:
