@@ -38,10 +38,18 @@ SCENARIOS = dict(
         cell(0.3, 10, tight=True),
     ]
 )
+STUDIED = [
+    "clean",
+    "10% in y",
+    "20% at 12 in x, tight",
+    "10% at 6 in x and y",
+    "30% at 10 in x and y",
+    "30% at 10 in x (oblique)",
+    "20% at 8 in x (scattered) and y",
+]
 MODELS = {
     "linear": (1, {}),
     "sinh": (1, {"link": "sinh"}),
-    "tanh": (1, {"link": "tanh"}),
     "tanh, t₃": (1, {"link": "tanh", "tails": "t3"}),
     "tanh, lognormal": (1, {"link": "tanh", "tails": "lognormal"}),
     "K = 2": (2, {}),
@@ -67,7 +75,7 @@ def table_rows(tables):
         yield ["Geometric mean", "", "", *(f"{ratio:.3f}" for ratio in gmean(ratios))]
 
 
-def real_predictor_rows(tables, repeats=30):
+def real_predictor_rows(tables, repeats=15):
     tables = [table for table in tables if table.x.shape[1] > 1]
     for link in ("linear", "tanh", "sinh") * bool(tables):
         rng, found = np.random.default_rng(314), []
@@ -100,26 +108,17 @@ def angles(k, design, shape=(400, 10), repeats=REPEATS, published=False):
     return np.mean(found, axis=0)
 
 
-def model_cell(name, scenario, **size):
+def model_cell(name, scenario):
     k, design = MODELS[name]
-    default, sir, plane = angles(k, design | scenario, **size)
+    default, sir, plane = angles(k, design | scenario)
     if name.endswith("(°)"):
         return f"{default:.1f}"
     return f"{default / (plane if name == 'linear' else sir):.2f}"
 
 
 def scenario_rows():
-    for name, scenario in SCENARIOS.items():
-        yield [name, *(model_cell(model, scenario) for model in MODELS)]
-    for name in ("clean", "20% at 8 in x and y"):
-        scenario, size = (
-            SCENARIOS[name] | {"correlated": True},
-            {"shape": (1000, 30), "repeats": 30},
-        )
-        yield [
-            f"{name}; 1,000 × 30, correlated",
-            *(model_cell(it, scenario, **size) for it in MODELS),
-        ]
+    for name in STUDIED:
+        yield [name, *(model_cell(model, SCENARIOS[name]) for model in MODELS)]
 
 
 def spread_rows():
@@ -134,27 +133,13 @@ def spread_rows():
 
 
 def sweep():
-    """Return the angles, by distance, for each kind of contamination at n = 400, p = 10."""
+    """Return the angles, by distance, for each share of outliers at n = 400, p = 10 and K = 1."""
     return {
-        (k, share, tight): np.array(
-            [
-                angles(k, cell(share, far, tight=tight)[1], repeats=40, published=True)
-                for far in DISTANCES
-            ]
+        share: np.array(
+            [angles(1, cell(share, it)[1], repeats=20, published=True) for it in DISTANCES]
         )
-        for k, share, tight in itertools.product((1, 2), (0.1, 0.2, 0.3), (False, True))
+        for share in (0.1, 0.2, 0.3)
     }
-
-
-def sweep_rows(results):
-    for (k, share, tight), found in results.items():
-        worst = [f"{found[:, fit].max():.1f}" for fit in (1, 2, 3, 0)]
-        yield [
-            f"{k}",
-            f"{share:.0%}" + ", tight" * tight,
-            *worst,
-            f"{DISTANCES[found[:, 0].argmax()]}",
-        ]
 
 
 def plot(results):
@@ -164,7 +149,7 @@ def plot(results):
     panels = figure.subplots(1, 3, sharey=True)
     styles = {"default": "C0o-", "SIR, clean rows": "k:", "SIR": "C1-", "τ-SIR, published": "C2--"}
     for ax, share in zip(panels, (0.1, 0.2, 0.3), strict=True):
-        for values, (label, style) in zip(results[1, share, False].T, styles.items(), strict=False):
+        for values, (label, style) in zip(results[share].T, styles.items(), strict=False):
             ax.plot(DISTANCES, values, style, label=label, markersize=3)
         ax.set(xscale="log", title=f"{share:.0%} outliers in x and y", xlabel="distance in x")
         ax.set_xticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
@@ -202,18 +187,11 @@ def simulated():
     print_table("An index of the spread", ["y", "Default (°)", "SIR (°)"], spread_rows())
 
 
-def swept():
-    results = sweep()
-    headings = ["K", "Outliers", "SIR, clean rows", "SIR", "Published", "Default", "At distance"]
-    print_table("Worst angle over distances 2 to 50", headings, sweep_rows(results))
-    plot(results)
-
-
 PARTS = {
     "development": lambda: real(real_tables.development_tables(), "development"),
     "confirmation": lambda: real(real_tables.confirmation_tables(), "confirmation"),
     "simulated": simulated,
-    "sweep": swept,
+    "sweep": lambda: plot(sweep()),
 }
 
 
