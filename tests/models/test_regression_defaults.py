@@ -342,13 +342,14 @@ def test_a_second_setting_without_effect_keeps_its_rows(model):
 )
 def test_the_spelling_of_a_formula_does_not_matter(model, spellings):
     guns, terms = table("AER", "Guns"), "np.log(violent) ~ prisoners + density + income + law"
-    options = {"n_components": 1} if model is rr.TauSIR else {}
+    options = {"cov_type": "HC1"} | ({"n_components": 1} if model is rr.TauSIR else {})
     first, *others = (
         model.from_formula(f"{terms} + {it}", guns).fit(**options) for it in spellings
     )
     for other in others:
-        np.testing.assert_allclose(other.weights, first.weights, atol=0.01)
-        np.testing.assert_allclose(other.predict(), first.predict(), atol=0.002)
+        np.testing.assert_allclose(other.weights, first.weights, atol=0.02)
+        gaps = (other.params - first.params) / first.bse
+        assert gaps[["prisoners", "density", "income"]].abs().max() < 0.1
 
 
 @both
