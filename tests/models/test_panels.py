@@ -221,3 +221,10 @@ def test_the_summary_names_a_group_that_loses_over_a_quarter_of_its_rows(right, 
         return " ".join(str(results.summary()).split()).partition("Over a quarter")[2]
 
     assert f"in: {named}. " in note(4) and not note(3)
+
+
+def test_an_effect_that_is_nested_in_another_changes_nothing():
+    data = panel(200, 2).eval("industry = id // 2")
+    plain, nested = (model(f"y ~ x | {it}", data).fit() for it in ("id + t", "id + industry + t"))
+    assert nested.df_resid == plain.df_resid == 400 - plain.n_outliers - 1 - 201
+    np.testing.assert_allclose([nested.params, nested.bse], [plain.params, plain.bse], rtol=0.01)
