@@ -20,6 +20,9 @@ ANALYTES = {
     "tablet": ["assay", "weight", "hardness"],
     "pac": ["y"],
 }
+# X-ray spectra, NMR relaxation curves and a table of oxides.
+OTHER_KINDS = {"glass": ["Na2O", "PbO"], "potato": ["mealy"], "ash": ["SOT"]}
+ALCOHOL = [24, 25, 35, 36, 37, 38]  # the rows of octane that hold it
 
 
 def robust_fit(x, y, k, scale=False, support=0.75, regression="mcd", refine=True):
@@ -27,7 +30,7 @@ def robust_fit(x, y, k, scale=False, support=0.75, regression="mcd", refine=True
     x, y, rng = np.ascontiguousarray(x), np.ascontiguousarray(y), np.random.default_rng(0)
     if not refine:
         return fit_published(x, y, k, scale, support, regression, rng)
-    return fit_selected(x, y, select_rows(x, y, k, scale, support, None, rng), k, scale, None)
+    return fit_selected(x, y, select_rows(x, y, scale, support), k, scale, None)
 
 
 def arrays(frame, responses, unused=()):
@@ -38,8 +41,8 @@ def arrays(frame, responses, unused=()):
 
 def calibration(name, responses, derivative=False, loader=load):
     """Return x and y of the rows that have these `ANALYTES`; raw, or as derivatives after SNV."""
-    frame = loader(name).dropna(subset=responses).drop(columns="set", errors="ignore")
-    x, y = arrays(frame, responses, set(ANALYTES[name]) - set(responses))
+    frame = loader(name).dropna(subset=responses).drop(columns=["set", "type"], errors="ignore")
+    x, y = arrays(frame, responses, set((ANALYTES | OTHER_KINDS)[name]) - set(responses))
     return derivatives(x) if derivative else x, y
 
 

@@ -13,7 +13,6 @@ from robreg.estimators.core.records import RESIDUAL
 from robreg.estimators.pls import classes
 from robreg.estimators.pls.held_out import outside
 from robreg.estimators.pls.simpls import EXACT, Components, PLSFit
-from robreg.estimators.pls.working_rows import SearchedRows
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
@@ -43,8 +42,7 @@ def cross_validate(
     folds: int = FOLDS,
     rule: str = "near-minimum",
     clip: bool = False,
-    expected: int = 0,
-    searched: SearchedRows | None = None,
+    refined: bool = False,
     weights: Floats | None = None,
     groups: Ints | None = None,
     rng: np.random.Generator,
@@ -54,15 +52,14 @@ def cross_validate(
 
     Several responses count equally: each one's error is taken over its own least. Rows that
     share one of the `groups`, (n,), share a fold. With `clip`, `max_components` may be more than
-    the data allow. The first search is wide enough for an `expected` K. The rows that RSIMPLS
-    `searched` lend their inner products.
+    the data allow. The rows with `weights` are `refined` if the default RSIMPLS chose them.
     """
-    data = training_of(fit, x, y, weights, groups, searched)
+    data = training_of(fit, x, y, weights, groups, refined)
     splits = split(data, folds, rng)
     fewest = len(data.y) - max(int(np.bincount(labels).max()) for labels in splits)
     limit = max(min(fewest - 1, x.shape[1]), 1)
     asked = min(max_components, limit) if max_components and clip else max_components
-    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components, 3 * expected // 2))
+    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components))
     while True:
         loss, error, each = _losses(data, splits, most, rng, n_jobs)
         best = int(loss.argmin())
@@ -184,7 +181,12 @@ def classifier_of(
     codes, folds = y[data.rows, 0].astype(int), split(data, FOLDS, rng)[0]
     logs = class_logs(data, codes, folds, trust[data.rows], fit.n_components)
     share, sharpness, _ = classes.likeliest(logs, codes, data.weights, shares)
-    return classes.with_classes(fit, x, y, mass * trust, share, min(sharpness, 1.0))
+    found = classes.with_classes(fit, x, y, mass * trust, share, min(sharpness, 1.0))
+    if found.screening is not None:  # a wrong label that was fitted shows only out of sample
+        judged, own = classes.judged(logs[0], codes), logs[0, np.arange(len(codes)), codes]
+        distances = found.screening.diagnostics["residual_distance"]
+        distances[data.rows[judged]] = np.sqrt(-2 * found.sharpness * own[judged])
+    return found
 
 
 def _losses(

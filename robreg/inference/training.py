@@ -8,13 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from robreg.estimators.core.row_order import canonical_order
-from robreg.estimators.core.row_space import REACH, Cloud, Span, find_cloud, middle, span_of
-from robreg.estimators.pls.constants import PLS_RULE
+from robreg.estimators.core.row_space import Cloud, Span, find_cloud, middle, span_of
 from robreg.estimators.pls.held_out import RowProducts, held_out_paths
 from robreg.estimators.pls.replicates import fold_units
+from robreg.estimators.pls.search import ROUNDING
 from robreg.estimators.pls.simpls import Components, PLSFit, extract
-from robreg.estimators.pls.trials import ROUNDING
-from robreg.estimators.pls.working_rows import SearchedRows
 from robreg.exceptions import DataError
 from robreg.inference.parallel import replicate
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -25,6 +23,8 @@ _PREDICTIONS = 600
 _MOST_REPEATS = 5
 # Whether other rows resemble one is judged by so many components, whatever the fit's K.
 _RESEMBLING_COMPONENTS = 10
+# None does if its distance from them is so many times the median.
+_UNLIKE_ALL = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,7 @@ class Training:
             return np.ones(m, dtype=bool)
         varying, folds = self.y[:, self.y.any(axis=0).argmax()], np.arange(m) % FOLDS
         away = held_out_paths(self.products, varying, np.ones((1, m)), folds, k)[2, 0, k]
-        return np.asarray(away <= PLS_RULE.novel**2 * max(middle(away), ROUNDING**2))
+        return np.asarray(away <= _UNLIKE_ALL**2 * max(middle(away), ROUNDING**2))
 
     @property
     def shares(self) -> Floats:
@@ -120,12 +120,11 @@ def training_of(
     y: Floats,
     weights: Floats | None,
     groups: Ints | None,
-    searched: SearchedRows | None = None,
+    refined: bool = False,
 ) -> Training:
     """Prepare the rows that `fit` kept, of those that have sampling `weights`, (n,)."""
     _, span, rows, ranks = kept_rows(fit, x, y, weights, fit.scale is not None)
-    known = _known_gram(searched, rows) if searched and fit.scale is None else None
-    products = RowProducts(span.coordinates, known)
+    products = RowProducts(span.coordinates)
     y_scale = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
     responses = (y[rows] - y[rows[0]]) / y_scale
     return Training(
@@ -136,16 +135,8 @@ def training_of(
         weights=np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].mean(),
         units=fold_units(products, y[rows], ranks, None if groups is None else groups[rows]),
         standardise=fit.scale is not None,
-        refined=searched is not None or (fit.screening is not None and fit.stages is None),
+        refined=refined or (fit.screening is not None and fit.stages is None),
     )
-
-
-def _known_gram(searched: SearchedRows, rows: Ints) -> Floats | None:
-    """Return the inner products of `rows`, if the search for outliers had them all, unshrunk."""
-    table = searched.table
-    if len(searched.places) < len(table.order) or table.cloud.lengths[rows].max() > REACH:
-        return None
-    return searched.products.among(np.argsort(table.order)[rows])
 
 
 def split(data: Training, folds: int, rng: np.random.Generator) -> Ints:

@@ -11,8 +11,9 @@ import numpy as np
 
 from robreg import options
 from robreg.data.sample import Needs, Sample
+from robreg.estimators.core.checks import require_components
 from robreg.estimators.outliers.cells import fit_cleaner
-from robreg.estimators.pls.classes import dummies, select_labels
+from robreg.estimators.pls.classes import dummies
 from robreg.estimators.pls.published import fit_published
 from robreg.estimators.pls.rsimpls import fit_selected, select_rows
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
@@ -22,12 +23,15 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
 from robreg.inference.separate import SeparateFits
+from robreg.kernels.jit import Flags
 from robreg.models.base import SupervisedModel
 from robreg.models.class_results import PLSClassResults
 from robreg.models.pls_results import FOLD_STREAM, PLSResults, fold_groups
 from robreg.models.separate_results import SeparatePLSResults
 from robreg.results.base import naming_columns
 from robreg.results.planning import regrouped
+
+_MOST_RESPONSES_OF_ONE_PREDICTOR = 10
 
 
 def _search(n_components: Any, max_components: Any, rule: Any, scale: Any) -> dict[str, Any]:
@@ -51,96 +55,110 @@ class _PLSModel(SupervisedModel):
             raise ValueError("Give groups or cov_kwds, not both: each says which rows go together.")
         return regrouped(plan, self._rows, groups, None)
 
-    def _fitted(self, settings: dict[str, Any], plan: Plan, groups: Any) -> PLSResults:
+    def _fitted(
+        self, settings: dict[str, Any], plan: Plan, groups: Any, keep: Any = None
+    ) -> PLSResults:
         rows, plan = self._rows, plan if groups is None else self._grouped(plan, groups)
+        _require_response_first(rows)
+        settings = settings | {"grouped": groups is not None}
+        mask = None if keep is None else rows.kept_by_user(keep)
         with naming_columns(rows), blas_threads_for(rows.x.size):
-            refine = settings.get("refine", False)
-            cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
+            despike = settings.get("despike", False)
+            cleaner, x = fit_cleaner(rows.x, replaces=despike, fills=rows.exog.keeps_gaps)
             rows = rows if x is rows.x else replace(rows, x=x)
-            method = self._fit_each if rows.endog.keeps_gaps else self._fit_and_choice
-            method = method if rows.classes is None else self._fit_classes
-            fit, choice = method(rows, settings, plan, groups is not None)
-        memo = Memo(choice=choice, dimension=choice, basis=None)
+            method = _fit_each if rows.endog.keeps_gaps else _fit_and_choice
+            method = method if rows.classes is None else _fit_classes
+            fit, choice = method(rows, settings, plan, mask)
+        memo = Memo(choice=choice, dimension=choice, basis=None, keep=mask)
         fit = fit if cleaner is None else replace(fit, cleaner=cleaner)
         return self._results(self, fit, settings, plan, memo)
 
-    def _fit_classes(
-        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
-    ) -> tuple[PLSFit, DimensionTest | None]:
-        if settings.get("refine") is False:
-            raise ValueError("The published RSIMPLS takes no labels. Leave out refine=False.")
-        coded = replace(rows, y=dummies(rows.y))
-        fit, choice = self._fit_and_choice(coded, settings, plan, replicates)
-        own = rows.sample_weight, fold_groups(plan, rows.nobs), plan.generator(FOLD_STREAM)
-        return cross_validation.classifier_of(fit, rows.x, rows.y, *own), choice
 
-    def _fit_each(
-        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
-    ) -> tuple[Any, None]:
-        found = []
-        for j, present in enumerate(~np.isnan(rows.y.T)):
-            own = rows.with_response(j).only(present)
-            try:
-                with naming_columns(own):
-                    fit, choice = self._fit_and_choice(
-                        own, settings, plan.only(present), replicates
-                    )
-            except DataError as error:
-                where = f"In the {own.nobs} rows that have {own.endog.names[0]!r}"
-                raise DataError(f"{where}: {error}") from None
-            found.append((fit, choice, own.nobs))
-        fits, choices, counts = zip(*found, strict=True)
-        return SeparateFits(fits=fits, choices=choices, counts=counts).screened(
-            rows.x, rows.y
-        ), None
-
-    def _fit_and_choice(
-        self, rows: Sample, settings: dict[str, Any], plan: Plan, replicates: bool
-    ) -> tuple[PLSFit, DimensionTest | None]:
-        x, y, weights = rows.x, rows.y, rows.sample_weight
-        k, most, scale = settings["n_components"], settings["max_components"], settings["scale"]
-        groups, folding = fold_groups(plan, len(x)), partial(plan.generator, FOLD_STREAM)
-        validate = partial(
-            cross_validation.cross_validate,
-            x=x,
-            y=y,
-            max_components=most,
-            rule=settings["rule"],
-            clip=True,
-            groups=groups,
+def _require_response_first(rows: Sample) -> None:
+    (n, p), q = rows.x.shape, rows.y.shape[1]
+    if q > max(n, p) or (p == 1 and q > _MOST_RESPONSES_OF_ONE_PREDICTOR):
+        raise DataError(
+            f"There are {q} responses and only {p} predictor{'s' * (p > 1)}. The response comes "
+            "first, as in statsmodels: (y, X), and not scikit-learn's (X, y)."
         )
-        fit_with: Callable[[int], PLSFit]
-        y_scale = None if rows.classes is None else y.std(axis=0)  # a small class has equal say
-        fit_with = partial(fit_simpls, x, y, scale=scale, weights=weights, y_scale=y_scale)
-        if settings.get("refine"):
-            most = k or (most and min(most, max(min(x.shape[1], len(x) - y.shape[1] - 2), 1)))
-            declared = groups if replicates else None  # cov_type may not change the estimate
-            chosen = (
-                select_rows(x, y, most, scale, settings["support"], declared, plan.generator())
-                if rows.classes is None
-                else select_labels(x, y, most, scale, declared)
-            )
-            fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
-            weights = chosen.weights(weights)
-            y_scale = chosen.y_scale(y, weights)
-            validate = partial(validate, expected=chosen.k, searched=chosen.sample)
-        elif "refine" in settings:
 
-            def fit_with(k: int) -> PLSFit:
-                own = scale, settings["support"], settings["regression"], plan.generator()
-                return fit_published(x, y, k, *own, weights)
 
-            if k is None:
-                judge, shape = partial(validate, weights=weights), (*x.shape, y.shape[1])
-                fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, folding())
-                return fit, replace(choice, n_components=fit.n_components)
-        if k is not None:
-            return fit_with(k), None
-        choice = validate(
-            fit_simpls(x, y, 1, scale, weights, y_scale), weights=weights, rng=folding()
-        )
-        fit = fit_with(choice.n_components)
-        return fit, replace(choice, n_components=fit.n_components)
+def _folding(plan: Plan) -> np.random.Generator:
+    """Return the generator of the folds that choose K. It is fixed, so that no seed changes K."""
+    return replace(plan, seed=options.DEFAULT_SEED).generator(FOLD_STREAM)
+
+
+def _fit_classes(
+    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
+) -> tuple[PLSFit, DimensionTest | None]:
+    if settings.get("refine") is False:
+        raise ValueError("The published RSIMPLS takes no labels. Leave out refine=False.")
+    fit, choice = _fit_and_choice(replace(rows, y=dummies(rows.y)), settings, plan, keep)
+    own = rows.sample_weight, fold_groups(plan, rows.nobs), _folding(plan)
+    return cross_validation.classifier_of(fit, rows.x, rows.y, *own), choice
+
+
+def _fit_each(
+    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
+) -> tuple[Any, None]:
+    """Fit each response to the rows that have it."""
+    found = []
+    for j, present in enumerate(~np.isnan(rows.y.T)):
+        own, own_keep = rows.with_response(j).only(present), None if keep is None else keep[present]
+        try:
+            with naming_columns(own):
+                found.append(
+                    (*_fit_and_choice(own, settings, plan.only(present), own_keep), own.nobs)
+                )
+        except DataError as error:
+            where = f"In the {own.nobs} rows that have {own.endog.names[0]!r}"
+            raise DataError(f"{where}: {error}") from None
+    fits, choices, counts = zip(*found, strict=True)
+    return SeparateFits(fits=fits, choices=choices, counts=counts).screened(rows.x, rows.y), None
+
+
+def _fit_and_choice(
+    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
+) -> tuple[PLSFit, DimensionTest | None]:
+    """Return the fit and, if K was not given, the cross-validation that chose it."""
+    x, y, weights, labelled = rows.x, rows.y, rows.sample_weight, rows.classes is not None
+    k, scale, groups = settings["n_components"], settings["scale"], fold_groups(plan, len(x))
+    validate = partial(
+        cross_validation.cross_validate,
+        x=x,
+        y=y,
+        max_components=settings["max_components"],
+        rule=settings["rule"],
+        clip=True,
+        groups=groups,
+    )
+    fit_with: Callable[[int], PLSFit]
+    y_scale = y.std(axis=0) if labelled else None  # a small class has equal say
+    fit_with = partial(fit_simpls, x, y, scale=scale, weights=weights, y_scale=y_scale)
+    if settings.get("refine"):
+        require_components(k or 1, min(x.shape[1], len(x) - y.shape[1] - 2), x)
+        declared = groups if settings["grouped"] else None  # cov_type may not change the estimate
+        chosen = select_rows(x, y, scale, settings["support"], declared, keep, labelled)
+        fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
+        weights = chosen.weights(weights)
+        y_scale = chosen.y_scale(y, weights)
+        validate = partial(validate, refined=True)
+    elif "refine" in settings:
+
+        def fit_with(k: int) -> PLSFit:
+            own = scale, settings["support"], settings["regression"], plan.generator()
+            return fit_published(x, y, k, *own, weights)
+
+        if k is None:
+            judge, shape = partial(validate, weights=weights), (*x.shape, y.shape[1])
+            fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, _folding(plan))
+            return fit, replace(choice, n_components=fit.n_components)
+    if k is not None:
+        return fit_with(k), None
+    pilot = fit_simpls(x, y, 1, scale, weights, y_scale)
+    choice = validate(pilot, weights=weights, rng=_folding(plan))
+    fit = fit_with(choice.n_components)
+    return fit, replace(choice, n_components=fit.n_components)
 
 
 class SIMPLS(_PLSModel):
@@ -194,7 +212,7 @@ class SIMPLS(_PLSModel):
             Divide each predictor by its standard deviation first. `coef` is in the units of
             the data either way.
         rng : int or Generator, optional
-            By default, a fixed seed.
+            For the standard errors. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` with "cluster", whose rows also share a
@@ -236,6 +254,8 @@ class RSIMPLS(_PLSModel):
         support: float = 0.75,
         regression: str = "mcd",
         refine: bool = True,
+        despike: bool | None = None,
+        keep: Any = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -258,15 +278,20 @@ class RSIMPLS(_PLSModel):
             Divide each predictor by its standard deviation in the rows kept. `coef` is in the
             units of the data either way.
         support : float or int
-            The share of rows, from 0.5 to 1, taken to be regular; or their number. Not for classes.
+            The share of rows, from 0.5 to 1, taken to be regular; or their number. By default
+            the search starts from so many, and excludes at most twice the rest, and under half.
         regression : {"mcd", "robpca"}
             With ``refine=False``, how the responses are regressed on the scores: by MCD
             regression, or by least squares on ROBPCA's regular rows.
         refine : bool
-            Replace spikes in spectra, also in new rows, and fit SIMPLS to the rows that it
-            predicts well out of sample. False gives the published estimator.
+            Fit SIMPLS to the rows whose responses are likelier sound than wrong. False gives the
+            published estimator.
+        despike : bool, optional
+            Replace spikes in spectra, also in new rows. By default, unless ``refine=False``.
+        keep : array_like, optional
+            A mask, or the labels, of rows that you vouch for. They get weight 1.
         rng : int or Generator, optional
-            By default, a fixed seed.
+            For the standard errors, and for the published estimator. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` with "cluster", whose rows also share a
@@ -276,5 +301,10 @@ class RSIMPLS(_PLSModel):
             "support": options.support(support),
             "regression": options.choice("regression", regression, ("mcd", "robpca")),
             "refine": options.flag("refine", refine),
+            "despike": options.flag("despike", refine if despike is None else despike),
         }
-        return self._fitted(settings, self._plan(rng, cov_type, cov_kwds), groups)._announced()
+        if keep is not None and not refine:
+            raise ValueError("The published RSIMPLS takes no keep=. Leave out refine=False.")
+        return self._fitted(
+            settings, self._plan(rng, cov_type, cov_kwds), groups, keep
+        )._announced()

@@ -128,6 +128,7 @@ class RSIMPLS(_PLS, Regressor):
     support: float = 0.75
     regression: str = "mcd"
     refine: bool = True
+    despike: bool | None = None
 
 
 class _Classifier(ClassifierMixin, _PLS):

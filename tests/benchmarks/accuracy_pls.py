@@ -1,6 +1,7 @@
 """Prediction error of SIMPLS, of RSIMPLS as published and of RSIMPLS by default; false alarms.
 
-Further calibrations may be given as CSV files, with the response in the first column.
+Further calibrations may be given as CSV files, with the response in the first column. A name
+that ends in "scaled" is fitted with ``scale=True``.
 """
 
 import itertools
@@ -31,7 +32,6 @@ SCENARIOS = {
     "20% of y swapped": (0.2, "swapped"),
 }
 SPLITS, LARGE_SPLITS, PEER_SPLITS = 12, 4, 2
-FURTHER = 10  # times as many splits, for a cell that is run again
 SIMULATIONS = 30
 
 
@@ -40,69 +40,58 @@ def geometric_mean(values, axis=None):
 
 
 def calibrations():
-    """Yield each one's label, x and y."""
+    """Yield each one's label, x and y, and whether its columns need scaling."""
     for name, analytes in designs.ANALYTES.items():
         for analyte, derivative in itertools.product(
             analytes, (False, True)[: 1 + (name != "pac")]
         ):
             label = f"{name} {analyte}{', derivative' * derivative}"
             x, y = designs.calibration(name, [analyte], derivative)
-            yield label, x, y
+            yield label, x, y, False
+    for name, responses in designs.OTHER_KINDS.items():
+        for response in responses:
+            yield f"{name} {response}", *designs.calibration(name, [response]), name == "ash"
 
 
 def further_calibrations(paths):
     for path in map(Path, paths):
         frame = pd.read_csv(path)
         x, y = designs.arrays(frame, list(frame)[:1])
-        yield path.stem, x, y
-        yield f"{path.stem}, derivative", designs.derivatives(x), y
+        yield path.stem, x, y, path.stem.endswith("scaled")
 
 
-def splits(x, y, share=0.0, fault=None, further=False):
+def splits(x, y, share=0.0, fault=None):
     """Yield the same splits of the rows under every fault."""
-    count = SPLITS if len(x) < 400 else LARGE_SPLITS
-    for seed in range(count, (1 + FURTHER) * count) if further else range(count):
+    for seed in range(SPLITS if len(x) < 400 else LARGE_SPLITS):
         yield designs.split(x, y, share, fault, np.random.default_rng([1993, seed]))
 
 
-def real_errors(x, y, scenarios, further=False):
+def real_errors(label, x, y, scale):
     """Return the test RMSE of the default and of SIMPLS over the yardstick's, (scenarios, 2)."""
+    # Six of the octane samples hold alcohol, which the published method takes for a fault.
+    unscored = x[designs.ALCOHOL, 0] if label.startswith("octane") else []
     yardsticks, found = {}, []
-    for share, fault in map(SCENARIOS.get, scenarios):
+    for share, fault in SCENARIOS.values():
         cell = []
-        for at, (x_train, y_train, m, *test) in enumerate(splits(x, y, share, fault, further)):
+        for at, (x_train, y_train, m, x_test, y_test) in enumerate(splits(x, y, share, fault)):
+            x_test, y_test = (it[~np.isin(x_test[:, 0], unscored)] for it in (x_test, y_test))
             if (at, m) not in yardsticks:
-                sound = rr.SIMPLS(y_train[m:], x_train[m:]).fit(rule="minimum")
-                yardsticks[at, m] = designs.rmse(sound.predict(test[0]), test[1])
-            models = (rr.RSIMPLS, rr.SIMPLS)[: 1 + (fault == "swapped" or at < PEER_SPLITS)]
-            fits = [it(y_train, x_train).fit() for it in models]
-            errors = [designs.rmse(fit.predict(test[0]), test[1]) for fit in fits]
+                sound = rr.SIMPLS(y_train[m:], x_train[m:]).fit(rule="minimum", scale=scale)
+                yardsticks[at, m] = designs.rmse(sound.predict(x_test), y_test)
+            models = (rr.RSIMPLS, rr.SIMPLS)[: 1 + (at < PEER_SPLITS)]
+            fits = [it(y_train, x_train).fit(scale=scale) for it in models]
+            errors = [designs.rmse(fit.predict(x_test), y_test) for fit in fits]
             cell.append(np.append(errors, np.nan)[:2] / yardsticks[at, m])
         found.append(np.exp(np.nanmean(np.log(cell), axis=0)))
     return found
 
 
 def real_rows(cases):
-    """Yield a row for each scenario. One split can decide a cell, so the worst are run again."""
-    data = {label.replace(", derivative", "′"): (x, y) for label, x, y in cases}
-    labels, errors = list(data), np.array([real_errors(*it, SCENARIOS) for it in data.values()])
-    # Six of the octane samples hold alcohol, and are outliers that the test rows hold too.
-    usual = np.array([not label.startswith("octane") for label in labels])
-
-    def again(at, scenario):
-        return real_errors(*data[labels[at]], [scenario], further=True)[0]
-
+    cases = list(cases)
+    errors = np.array([real_errors(*case) for case in cases])
     for scenario, (default, plain) in zip(SCENARIOS, errors.transpose(1, 2, 0), strict=True):
-        above = [
-            f"{labels[at]} {default[at]:.2f} ({again(at, scenario)[0]:.2f})"
-            for at in np.flatnonzero(default > 1.2)
-        ]
-        means = [f"{geometric_mean(it):.2f}" for it in (plain, default, default[usual])]
-        yield [scenario, *means[: 2 + (not usual.all())], ", ".join(above)]
-    swapped, against = list(SCENARIOS)[-1], np.divide(*errors[:, -1].T)
-    for at in np.argsort(against)[-3:]:
-        both = f"{against[at]:.2f} ({np.divide(*again(at, swapped)):.2f})"
-        print(f"Swapped values, over SIMPLS on the same rows: {labels[at]} {both}")
+        means = (f"{geometric_mean(it):.2f}" for it in (plain, default))
+        yield [scenario, *means, f"{default.max():.2f}, {cases[default.argmax()][0]}"]
 
 
 def table_rows():
@@ -129,7 +118,7 @@ def table_rows():
 
 
 def clean_rows():
-    """Yield what the other rules and the published estimator cost, and the intervals' coverage."""
+    """Return what the other rules and the published estimator cost."""
     options = {
         'SIMPLS, "near-minimum"': (rr.SIMPLS, {}),
         'SIMPLS, "one-se"': (rr.SIMPLS, {"rule": "one-se"}),
@@ -137,22 +126,13 @@ def clean_rows():
         "Published RSIMPLS": (rr.RSIMPLS, {"refine": False}),
     }
     found = {name: [] for name in options}
-    for *_, x, y in calibrations():
+    for _, x, y, scale in calibrations():
         for x_train, y_train, _, x_test, y_test in itertools.islice(splits(x, y), LARGE_SPLITS):
-            best = rr.SIMPLS(y_train, x_train).fit(rule="minimum").predict(x_test)
+            best = rr.SIMPLS(y_train, x_train).fit(rule="minimum", scale=scale).predict(x_test)
             for name, (model, chosen) in options.items():
-                fit = model(y_train, x_train).fit(**chosen)
-                ratio = designs.rmse(fit.predict(x_test), y_test) / designs.rmse(best, y_test)
-                covered = np.nan
-                if not chosen:
-                    band = fit.bootstrap(50).get_prediction(x_test).summary_frame()
-                    covered = np.mean(
-                        band.obs_ci_lower.le(y_test[:, 0]) & band.obs_ci_upper.ge(y_test[:, 0])
-                    )
-                found[name].append([np.log(ratio), covered])
-    for name, values in found.items():
-        ratio, covered = np.mean(values, axis=0)
-        yield [name, f"{np.exp(ratio):.2f}", "" if np.isnan(covered) else f"{100 * covered:.1f}"]
+                predicted = model(y_train, x_train).fit(scale=scale, **chosen).predict(x_test)
+                found[name].append(designs.rmse(predicted, y_test) / designs.rmse(best, y_test))
+    return [[name, f"{geometric_mean(ratios):.2f}"] for name, ratios in found.items()]
 
 
 def joint_rows():
@@ -170,19 +150,6 @@ def joint_rows():
             yield [f"{name}{', derivative' * derivative}", f"{geometric_mean(each):.2f}", listed]
 
 
-def soil_rows():
-    for derivative in (False, True):
-        (x, y), found = designs.calibration("soil", ["Ciso"], derivative), []
-        for seed in range(SPLITS):
-            x_train, y_train, _, *test = designs.split(x, y, 0, None, np.random.default_rng(seed))
-            fit = rr.RSIMPLS(y_train, x_train).fit()
-            best = rr.SIMPLS(y_train, x_train).fit(rule="minimum")
-            ratio = np.divide(*(designs.rmse(it.predict(test[0]), test[1]) for it in (fit, best)))
-            found.append([np.log(ratio), (fit.weights[np.argsort(y_train[:, 0])[-10:]] == 0).sum()])
-        ratio, dropped = np.mean(found, axis=0)
-        yield ["derivative" if derivative else "raw", f"{np.exp(ratio):.2f}", f"{dropped:.1f}"]
-
-
 def rsimpls(x, y, k):
     return rr.RSIMPLS(y, x).fit(n_components=k)
 
@@ -193,7 +160,7 @@ def ratio(x, y, m, x_test, y_test):
     return np.divide(*(designs.rmse(fit.predict(x_test), y_test) for fit in fits))
 
 
-def leverage_rows(residuals, repeats=8):
+def leverage_rows(residuals, repeats=20):
     models = [designs.independent(5), designs.noisy_factors(10), designs.spectra(300)]
     for leverage in (0, 3, 6, 10, 30):
         row = [f"{leverage}"]
@@ -245,30 +212,22 @@ def flag_rows():
 
 
 def main():
+    headings = ["Training data", "SIMPLS", "Default", "Its worst set"]
     if sys.argv[1:]:
-        rows = real_rows(further_calibrations(sys.argv[1:]))
-        print_table("Further spectra", ["Further data", "SIMPLS", "Default", "Above 1.2"], rows)
-    headings = ["Training data", "SIMPLS", "Default", "Without octane", "Above 1.2"]
+        print_table("Further data", headings, real_rows(further_calibrations(sys.argv[1:])))
+        return
     print_table("Test RMSE over the yardstick's", headings, real_rows(calibrations()))
     headings = ["Tables", "`scale`", "Test RMSE", "Worst", "Rows left out (%), median", "Most"]
     print_table("Plain tables, over SIMPLS", headings, table_rows())
-    print_table("Clean data", ["Fit", "Test RMSE", "Coverage (%)"], clean_rows())
+    print_table("Clean data", ["Fit", "Test RMSE"], clean_rows())
     print_table("Responses together, over each alone", ["Data", "Mean", "Each"], joint_rows())
-    print_table("Soil carbon", ["Spectra", "Test RMSE", "Of the 10 richest, dropped"], soil_rows())
-    residuals = (4, 6, 10, 50)
+    residuals = (4, 6, 10, 20, 50)
     headings = ["Leverage", *(f"Residual {residual}" for residual in residuals)]
     print_table("The default's worst ratio with shifted rows", headings, leverage_rows(residuals))
     headings = ["Response", "n = 100", "n = 1,000"]
     print_table("The default on clean data that are not normal", headings, shape_rows())
-    headings = [
-        "n × p",
-        "K",
-        "Predictors",
-        "RSIMPLS",
-        "RSIMPLS, new rows",
-        "ROBPCA",
-        "ROBPCA, new rows",
-    ]
+    fits = ["RSIMPLS", "RSIMPLS, new rows", "ROBPCA", "ROBPCA, new rows"]
+    headings = ["n × p", "K", "Predictors", *fits]
     print_table("Rows flagged in clean normal data (%)", headings, flag_rows())
 
 

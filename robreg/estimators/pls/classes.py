@@ -8,18 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from robreg.estimators.core.columns import describe_columns
 from robreg.estimators.core.cutoffs import chi2_quantile
 from robreg.estimators.core.geometry import evenly
-from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL
-from robreg.estimators.core.row_space import lengths_of
-from robreg.estimators.outliers.gaps import find_fences
-from robreg.estimators.pca.robpca import robust_scales
-from robreg.estimators.pls.constants import PLS_RULE
-from robreg.estimators.pls.held_out import outside
-from robreg.estimators.pls.rsimpls import Selection
-from robreg.estimators.pls.simpls import Components, PLSFit, extract, require_variation
-from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
+from robreg.estimators.pls.simpls import Components, PLSFit
 from robreg.estimators.sir.judges import FLAG_LEVEL, deviances
 from robreg.estimators.sir.link import discriminant
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -28,14 +19,7 @@ from robreg.kernels.projection import FARTHEST
 # The grids on which the likelihood of the labels is searched.
 WRONG_SHARES = np.array([0.001, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
 _SHARPNESS = 2.0 ** np.arange(-5, 1.1, 0.5)
-_SIZES_TRIED = 12
 _MOST_ROWS = 2000
-# In each round, a row is kept if its label is so many times likelier right than wrong.
-# The first rounds take only sure rows, since wrong labels that are kept vouch for each other.
-_ODDS = (64, 64, 16, 16, 4, 4, 1, 1, 1)
-_FEWEST_ROWS = 3  # of a class
-# A row starts within so many median distances, and stays within so many.
-_NEAR, _FAR = 3.0, 5.0
 _IMPOSSIBLE = -1e100
 
 
@@ -131,7 +115,7 @@ def likeliest(
 ) -> tuple[float, float, int]:
     """Return the share of wrong labels, sharpness and position in `logs` that fit `codes` best."""
     sizes = np.log(np.bincount(codes, weights) + 1e-300)
-    rows = np.flatnonzero((weights > 0) & _judged(logs[0], codes))
+    rows = np.flatnonzero((weights > 0) & judged(logs[0], codes))
     rows = rows[evenly(len(rows), _MOST_ROWS)] if len(rows) else rows
     tempered = _SHARPNESS[:, None, None, None] * logs[:, rows] + sizes
     right, wrong = _chances(tempered, codes[rows], shares[:, None, None, None])
@@ -140,7 +124,7 @@ def likeliest(
     return float(shares[share]), float(_SHARPNESS[sharpness]), int(best)
 
 
-def _judged(logs: Floats, codes: Ints) -> Flags:
+def judged(logs: Floats, codes: Ints) -> Flags:
     """Return the rows whose class has members outside their fold."""
     return np.asarray(logs[np.arange(len(codes)), codes] > _IMPOSSIBLE / 2)
 
@@ -149,48 +133,3 @@ def _chances(logs: Floats, codes: Ints, share: Floats | float) -> tuple[Floats, 
     """Return the chance that each row got its label rightly, and that it got it wrongly."""
     own = special.softmax(logs, axis=-1)[..., np.arange(len(codes)), codes]
     return (1 - share) * own, share * (1 - own) / (logs.shape[-1] - 1)
-
-
-def select_labels(
-    x: Floats, y: Floats, most: int | None, scale: bool, groups: Ints | None
-) -> Selection:
-    """Choose the rows of `x` that are not far out, and whose dummies `y` are probably right."""
-    require_variation(x, y)
-    responses = describe_columns(y)
-    table = OrderedRows.of(x, y, responses, robust_scales(x) if scale else None)
-    sample = SearchedRows(table, np.arange(len(x)), groups)
-    z, y, folds = sample.products.z, y[table.order], sample.folds
-    codes = y.argmax(axis=1)
-    most = max(min(most or PLS_RULE.most_components, len(x) // 2, z.shape[1]), 1)
-    ks = np.unique(np.geomspace(1, most, _SIZES_TRIED).round().astype(int)).tolist()
-    from_centers = [lengths_of(z - np.median(z[rows], axis=0)) for rows in y.T > 0]
-    kept = near = _relative(np.min(from_centers, axis=0), codes) <= _NEAR
-    changed = True
-    for odds in _ODDS:
-        if changed:
-            weights = outside(folds, kept)
-            parts = extract(z, y / y[kept].std(axis=0), weights, most)
-            logs = held_out_logs(parts, z, codes, folds, weights, ks)
-            share, sharpness, best = likeliest(logs, codes, near.astype(float), WRONG_SHARES)
-            right, wrong = _chances(sharpness * logs[best], codes, share)
-            first = (a[:, : ks[best]].copy() for a in (parts.rotations, parts.loadings))
-            parts = replace(parts, rotations=next(first), loadings=next(first))
-            scores, orthogonal = parts.project(z, folds, np.ones(z.shape[1]))
-            near = (
-                np.maximum(_relative(orthogonal, codes), _relative(lengths_of(scores), codes))
-                <= _FAR
-            )
-        agree = np.where(_judged(logs[best], codes), near & (right >= odds * wrong), kept)
-        agree = np.where(np.bincount(codes, agree)[codes] < _FEWEST_ROWS, kept, agree)
-        kept, changed = agree, bool((agree != kept).any())
-    reasons = table.by_row(np.where(kept, KEPT, np.where(near, RESIDUAL, DISTANCE)))
-    blur = find_fences(sample.y).blur
-    return Selection(
-        reasons=reasons, sample=sample, ordinary=kept, responses=responses, k=ks[best], floors=blur
-    )
-
-
-def _relative(distances: Floats, codes: Ints) -> Floats:
-    """Divide by the median of each row's class, or of all rows if that is larger."""
-    typical = [np.median(distances[codes == code]) for code in range(codes.max() + 1)]
-    return np.asarray(distances / np.maximum(typical, max(np.median(distances), 1e-6))[codes])

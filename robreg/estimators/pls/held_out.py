@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import centre_gram, inner_products
+from robreg.kernels.projection import inner_products
 
 _LARGEST_GRAM = 2500
 _FEWEST_COLUMNS = 100
@@ -16,8 +14,6 @@ _FEWEST_COLUMNS = 100
 
 class RowProducts:
     """The inner products of the rows of `z`, (n, r), which all folds and sets of rows share.
-
-    `gram` is ``z @ z.T``, if the caller has it.
 
     Attributes
     ----------
@@ -29,21 +25,14 @@ class RowProducts:
         Whether the rows are enough to show every direction, as in a table but not in spectra.
     """
 
-    def __init__(self, z: Floats, gram: Floats | None = None) -> None:
+    def __init__(self, z: Floats) -> None:
         self.z, (n, r) = z, z.shape
         # A Gram matrix loses half the digits, which only many columns make worth while.
         worthwhile = n <= min(2 * r if r >= _FEWEST_COLUMNS else r + 1, _LARGEST_GRAM)
-        self.gram = (z @ z.T if gram is None else gram) if worthwhile else None
+        self.gram = z @ z.T if worthwhile else None
         self.exhausted = 1e-15 if worthwhile else 1e-26
         self.is_tall = n > 2 * r
         self.squared_lengths = np.einsum("ij,ij->i", z, z)
-
-    def among(self, rows: Ints) -> Floats | None:
-        """Return the inner products of some `rows`, (m, m), if they are known."""
-        if self.gram is None:
-            return None
-        centre_gram(self.gram, rows, np.zeros(len(rows)), out := np.empty((len(rows), len(rows))))
-        return out
 
     def times(self, weights: Floats) -> Floats:
         """Return `weights`, (b, n), times the matrix of inner products."""
@@ -86,40 +75,8 @@ def held_out_paths(
     paths[0, :, 0] = residuals.take(own)
     of_mean = np.einsum("ij,ij->i", with_mean, shares)[:, None]
     paths[2, :, 0] = products.squared_lengths + (of_mean - 2 * with_mean).take(own)
-    _add_components(products.times, products.exhausted, shares, residuals, k, folds, paths)
-    return paths
-
-
-def weighted_fits(products: RowProducts, y: Floats, weights: Floats, k: int) -> Floats:
-    """Return the intercept and slopes, (b, 1 + r), of `k` components under `weights`, (b, n)."""
-    b, n = weights.shape
-    # The slopes are a mixture of the rows. It shows as the predictions for n more rows, whose
-    # inner products are the identity, less that for a last row at the origin.
-    shares, extended = np.zeros((2, b, 2 * n + 1))
-    shares[:, :n] = weights / weights.sum(axis=1, keepdims=True)
-    residuals = np.pad(y, (0, n + 1)) - (shares[:, :n] @ y)[:, None]
-
-    def times(weighted: Floats) -> Floats:
-        extended[:, :n], extended[:, n:-1] = products.times(weighted[:, :n]), weighted[:, :n]
-        return extended
-
-    unrecorded = np.arange(0), np.empty((3, 0, 0, 0))
-    _add_components(times, products.exhausted, shares, residuals, k, *unrecorded)
-    return np.hstack([-residuals[:, -1:], (residuals[:, -1:] - residuals[:, n:-1]) @ products.z])
-
-
-def _add_components(
-    times: Callable[[Floats], Floats],
-    exhausted: float,
-    shares: Floats,
-    residuals: Floats,
-    k: int,
-    folds: Ints,
-    paths: Floats,
-) -> None:
-    b, n = shares.shape
-    weighted, scores, sizes = shares * residuals, np.empty((b, k, n)), np.empty(b)
+    weighted, scores, sizes = shares * residuals, np.empty((count * s, k, n)), np.empty(count * s)
     for a in range(k):
-        kernels.add_component(
-            a, times(weighted), shares, folds, scores, residuals, weighted, exhausted, sizes, paths
-        )
+        state = shares, folds, scores, residuals, weighted
+        kernels.add_component(a, products.times(weighted), *state, products.exhausted, sizes, paths)
+    return paths

@@ -10,8 +10,16 @@ from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.columns import Columns, describe_columns
 from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.estimators.core.principal_axes import Axes, Decomposer
-from robreg.estimators.core.records import KEPT, RESIDUAL
-from robreg.estimators.core.row_space import Cloud, Span, lengths_of, project, span_of
+from robreg.estimators.core.row_order import canonical_order
+from robreg.estimators.core.row_space import (
+    REACH,
+    Cloud,
+    Span,
+    find_cloud,
+    lengths_of,
+    project,
+    span_of,
+)
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.covariance.outlyingness import outlyingness
 from robreg.estimators.pca.robpca import (
@@ -32,7 +40,6 @@ from robreg.estimators.pls.simpls import (
     require_variation,
     residual_metric,
 )
-from robreg.estimators.pls.working_rows import OrderedRows
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -61,10 +68,10 @@ class Joint:
 def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joint:
     """Return the table to which the published method applies ROBPCA."""
     varying = ~responses.constant
-    table = OrderedRows.of(x, y, responses, scales)
-    cloud, order = table.cloud, table.order
+    cloud, standard = find_cloud(x, scales), responses.standardise(y, varying).clip(-REACH, REACH).T
+    order = canonical_order(cloud.lengths + lengths_of(standard) / np.e, x, y)[0]
     span = span_of(cloud, x, order)
-    z = np.hstack([span.coordinates, table.standard.T * (responses.scale[varying] / cloud.spread)])
+    z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
     if span.pivots is None:
         span = replace(span, coordinates=z[:, : x.shape[1]])  # frees the copy
     return Joint(z=np.ascontiguousarray(z), order=order, cloud=cloud, span=span)
@@ -155,8 +162,7 @@ def fit_published(
         "orthogonal_distance": published_cutoff(orthogonal, h / n) * cloud.spread,
         "residual_distance": chi2_quantile(LEVEL, max(rank, 1)) ** 0.5,
     }
-    reasons = np.where(rows[2], KEPT, RESIDUAL)
-    return screened(replace(fit, stages=stages), x, y, gauge, cutoffs, reasons)
+    return screened(replace(fit, stages=stages), x, y, gauge, cutoffs, rows[2])
 
 
 def components_of(axes: Axes, q: int, k: int) -> Components:

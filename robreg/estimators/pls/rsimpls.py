@@ -1,36 +1,31 @@
-"""The default RSIMPLS: SIMPLS on the rows that agree with it, and its outlier map."""
+"""The default RSIMPLS: SIMPLS on the rows that `search` keeps, and its outlier map."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
-from robreg.estimators.core.checks import require_components
 from robreg.estimators.core.columns import Columns, describe_columns
-from robreg.estimators.core.cutoffs import LEVEL, predictive_quantile
+from robreg.estimators.core.cutoffs import LEVEL, QUARTILE, predictive_quantile
 from robreg.estimators.core.geometry import evenly
-from robreg.estimators.core.principal_axes import Decomposer
-from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL, ExactFit
-from robreg.estimators.core.row_space import span_of
+from robreg.estimators.core.records import ExactFit
+from robreg.estimators.core.row_order import canonical_order, row_hash
+from robreg.estimators.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle
 from robreg.estimators.covariance.mcd import subset_size
 from robreg.estimators.covariance.outlyingness import outlyingness
 from robreg.estimators.pca.robpca import (
     FLAG_LEVEL,
-    MOST_COMPONENTS,
     MOST_NORMALS,
     NEGLIGIBLE,
-    find_subspace,
-    least,
     predictive_cutoff,
     robust_scales,
 )
-from robreg.estimators.pls.constants import PLS_RULE
-from robreg.estimators.pls.held_out import outside
-from robreg.estimators.pls.mixture import Mixture, verdict
-from robreg.estimators.pls.returning import misfitted, returning
-from robreg.estimators.pls.row_selection import best_start, grow
+from robreg.estimators.pls.held_out import RowProducts, outside
+from robreg.estimators.pls.replicates import fold_units
 from robreg.estimators.pls.screening import screened
+from robreg.estimators.pls.search import ROUNDING, Predictors, RowSearch
 from robreg.estimators.pls.simpls import (
     Gauge,
     PLSFit,
@@ -39,10 +34,14 @@ from robreg.estimators.pls.simpls import (
     require_variation,
     residual_metric,
 )
-from robreg.estimators.pls.trials import Trial
-from robreg.estimators.pls.working_rows import OrderedRows, SearchedRows
 from robreg.kernels.jit import Flags, Floats, Ints
 
+# The search sees so many principal components and rows, and its fit judges the other rows.
+_COMPONENTS, _SEARCHED_ROWS = 64, 1000
+# With this many rows for each column a fit is stiff: no row's replicates can fit its error.
+_ROWS_PER_COLUMN = 10
+# At this multiple of the median outlyingness, a row has no part in the outlier map's model of x.
+_FAR = 2.0
 _MAP_FOLDS = 5
 # A response that is fitted exactly may not take all the components.
 _LEAST_UNEXPLAINED = 0.05
@@ -50,35 +49,38 @@ _LEAST_UNEXPLAINED = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """The rows that the default RSIMPLS believes, to which any K can be fitted.
+    """The rows that the default RSIMPLS keeps, to which any K can be fitted.
 
     Attributes
     ----------
-    reasons : ndarray of int, (n,)
-        Positions in `records.REASONS`.
-    sample : SearchedRows
-    ordinary : ndarray of bool, (m,)
-        Which of those are kept, and not far out in x.
+    kept : ndarray of bool, (n,)
+    searched : ndarray of int, (m,)
+        The rows that the search saw, in canonical order.
+    units : ndarray of int, (m,)
+        Equal for those of them that share a fold.
+    far : ndarray of bool, (m,)
+        Which of them have a large projection outlyingness.
+    commonest : ndarray of bool, (n,)
+        The rows that are identical to the middle one in canonical order.
     responses : Columns
-    k : int
-        The most components with which a response's rows were judged.
-    floors : ndarray, (q,) or shorter
-        The least variance of the errors of each response that varies, in working units.
-    unexplained : ndarray, (q,), or float
-        Each response's error over its standard deviation, in its own fit.
+    floors : ndarray, (q,)
+        The least standard deviation of each response's errors, over its robust scale.
+    unexplained : ndarray, (q,)
+        Each response's leave-one-out error over its standard deviation.
     """
 
-    reasons: Ints
-    sample: SearchedRows
-    ordinary: Flags
+    kept: Flags
+    searched: Ints
+    units: Ints
+    far: Flags
+    commonest: Flags
     responses: Columns
-    k: int
     floors: Floats
-    unexplained: Floats | float = 1.0
+    unexplained: Floats
 
     def weights(self, sample_weight: Floats | None) -> Floats:
         """Return the rows' weights in the fit, (n,)."""
-        return (self.reasons == KEPT) * (1.0 if sample_weight is None else sample_weight)
+        return self.kept * (1.0 if sample_weight is None else sample_weight)
 
     def y_scale(self, y: Floats, weights: Floats) -> Floats | None:
         """Return the units of several responses, (q,): between each one's spread and its error."""
@@ -94,99 +96,135 @@ class Selection:
 def select_rows(
     x: Floats,
     y: Floats,
-    most: int | None,
     scale: bool,
     support: float,
-    groups: Ints | None,
-    rng: np.random.Generator,
+    groups: Ints | None = None,
+    keep: Flags | None = None,
+    classes: bool = False,
 ) -> Selection:
-    """Choose the rows of `x`, (n, p), and `y`, (n, q), with up to `most` components.
+    """Choose the rows of `x`, (n, p), and `y`, (n, q), by the objective of `search`.
 
-    A row is kept if each of its responses agrees with that response's own PLS.
+    Each response has its own search, and a row must pass all of them. The dummies of `classes`
+    share one. Rows that the user would `keep` are added afterwards.
     """
-    require_components(most or 1, min(x.shape[1], len(x) - y.shape[1] - 2), x)
     require_variation(x, y)
-    responses, most = describe_columns(y), most or PLS_RULE.most_components
-    table = OrderedRows.of(x, y, responses, robust_scales(x) if scale else None)
-    sample = SearchedRows(table, table.searched(), groups)
-    regular, central = _robpca_rows(sample, most, support, rng)
-    reasons, ordinary, k = np.full(len(x), KEPT), np.ones(len(central), dtype=bool), 1
-    unexplained, floors = np.ones(y.shape[1]), np.empty(len(sample.y))
-    for response, column in enumerate(np.flatnonzero(~responses.constant)):
-        judge = sample.judge(response, most)
-        start = best_start(judge, regular, central)
-        trial, mixture, kept = grow(start)
-        unexplained[column], floors[response] = mixture.variance**0.5 / mixture.unit, trial.floor
-        trial, kept = sample.extended(trial, response, mixture, kept)
-        kept |= _returning(sample, response, most, trial, mixture, kept)
-        reasons[~kept] = np.where(trial.apart, DISTANCE, RESIDUAL)[~kept]
-        ordinary, k = ordinary & (start.remoteness <= PLS_RULE.far), max(k, trial.k)
-    if 2 * np.count_nonzero(reasons == KEPT) < len(central):  # many responses, each with faults
-        reasons[sample.places[central]] = KEPT
-    reasons = reasons[np.flatnonzero(np.diff(table.ranks, prepend=-1))][table.ranks]
-    kept = reasons[sample.places] == KEPT
-    ordinary = kept & ordinary if 2 * (kept & ordinary).sum() > kept.sum() else kept
+    (n, q), responses = y.shape, describe_columns(y)
+    support = support if isinstance(support, float) else subset_size(support, n, 1) / n
+    cloud = find_cloud(x, robust_scales(x) if scale else None)
+    targets = y.T if classes else _standardised(y, responses)
+    order, ranks = canonical_order(cloud.lengths + lengths_of(targets.T) / np.e, x, y)
+    targets, (z, remainder) = targets.take(order, axis=1), _components(cloud, x, order)
+    sample = _sample(z)
+    rows, scores = order[sample], z.take(sample, axis=1)
+    # Too few groups would leave too little in each fit.
+    declared = None if groups is None or len(np.unique(groups)) < _MAP_FOLDS else groups[rows]
+    units = fold_units(RowProducts(scores.T), y[rows], ranks[sample], declared)
+    scans = _scans(units, y[rows]) if n <= _ROWS_PER_COLUMN * len(z) else []
+    predictors, observed = Predictors(scores, remainder[sample], scans), targets[:, sample]
+    varying = np.flatnonzero(~responses.constant)
+    joint = np.vstack([scores, observed[varying] * (not classes) / len(varying) ** 0.5]).T.copy()
+    h = min(int(support * len(rows)) + 1, len(rows))
+    outlying = outlyingness(joint, h, np.random.default_rng(0))
+
+    passed, floors, unexplained = np.ones(n, dtype=bool), np.zeros(q), np.ones(q)
+    for columns in [varying] if classes else varying[:, None]:
+        search = RowSearch(predictors, observed[columns])
+        best, kept = search.maximise(outlying, support), np.zeros(n, dtype=bool)
+        kept[sample] = best.kept
+        if len(sample) < n:
+            whole = RowSearch(Predictors(z, remainder, [], best.ridge.penalty), targets[columns])
+            kept = whole.evaluate(kept).sound > 0.5
+            kept[sample] = best.kept
+        passed &= kept | (support == 1)
+        floors[columns] = best.floor / QUARTILE
+        if not classes:
+            errors, values = best.ridge.residuals[0, best.kept], search.y[0, best.kept]
+            unexplained[columns] = errors.std() / (values.std() + ROUNDING)
+    if 2 * np.count_nonzero(passed) < len(rows):  # many responses, each with faults
+        passed[sample[outlying <= np.sort(outlying)[h - 1]]] = True
+    passed = passed[np.flatnonzero(np.diff(ranks, prepend=-1))][ranks]  # copies agree
+    places = np.argsort(order)
     return Selection(
-        reasons=table.by_row(reasons),
-        sample=sample,
-        ordinary=ordinary | sample.other_levels(ordinary, kept & ~ordinary),
+        kept=passed[places] if keep is None else passed[places] | keep,
+        searched=rows,
+        units=units,
+        far=outlying > _FAR * middle(outlying),
+        commonest=ranks[places] == ranks[n // 2],
         responses=responses,
-        k=k,
         floors=floors,
         unexplained=unexplained,
     )
 
 
-def _robpca_rows(
-    sample: SearchedRows, most: int, support: float, rng: np.random.Generator
-) -> tuple[Flags, Flags]:
-    """Return the rows that the published ROBPCA of (x, y) finds regular, and its least outlying."""
-    (q, m), n = sample.y.shape, len(sample.table.order)
-    joint = np.ascontiguousarray(np.hstack([sample.products.z, sample.y.T / q**0.5]))
-    k = min(min(most, MOST_COMPONENTS) + q, max(m // 5, 1), joint.shape[1])
-    h = -(-subset_size(support, n, k) * m // n)
-    gram = sample.products.gram
-    gram = None if gram is None else gram + np.dot(sample.y.T / q, sample.y)
-    outlying = outlyingness(joint, h, rng, gram)
-    found = find_subspace(Decomposer(joint, gram), outlying, k, h, rng)
-    return found.regular(joint, h / m), least(outlying, h)
+def _standardised(y: Floats, responses: Columns) -> Floats:
+    """Return the responses in robust s.d. from their medians, (q, n), whatever their signs."""
+    standard = responses.standardise(y).clip(-(REACH**2), REACH**2)
+    for j in np.flatnonzero(~responses.constant):
+        centred = standard[j] - middle(standard[j]) / 2  # the lower median was 0
+        standard[j] = centred * (QUARTILE / middle(np.abs(centred[centred != 0])))
+    return standard.clip(-REACH, REACH)
 
 
-def _returning(
-    sample: SearchedRows, response: int, most: int, trial: Trial, mixture: Mixture, kept: Flags
-) -> Flags:
-    """Return which of the rows that are not `kept` return in groups, (n,)."""
-    out = ~kept
-    if not out.any():
-        return out
-    strangers = out & (trial.remoteness > PLS_RULE.ordinary) | sample.leveraged(trial.kept, out)
-    missed = np.flatnonzero(strangers & ~sample.everywhere(True))
-    if len(missed):
-        sample = sample.joined_by(missed[evenly(len(missed), len(sample.places) // 4)])
-    at, complete = sample.places, len(sample.places) == len(kept)
-    before = (
-        trial if complete and not len(missed) else sample.judge(response, most).trials(kept[at])[0]
-    )
-    doubted = (out & ~strangers)[at] & ~mixture.crowded(before.residuals)
-    found = returning(before, kept[at], strangers[at]) | misfitted(before, kept[at], doubted)
-    if complete or not found.any():
-        return sample.everywhere(found)
-    after = before.refit(kept[at] | found)
-    return out & sample.extended(after, response, verdict(after, after.kept)[0], after.kept)[1]
+def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:
+    """Return the rows' leading principal components, (r, n), and the squares that they leave, (n,).
+
+    Rows count as if at most of typical length. Where columns are many, one step of subspace
+    iteration from evenly spread rows finds the axes (Halko, Martinsson and Tropp, 2011).
+    """
+    z = cloud.gather(x, order)
+    lengths, some = cloud.lengths[order].clip(max=REACH), evenly(len(z), _SEARCHED_ROWS)
+    bounded = z[some] / np.maximum(lengths[some], 1.0)[:, None]
+    if z.shape[1] <= max(_COMPONENTS, len(some) // 4):
+        axes = np.linalg.eigh(bounded.T @ bounded)[1].T
+    else:
+        if len(some) > _COMPONENTS:
+            sketch = bounded[evenly(len(some), _COMPONENTS)] @ bounded.T
+            bounded = lapack.dorgqr(*lapack.dgeqrf(sketch.T)[:2])[0].T @ bounded
+        squares, vectors = np.linalg.eigh(bounded @ bounded.T)
+        present = squares > ROUNDING**2 * squares[-1]
+        axes = (vectors[:, present] / np.sqrt(squares[present])).T @ bounded
+    scores = axes @ z.T
+    left = lengths**2 - np.einsum("ji,ji->i", scores, scores)
+    return scores, np.where(left > ROUNDING * lengths**2, left, 0.0)
+
+
+def _sample(z: Floats) -> Ints:
+    """Return the rows to search: an even spread and, lest a rare level be lost, the furthest."""
+    sample = evenly(n := z.shape[1], _SEARCHED_ROWS)
+    if len(sample) == n:
+        return sample
+    spreads = np.median(np.abs(z[:, sample]), axis=1) + ROUNDING
+    distances = np.einsum("ji,ji,j->i", z, z, spreads**-2)
+    return np.union1d(sample, np.flatnonzero(distances > np.sort(distances)[-len(sample) // 10]))
+
+
+def _scans(units: Ints, y: Floats) -> list[Ints]:
+    """Group the rows of one unit and response, which share any error in it: see `Predictors`."""
+    if units.max() + 1 == len(units):
+        return []
+    samples = units * len(y) + np.unique(row_hash(y), return_inverse=True)[1]
+    order = np.argsort(samples, kind="stable")
+    sizes = np.unique(samples, return_counts=True)[1]
+    return [order[sizes.repeat(sizes) == m].reshape(-1, m) for m in np.unique(sizes[sizes > 1])]
 
 
 def fit_selected(
     x: Floats, y: Floats, selection: Selection, k: int, scale: bool, sample_weight: Floats | None
 ) -> PLSFit:
-    """Fit `k` components to the rows of a selection, and judge all rows by the fit."""
-    weights, table = selection.weights(sample_weight), selection.sample.table
+    """Fit `k` components to the rows of a selection, and measure all rows' distances from it."""
+    weights = selection.weights(sample_weight)
     fit = fit_simpls(x, y, k, scale, weights, selection.y_scale(y, weights))
-    gauge, cutoffs = _outlier_map(x, y, selection, fit, weights)
-    fit = screened(fit, x, y, gauge, cutoffs, selection.reasons)
-    ordinary = selection.sample.rows[selection.ordinary]
-    if fit.exact_fit is not None and not fit.exact_fit.rows[ordinary].all():
+    kept = weights[selection.searched] > 0
+    rows, ordinary = selection.searched[kept], ~selection.far[kept]
+    ordinary |= 2 * np.count_nonzero(ordinary) <= len(rows)
+    ordinary |= _other_levels(x, rows, ordinary)
+    gauge, cutoffs, held_out = _outlier_map(x, y, selection, fit, weights, ordinary)
+    fit = screened(fit, x, y, gauge, cutoffs, selection.kept)
+    assert fit.screening is not None
+    fit.screening.diagnostics["residual_distance"][rows] = held_out
+    if fit.exact_fit is not None and not fit.exact_fit.rows[rows[ordinary]].all():
         fit = replace(fit, exact_fit=None)  # the rows that leave it have rare levels of a factor
-    identical = table.by_row(table.ranks == table.ranks[len(x) // 2])
+    identical = selection.commonest
     if 2 * identical.sum() <= len(x) or x.shape[1] > MOST_NORMALS:
         return fit
     # The slopes rest on the other rows alone, which the user must be told.
@@ -195,44 +233,64 @@ def fit_selected(
     return replace(fit, exact_fit=exact_fit)
 
 
+def _other_levels(x: Floats, rows: Ints, ordinary: Flags) -> Flags:
+    """Return the `rows` of a table that have a level of a factor which no `ordinary` one has."""
+    if ordinary.all() or _ROWS_PER_COLUMN * x.shape[1] > 2 * len(rows):
+        return np.zeros_like(ordinary)
+    table = x[rows]
+    low, high = table[ordinary].min(axis=0), table[ordinary].max(axis=0)
+    two_valued = ((table == low) | (table == high))[ordinary].all(axis=0)
+    dummies = (table != low)[:, two_valued]
+    z = dummies - dummies[ordinary].mean(axis=0)
+    squares, axes = np.linalg.eigh(z[ordinary].T @ z[ordinary])
+    return np.asarray((np.abs(z @ axes[:, squares < ROUNDING]) > ROUNDING).any(axis=1))
+
+
 def _outlier_map(
-    x: Floats, y: Floats, selection: Selection, fit: PLSFit, weights: Floats
-) -> tuple[Gauge, dict[str, float]]:
-    """Return the x model of the ordinary rows, and the limits of a new row's distances."""
-    sample, responses, k = selection.sample, selection.responses, max(fit.n_components, 1)
-    rows, cloud = sample.rows, sample.table.cloud
-    kept, ordinary, folds = weights[rows] > 0, selection.ordinary, sample.folds % _MAP_FOLDS
-    varying = ~responses.constant
+    x: Floats, y: Floats, selection: Selection, fit: PLSFit, weights: Floats, ordinary: Flags
+) -> tuple[Gauge, dict[str, float], Floats]:
+    """Cross-validate the fit on the searched rows that it kept.
+
+    Returns the x model of the `ordinary` ones, the limits of a new row's distances, and the
+    residual distances out of sample.
+    """
+    responses, k = selection.responses, max(fit.n_components, 1)
+    kept, varying = weights[selection.searched] > 0, ~responses.constant
+    rows = selection.searched[kept]
+    folds = np.unique(selection.units[kept], return_inverse=True)[1] % _MAP_FOLDS
+    scale = np.ones(x.shape[1]) if fit.scale is None else fit.scale
+    z = x[rows]
+    z -= fit.center
+    z /= scale
     units = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
-    target = sample.y.T * (responses.scale / units)[varying]
-    span, spread = sample.span, cloud.spread
-    if fit.scale is not None:  # the search had other scales
-        cloud = replace(cloud, factor=1 / (fit.scale * spread))
-        span = span_of(cloud, x, rows)
-    z = span.coordinates
+    target = np.ascontiguousarray(((y[rows] - responses.center) / units)[:, varying])
 
     # The last fit leaves out no row.
-    parts = extract(z, target, outside(folds, ordinary * weights[rows], _MAP_FOLDS + 1), k)
-    scores, orthogonal = parts.project(z, folds, np.ones(z.shape[1]))
+    parts = extract(z, target, outside(folds, weights[rows], _MAP_FOLDS + 1), k)
+    scores, orthogonal = parts.project(z, folds, np.ones(len(scale)))
     fitted = parts.y_mean[folds] + np.einsum("ia,iac->ic", scores, parts.y_loadings[folds])
-    residuals = ((target - fitted) * units[varying] / responses.scale[varying])[ordinary]
-    lacking = (selection.floors - np.mean(residuals**2, axis=0)).clip(0.0) * len(residuals)
+    residuals = (target - fitted) * (units / responses.scale)[varying]
+    if not ordinary.all():
+        parts = extract(z, target, outside(folds, ordinary * weights[rows], _MAP_FOLDS + 1), k)
+        orthogonal = parts.project(z, folds, np.ones(len(scale)))[1]
+    count, usual = int(ordinary.sum()), residuals[ordinary]
+    lacking = (count * selection.floors[varying] ** 2 - (usual**2).sum(axis=0)).clip(0.0)
     transform, rank = residual_metric(
-        np.vstack([residuals, np.diag(lacking**0.5)]), np.ones(len(lacking))
+        np.vstack([usual, np.diag(lacking**0.5)]), np.ones(len(lacking))
     )
 
-    vectors = span.expand(np.vstack([parts.x_mean[-1], parts.rotations[-1], parts.loadings[-1]]))
     gauge = Gauge(
-        center=cloud.center + vectors[0] / cloud.factor,
-        rotations=vectors[1 : k + 1] * cloud.factor,
-        loadings=vectors[k + 1 :] / cloud.factor,
-        factor=cloud.factor * spread,
+        center=fit.center + parts.x_mean[-1] * scale,
+        rotations=parts.rotations[-1] / scale,
+        loadings=parts.loadings[-1] * scale,
+        factor=1 / scale,
         residual_transform=np.eye(len(varying))[:, varying] @ transform / responses.scale[:, None],
     )
-    count = int(ordinary.sum())
-    return gauge, {
+    spread = parts.x_variance[-1].sum() ** 0.5 or 1.0
+    limit = max(predictive_cutoff(orthogonal / spread, 0.75), 3 * NEGLIGIBLE)
+    cutoffs = {
         "score_distance": predictive_quantile(LEVEL, k, count - 1) ** 0.5,
-        "orthogonal_distance": max(predictive_cutoff(orthogonal[kept], 0.75), 3 * NEGLIGIBLE)
-        * spread,
+        "orthogonal_distance": limit * spread,
         "residual_distance": predictive_quantile(FLAG_LEVEL, max(rank, 1), count - 1) ** 0.5,
     }
+    return gauge, cutoffs, lengths_of(residuals @ transform)

@@ -1,4 +1,4 @@
-"""A robust PLS fit's verdict on its training rows, and the exact fits that it reports."""
+"""The outlier diagnostics of a robust PLS fit's training rows, and its exact fits."""
 
 from __future__ import annotations
 
@@ -6,25 +6,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from robreg.estimators.core.records import KEPT, ExactFit, Screening
+from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL, ExactFit, Screening
 from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.pca.robpca import NEGLIGIBLE, exact_subspace
 from robreg.estimators.pls.simpls import EXACT, Gauge, PLSFit
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.jit import Flags, Floats
+
+# A row that passes a cutoff in x by this factor is out for that, whatever its residual.
+_FAR = 2.0
 
 
 def screened(
-    fit: PLSFit, x: Floats, y: Floats, gauge: Gauge, cutoffs: dict[str, float], reasons: Ints
+    fit: PLSFit, x: Floats, y: Floats, gauge: Gauge, cutoffs: dict[str, float], kept: Flags
 ) -> PLSFit:
-    """Return `fit` with its verdict on the rows, of which it kept those with no other `reasons`."""
-    fit, kept = replace(fit, gauge=gauge), reasons == KEPT
+    """Return `fit` with the distances of all rows, and the reasons why some are not `kept`."""
+    fit = replace(fit, gauge=gauge)
     diagnostics = fit.diagnose(x, y)
+    scores, orthogonal, residuals = (diagnostics[name] / (cutoffs[name] or 1.0) for name in cutoffs)
+    far = (np.maximum(scores, orthogonal) > _FAR) | (residuals <= 1)
+    far &= fit.stages is None  # the published weights depend on the residuals alone
     screening = Screening(
         cutoffs=cutoffs,
         decisive=("orthogonal_distance", "residual_distance"),
         diagnostics=diagnostics,
         weights=kept.astype(np.float64),
-        reasons=reasons,
+        reasons=np.where(kept, KEPT, np.where(far, DISTANCE, RESIDUAL)),
     )
     exact_fit = _exact_responses(fit, gauge, x, y, kept) or _flat_predictors(
         gauge, diagnostics["orthogonal_distance"], y.shape[1]
