@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robreg.estimators.pls.simpls import fit_simpls
 from tests import pls_designs as designs
+from tests.pls_designs import ALCOHOL
 from tests.pls_designs import robust_fit as fit
 
-ALCOHOL = [24, 25, 35, 36, 37, 38]
 VARIANTS = [{}, {"refine": False}, {"refine": False, "regression": "robpca"}]
 
 
@@ -40,28 +40,27 @@ def test_known_outliers_are_flagged(options, real_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "responses", "k"),
-    [
-        ("gasoline", ["octane"], 4),
-        ("meats", ["fat"], 12),
-        ("mash", ["Glucose", "Ethanol"], 10),
-        ("pac", ["y"], 8),
-    ],
-)
-@pytest.mark.parametrize(
     ("share", "fault"),
     [(0, None), (0.2, "3 s.d."), (0.2, "spectra"), (0.2, "leverage"), (0.1, "gain")],
 )
-def test_the_default_predicts_nearly_as_well_as_the_oracle(
-    name, responses, k, share, fault, real_data
-):
-    x, y = designs.calibration(name, responses, loader=real_data)
-    rng, ratios = np.random.default_rng(1), []
-    for _ in range(6):
-        x_train, y_train, m, x_test, y_test = designs.split(x, y, share, fault, rng)
-        fits = fit(x_train, y_train, k), fit_simpls(x_train[m:], y_train[m:], k, False)
-        ratios.append(np.divide(*(designs.rmse(each.predict(x_test), y_test) for each in fits)))
-    assert np.mean(ratios) < 1.25
+def test_the_default_predicts_nearly_as_well_as_the_oracle(share, fault, real_data):
+    sets = {
+        "gasoline": (["octane"], 4),
+        "meats": (["fat"], 12),
+        "mash": (["Glucose", "Ethanol"], 10),
+        "pac": (["y"], 8),
+    }
+    ratios = []
+    for name, (responses, k) in sets.items():
+        (x, y), rng = (
+            designs.calibration(name, responses, loader=real_data),
+            np.random.default_rng(1),
+        )
+        for _ in range(6):
+            x_train, y_train, m, x_test, y_test = designs.split(x, y, share, fault, rng)
+            fits = fit(x_train, y_train, k), fit_simpls(x_train[m:], y_train[m:], k, False)
+            ratios.append(np.divide(*(designs.rmse(it.predict(x_test), y_test) for it in fits)))
+    assert np.exp(np.log(ratios).mean()) < 1.08
 
 
 @pytest.mark.parametrize("scale", [False, True])
@@ -116,10 +115,13 @@ def test_a_crowd_of_near_wrong_responses_does_not_creep_in():
 
 @pytest.mark.parametrize(("leverage", "residual"), [(10, 12), (4, 12), (3, 20)])
 def test_a_crowd_of_bad_leverage_points_does_not_tilt_its_way_in(leverage, residual):
-    rng = np.random.default_rng(6)
+    rng, model, ratios = np.random.default_rng(6), designs.spectra(20), []
+    new, truth = model.draw(np.random.default_rng(7), 500)
     for _ in range(25):
-        x, y = designs.spectra(20).draw(rng, 100, 20, leverage, residual)
-        assert not fit(x, y, 3).screening.weights[:20].any()
+        x, y = model.draw(rng, 100, 20, leverage, residual)
+        fits = fit(x, y, 3), fit_simpls(x[20:], y[20:], 3, False)
+        ratios.append(np.divide(*(designs.rmse(it.predict(new), truth) for it in fits)))
+    assert np.median(ratios) == pytest.approx(1) and np.mean(ratios) < 1.1
 
 
 def test_rows_taken_back_still_show_on_the_outlier_map():

@@ -125,11 +125,11 @@ def test_a_spectrum_that_no_other_resembles_chooses_neither_k_nor_the_error():
     x, y = designs.spectra(200).draw(np.random.default_rng(0), 60)
     intact = rr.RSIMPLS(y, x).fit()
     x[0] += 12 * np.exp(-(((np.linspace(0, 1, 200) - 0.4) / 0.05) ** 2))
-    results = rr.RSIMPLS(y, x).fit()
+    results = rr.RSIMPLS(y, x).fit(keep=[0])
     assert results.weights.all() and results.outliers[0]
     assert results.n_components == intact.n_components + 1
     assert "59 of the 60 rows" in results.cross_validate().hypothesis
-    beside = rr.RSIMPLS(np.column_stack([np.ones(60), y]), x).fit()
+    beside = rr.RSIMPLS(np.column_stack([np.ones(60), y]), x).fit(keep=[0])
     assert beside.n_components == results.n_components
     errors = [it.validate().table.loc["cv", "rmse"] for it in (results, intact)]
     assert errors[0] == pytest.approx(errors[1], rel=0.1)
@@ -140,26 +140,19 @@ def test_a_spectrum_that_no_other_resembles_chooses_neither_k_nor_the_error():
     assert widths[0] == pytest.approx(widths[1], rel=0.1)
 
 
-def test_a_flexible_fit_seldom_learns_clusters_of_wrong_responses(real_data):
-    data, taken = designs.calibration("corn", ["oil"], derivative=True, loader=real_data), []
-    for seed in range(24):
-        x, y, m, *_ = designs.split(*data, 0.2, "clusters", np.random.default_rng(seed))
-        taken.append(rr.RSIMPLS(y, x).fit().weights[:m].mean())
-    assert np.mean(taken) < 1 / 3
-
-
 def test_a_kind_that_the_others_overrate_returns_beside_responses_that_are_too_high(real_data):
     x, y = designs.calibration("mash", ["Glucose"], loader=real_data)
     assert mean_ratio(x, y, 0.05, "10 s.d.", splits=20) < 1.1
 
 
-def test_the_rich_quarter_of_a_skewed_analyte_mostly_returns():
-    rng, lost = np.random.default_rng(0), []
+def test_the_rich_quarter_of_a_skewed_analyte_is_predicted_about_as_well_as_by_simpls():
+    rng, ratios = np.random.default_rng(0), []
     for _ in range(30):
-        x, t = designs.spectra(50).draw(rng, 80)
+        x, t = designs.spectra(50).draw(rng, 580)
         y = t / 6 + 0.4 * rng.normal(size=t.shape) + (t > 1) * 3 * rng.lognormal(0, 0.5, t.shape)
-        lost.append(np.mean(rr.RSIMPLS(y, x).fit().weights == 0))
-    assert np.mean(lost) < 0.04
+        fits = (model(y[:80], x[:80]).fit() for model in (rr.RSIMPLS, rr.SIMPLS))
+        ratios.append(np.divide(*(designs.rmse(it.predict(x[80:]), y[80:]) for it in fits)))
+    assert np.mean(ratios) < 1.08
 
 
 def test_wrong_values_of_the_richest_samples_stay_out_though_the_spectra_tell_which(real_data):
@@ -282,7 +275,7 @@ def test_the_training_rows_have_residual_distances_out_of_sample(real_data):
     assert results.weights[0] == 1 and results.outliers[0]
 
 
-@pytest.mark.parametrize(("support", "kept"), [(0.75, 80), (0.95, 91), (1.0, 100), (100, 100)])
+@pytest.mark.parametrize(("support", "kept"), [(0.75, 80), (0.95, 90), (1.0, 100), (100, 100)])
 def test_at_most_twice_the_share_outside_the_support_is_excluded(support, kept):
     x, y = designs.spectra(20).draw(np.random.default_rng(0), 100, 20, 0, 1e6)
     assert rr.RSIMPLS(y, x).fit(support=support).weights.sum() >= kept

@@ -9,7 +9,7 @@ from robreg.estimators.pls.held_out import RowProducts
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.pls import nearest_rows
 
-_MOST_SCANS = 32
+_USUAL_SCANS, _MOST_SCANS = 5, 32
 _ROWS_PER_BLOCK = 1000
 # With more rows than this for each column, a fit is too stiff to remember single samples.
 _ROWS_PER_COLUMN = 50
@@ -48,7 +48,7 @@ def _replicate_pairs(gram: Floats, values: Ints) -> Ints:
     """Return pairs of rows, (2, m), that are near-identical, or neighbours of equal `values`."""
     most, lengths = min(_MOST_SCANS, len(gram) // 4 + 1), gram.diagonal().copy()
     # Real scans differ more, but they share one reference value.
-    rare = np.bincount(values)[values] <= min(most, max(_LEVEL_SHARE * len(values), 3))
+    rare = np.bincount(values)[values] <= min(most, max(_LEVEL_SHARE * len(values), _USUAL_SCANS))
 
     def neighbours(rows: Ints, m: int) -> tuple[Ints, Floats, Flags]:
         nearest, squares = np.zeros((len(rows), m), np.int64), np.full((len(rows), m), np.inf)

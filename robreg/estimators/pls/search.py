@@ -15,7 +15,7 @@ loses. The members of a batch are close to each other, and so are not suspect fo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,8 @@ _SCALE_PRIOR = np.array([[0.0, 0.0], [0.0, _PRECISION]])
 # The starts take this share of the rows from either end of the responses, or of the residuals.
 _END_SHARE = 2 / 3
 _READMITTED_SHARE = 0.25
+# Any trimming flatters the other rows' errors, so a row with this chance of being sound is kept.
+_CLEARLY_SOUND = 0.9
 _CONCENTRATION_STEPS, _EM_STEPS = 3, 5
 
 
@@ -249,7 +251,7 @@ class RowSearch:
                 limit = excluded[int(share * (len(excluded) - 1))]
                 rival = self._ascend(best.kept | (influence <= limit), wrong, fewest)
                 best = max(best, rival, key=lambda it: it.objective)
-        return best
+        return replace(best, kept=best.kept | (best.sound > _CLEARLY_SOUND))
 
     def evaluate(self, kept: Flags, wrong: Floats | float = np.inf) -> Subset:
         """Fit the mixture's parameters by the EM algorithm, and return L(`kept`).
