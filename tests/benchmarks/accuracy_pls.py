@@ -73,8 +73,8 @@ def real_errors(label, x, y, scale):
     yardsticks, found = {}, []
     for share, fault in SCENARIOS.values():
         cell = []
-        for at, (x_train, y_train, m, x_test, y_test) in enumerate(splits(x, y, share, fault)):
-            x_test, y_test = (it[~np.isin(x_test[:, 0], unscored)] for it in (x_test, y_test))
+        for at, (x_train, y_train, m, *test) in enumerate(splits(x, y, share, fault)):
+            x_test, y_test = (it[~np.isin(test[0][:, 0], unscored)] for it in test)
             if (at, m) not in yardsticks:
                 sound = rr.SIMPLS(y_train[m:], x_train[m:]).fit(rule="minimum", scale=scale)
                 yardsticks[at, m] = designs.rmse(sound.predict(x_test), y_test)

@@ -80,7 +80,7 @@ class Selection:
 
     def weights(self, sample_weight: Floats | None) -> Floats:
         """Return the rows' weights in the fit, (n,)."""
-        return self.kept * (1.0 if sample_weight is None else sample_weight)
+        return np.where(self.kept, 1.0 if sample_weight is None else sample_weight, 0.0)
 
     def y_scale(self, y: Floats, weights: Floats) -> Floats | None:
         """Return the units of several responses, (q,): between each one's spread and its error."""
