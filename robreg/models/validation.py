@@ -30,7 +30,7 @@ else:
 SETS = ["calibration", "cv", "test"]
 _SHUFFLE_STREAM = 5
 # The jackknife overstates the variance of a fit, so this share of the error is left to the noise.
-_LEAST_NOISE = 0.25
+_LEAST_NOISE = 0.5
 
 
 class Validation(Printed):
@@ -187,9 +187,7 @@ class ValidatedResults(_Host):
             # A row says little about the noise if imputation makes most of its error.
             weights = mass[row] / (1 + imputed[row, j] / (np.median(squares) or 1.0)) ** 2
             total = max(np.average(squares - imputed[row, j], weights=weights), 0.0)
-            # A new row is in no fold, so a row's own fold has no part in the fit's variance here.
-            fitted = self._draws.equation(j).within(design)
-            of_fit = np.maximum(fitted.standard_errors() ** 2 - (answers - fitted.estimate) ** 2, 0)
+            of_fit = self._draws.equation(j).within(design).standard_errors() ** 2
             noise.append(max(total - np.average(of_fit, weights=weights), _LEAST_NOISE * total))
         return np.array(noise)
 

@@ -53,21 +53,31 @@ def dependent(rng, scheme):
     return lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(550, 6)), axis=0)[50:]
 
 
-def dependence_rows():
-    schemes = {"clusters": {"groups": np.arange(500) // 10}, "AR(1)": {"block_length": 10}}
-    fits = [(rr.SIR, 0.0), (rr.TauSIR, 0.0), (rr.TauSIR, 0.1)]
-    for (scheme, options), (model, share) in itertools.product(schemes.items(), fits):
+def scheme_rows():
+    """Yield the coverage under each scheme, with a tenth of the rows bad leverage points."""
+    firm, year = np.divmod(np.arange(500), 20)
+
+    def crossed(rng):
+        shocks = rng.normal(size=(25, 6))[firm] + rng.normal(size=(20, 6))[year]
+        return (shocks + rng.normal(size=(500, 6))) / 3**0.5
+
+    schemes = {
+        "independent": (lambda rng: rng.normal(size=(500, 6)), {}),
+        "50 clusters": (partial(dependent, scheme="clusters"), {"groups": np.arange(500) // 10}),
+        "25 × 20 clusters": (crossed, {"groups": [firm, year]}),
+        "AR(1), blocks of 10": (partial(dependent, scheme="AR(1)"), {"block_length": 10}),
+    }
+    for name, (draw, options) in schemes.items():
         rng, hits = np.random.default_rng(43), []
         for _ in range(REPEATS):
-            data = dependent(rng, scheme)
+            data, bad = draw(rng), rng.random(500) < 0.1
             x, y = data[:, :5].copy(), data[:, 0] + data[:, 5] / 2
-            bad = rng.random(500) < share
             x[bad, 1], y[bad] = x[bad, 1] + 10, y[bad] + 15
-            fit, truth = model(y, x).fit(n_components=1), np.eye(5)[0]
-            draws = (fit.bootstrap(reps=REPLICATES, rng=rng, **given) for given in (options, {}))
-            hits.append([covered(results, truth) for results in draws])
-        mean = np.mean(hits, axis=0)
-        yield [scheme, model.__name__, f"{share:.0%}", *percent(mean)]
+            line = rr.TauRegression(y, x).fit().bootstrap(rng=rng, **options)
+            index = rr.TauSIR(y, x).fit(n_components=1).bootstrap(rng=rng, **options)
+            kinds = [covered(line, np.eye(6)[1], kind) for kind in INTERVALS]
+            hits.append([*kinds, covered(index, np.eye(5)[0])])
+        yield [name, *percent(np.mean(hits, axis=0))]
 
 
 def errors_and_coverage(fit_to, draw, n, groups, population=None):
@@ -138,10 +148,7 @@ def robpca_rows():
 
 TABLES = {
     "directions": (["Model", "n", "K", "Outliers", "Normal", "Percentile", "BCa"], index_rows),
-    "dependence": (
-        ["Data", "Model", "Outliers", "Cluster or block", "Independent"],
-        dependence_rows,
-    ),
+    "schemes": (["Rows", "Normal", "Percentile", "BCa", "TauSIR"], scheme_rows),
     "mcd": (["Data", "n", "p", *2 * ["Location", "Variance", "Covariance"]], mcd_rows),
     "robpca": (["Data", "n", "p", *2 * ["Eigenvalues", "Loadings"]], robpca_rows),
 }

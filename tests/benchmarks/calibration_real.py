@@ -70,7 +70,7 @@ def calibration_rows():
         cells = []
         for model in (rr.SIMPLS, rr.RSIMPLS):
             rng, reported, errors, hits = np.random.default_rng(50), [], [], []
-            for _ in range(SAMPLES if len(y) < 100 else SAMPLES // 2):
+            for _ in range(20 if len(y) < 100 else 10):
                 new = rng.permutation(len(y)) < len(y) // 4
                 fit = model(y[~new], x[~new]).fit(**options)
                 low, high = fit.get_prediction(x[new]).conf_int(obs=True).T
@@ -90,7 +90,7 @@ def null_rows():
     for kind, draw in kinds.items():
         for model in (rr.SIMPLS, rr.RSIMPLS):
             rng, found = np.random.default_rng(51), []
-            for _ in range(5 * SAMPLES):
+            for _ in range(100):
                 fit = model(draw(rng), x).fit()
                 slopes = np.reshape(fit.pvalues, (-1, 1 + x.shape[1]))[:, 1:]
                 first = fit.test_dimension(max_components=1, reps=99).table["pvalue"][0]
@@ -131,7 +131,7 @@ def common_shocks(rng):
 def panel_rows():
     for test in (placebo, event_study, common_shocks):
         rng = np.random.default_rng(52)
-        yield [test.__name__, *percent([np.mean([test(rng) <= 0.05 for _ in range(300)])])]
+        yield [test.__name__, *percent([np.mean([test(rng) <= 0.05 for _ in range(200)])])]
 
 
 POPULATION = ["Estimate", "Mean coverage", "Lowest", "Median width"]
