@@ -307,7 +307,11 @@ def _losses(sample: Sample, clusters: list[Ints], lost: Flags) -> list[str]:
     groupings = list(_groupings(sample))
     for codes in clusters:
         first_rows = np.unique(codes, return_index=True)[1]
-        groupings.append(("the cluster of row", sample.row_labels[first_rows], codes))
+        # The notes outlive remove_data, so they may not hold a row's label.
+        positions = first_rows if sample.kept is None else np.flatnonzero(sample.kept)[first_rows]
+        same = sample.row_labels[first_rows].tolist() == positions.tolist()
+        name = "the cluster of row" if same else "the cluster of row position"
+        groupings.append((name, pd.Index(positions), codes))
     found, named = [], set()
     for name, levels, codes in groupings:
         sizes, losses = np.bincount(codes), np.bincount(codes, lost).astype(np.int64)
