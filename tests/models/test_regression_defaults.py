@@ -174,7 +174,8 @@ def test_errors_of_unequal_size_keep_coverage_and_precision(model, design):
     rng, hits, errors = np.random.default_rng(0), [], []
     for _ in range(100):
         x, y, groups = design(rng)
-        fit = model(y, x).fit().bootstrap(99, groups=groups)
+        fit = model(y, x).fit(cov_type="HC3")
+        fit = fit if groups is None else fit.bootstrap(99, groups=groups)
         hits.append(covers(fit, 1)[1])
         errors.append([fit.params[1], designs.least_squares(x, y)[1]])
     robust, classical = np.std(errors, axis=0)

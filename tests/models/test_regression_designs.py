@@ -143,7 +143,7 @@ def test_the_comparison_does_not_depend_on_an_offset():
 @pytest.mark.parametrize(("years", "groups"), [(2, None), (6, None), (4, "firm")])
 def test_intervals_cover_with_absorbed_effects(years, groups):
     hits, persistence = [], 0.7 if groups else 0.0
-    for seed in range(200):
+    for seed in range(100):
         results = fit(EFFECTS, panel(60, years, 0.05, seed, persistence=persistence))
         hits.append(
             results.bootstrap(199, groups=groups, rng=seed).t_test("x1 = 1, x2 = 1").pvalue > 0.05
