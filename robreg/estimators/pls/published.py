@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +70,7 @@ def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joi
     """Return the table to which the published method applies ROBPCA."""
     varying = ~responses.constant
     cloud, standard = find_cloud(x, scales), responses.standardise(y, varying).clip(-REACH, REACH).T
-    order = canonical_order(cloud.lengths + lengths_of(standard) / np.e, x, y)[0]
+    order = canonical_order(cloud.lengths + lengths_of(standard) / math.e, x, y)[0]
     span = span_of(cloud, x, order)
     z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
     if span.pivots is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,7 +113,7 @@ def select_rows(
     support = support if isinstance(support, float) else subset_size(support, n, 1) / n
     cloud = find_cloud(x, robust_scales(x) if scale else None)
     targets = y.T if classes else _standardised(y, responses)
-    order, ranks = canonical_order(cloud.lengths + lengths_of(targets.T) / np.e, x, y)
+    order, ranks = canonical_order(cloud.lengths + lengths_of(targets.T) / math.e, x, y)
     targets, (z, remainder) = targets.take(order, axis=1), _components(cloud, x, order)
     sample = _sample(z)
     rows, scores = order[sample], z.take(sample, axis=1)

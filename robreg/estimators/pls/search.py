@@ -36,7 +36,7 @@ _UNRELATED_SCALE = 2.0
 # Its density is divided by this, which puts the burden of proof on exclusion.
 _PRICE = 2.0
 # A cluster's residuals lie beyond so many s.d., and within as many of each other.
-_CLUSTER_REACH = 3.0
+_CLUSTER_REACH = 2.5
 # Normal priors, as means and precisions, for an intercept and a slope.
 _PRECISION = 2.0
 _ODDS_PRIOR = np.array([[-4.0, 3.0], [_PRECISION, _PRECISION]])
@@ -95,7 +95,9 @@ class Predictors:
         factor, pivots, _, _ = lapack.dpstrf(scatter.T, tol=0.0, overwrite_a=1)
         z = blas.dtrsm(1.0, factor, z[pivots - 1].T, side=1, overwrite_b=1).T
         sizes = factor.diagonal() ** 2
-        shrinkage = sizes / (sizes + self.penalties)
+        # The remainder acts as a penalty, without which r + 2 rows could fit exactly by chance.
+        penalties = np.maximum(self.penalties, middle(self.remainder))
+        shrinkage = sizes / (sizes + penalties)
         misfits = y[:, None] - (shrinkage * ((y * kept) @ z.T)[:, None]) @ z
         hat = shrinkage @ z**2 + share
         spare = np.maximum(1 - hat * kept, 1e-12)
@@ -109,7 +111,7 @@ class Predictors:
             errors[..., rows] = np.einsum("psij,qpsj->qpsi", inverse, misfits[..., rows])
             leverages[:, rows] = np.einsum("psij,psji->psi", inverse, blocks)
         best = (np.abs(errors) @ kept).sum(axis=0).argmin()
-        squares = (leverages[best] - share).clip(0) + self.remainder / self.penalties[best]
+        squares = (leverages[best] - share).clip(0) + self.remainder / penalties[best]
         typical = max(middle(squares[kept]), ROUNDING**2)
         deviations = np.sqrt((1 + squares) / (1 + typical))
         log_distances = np.log(np.maximum(squares / typical, 1.0)) / 2

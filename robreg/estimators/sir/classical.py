@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -225,7 +226,7 @@ def solve_inverse(data: InverseMoments, k: int, span: Floats | None = None) -> S
         scatter=scatter * np.outer(data.scale, data.scale),
         slice_means=slice_means,
         slices=data.slices,
-        llf=float(-data.nobs / 2 * (p * np.log(2 * np.pi * np.e) + log_det)),
+        llf=float(-data.nobs / 2 * (p * np.log(2 * np.pi * math.e) + log_det)),
         n_parameters=p * (p + 3) // 2 + k * (p + r - k),
         regressors=data.regressors,
     )
