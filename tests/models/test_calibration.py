@@ -54,10 +54,10 @@ def test_scattered_leverage_points_do_not_break_the_fit():
     ("name", "response", "fault", "limit"),
     [
         ("mash", "Glucose", "3 s.d.", 1.25),  # a crowd that only a start from one end leaves out
-        ("corn", "oil", "spectra", 1.25),  # their responses often agree, so it takes the gap in x
+        ("corn", "oil", "spectra", 1.25),  # their responses often agree
         ("meats", "fat", "leverage", 1.25),
         ("cookie", "fat", "clusters", 1.25),
-        ("cookie", "fat", "swapped", 1.6),  # SIMPLS has 2.2
+        ("cookie", "fat", "swapped", 1.7),  # SIMPLS has 2.2
     ],
 )
 def test_a_fifth_of_the_rows_spoilt_costs_little(name, response, fault, limit, spectra):

@@ -26,7 +26,7 @@ from robreg.estimators.pca.robpca import (
 from robreg.estimators.pls.held_out import RowProducts, outside
 from robreg.estimators.pls.replicates import fold_units
 from robreg.estimators.pls.screening import screened
-from robreg.estimators.pls.search import ROUNDING, Predictors, RowSearch
+from robreg.estimators.pls.search import ROUNDING, Predictors, RowSearch, mass_point
 from robreg.estimators.pls.simpls import (
     Gauge,
     PLSFit,
@@ -112,7 +112,7 @@ def select_rows(
     (n, q), responses = y.shape, describe_columns(y)
     support = support if isinstance(support, float) else subset_size(support, n, 1) / n
     cloud = find_cloud(x, robust_scales(x) if scale else None)
-    targets = y.T if classes else _standardised(y, responses)
+    targets, deviations = (y.T, np.ones(q)) if classes else _standardised(y, responses)
     order, ranks = canonical_order(cloud.lengths + lengths_of(targets.T) / math.e, x, y)
     targets, (z, remainder) = targets.take(order, axis=1), _components(cloud, x, order)
     sample = _sample(z)
@@ -137,7 +137,7 @@ def select_rows(
             kept = whole.evaluate(kept).sound > 0.5
             kept[sample] = best.kept
         passed &= kept | (support == 1)
-        floors[columns] = best.floor / QUARTILE
+        floors[columns] = best.floor * deviations[columns]
         if not classes:
             errors, values = best.ridge.residuals[0, best.kept], search.y[0, best.kept]
             unexplained[columns] = errors.std() / (values.std() + ROUNDING)
@@ -157,13 +157,20 @@ def select_rows(
     )
 
 
-def _standardised(y: Floats, responses: Columns) -> Floats:
-    """Return the responses in robust s.d. from their medians, (q, n), whatever their signs."""
-    standard = responses.standardise(y).clip(-(REACH**2), REACH**2)
+def _standardised(y: Floats, responses: Columns) -> tuple[Floats, Floats]:
+    """Return the responses in robust s.d. from their medians, (q, n), whatever their signs.
+
+    A mass point, such as 0 hours of work, says nothing of the spread of the other values.
+    Also returns those s.d. over the scales of `responses`, (q,).
+    """
+    standard, units = responses.standardise(y).clip(-(REACH**2), REACH**2), np.ones(y.shape[1])
     for j in np.flatnonzero(~responses.constant):
         centred = standard[j] - middle(standard[j]) / 2  # the lower median was 0
-        standard[j] = centred * (QUARTILE / middle(np.abs(centred[centred != 0])))
-    return standard.clip(-REACH, REACH)
+        informative = (centred != 0) & ~mass_point(centred)
+        informative = informative if informative.any() else centred != 0
+        units[j] = middle(np.abs(centred[informative])) / QUARTILE
+        standard[j] = centred / units[j]
+    return standard.clip(-REACH, REACH), units
 
 
 def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:

@@ -128,11 +128,11 @@ class NumericErrors:
     predicted better than that, though not exactly.
     """
 
-    def __init__(self, y: Floats, tied: Flags | None, ridge: Ridge, kept: Flags) -> None:
+    def __init__(self, y: Floats, tied: Flags, ridge: Ridge, kept: Flags) -> None:
         self.y, self.residuals, self.deviations = y, ridge.residuals[0], ridge.deviations
         sizes = np.abs(self.residuals / self.deviations) / QUARTILE
         self.floor = 0.0
-        if tied is not None:
+        if tied.any():
             worse, share = max(middle(sizes[tied]), middle(sizes[~tied])), float(tied.mean())
             self.floor = share if worse < ROUNDING else min(worse, share)
         self.scale = max(middle(sizes[kept]), self.floor, ROUNDING)
@@ -180,7 +180,7 @@ class LabelErrors:
 
     def __init__(self, y: Floats, ridge: Ridge, kept: Flags) -> None:
         self.y, self.predicted = y, (y - ridge.residuals)[1:].T
-        self.floor, self.line = 1.0, np.zeros(2)  # on the outlier map, no class is an outlier
+        self.floor, self.line = 0.5, np.zeros(2)  # on the outlier map, no class is an outlier
         self.update(kept.astype(np.float64))
 
     def density(self) -> Floats:
@@ -216,9 +216,8 @@ class RowSearch:
     """
 
     def __init__(self, predictors: Predictors, y: Floats) -> None:
-        values, counts = np.unique(y, return_counts=True)
-        if len(y) == 1 and len(values) == 2:
-            y = (y == values[np.argsort(values != y[0, 0]), None]).astype(np.float64)
+        if len(y) == 1 and len(np.unique(y)) == 2:
+            y = np.vstack([y == y[0, 0], y != y[0, 0]]).astype(np.float64)
         self.predictors, self.y = predictors, y
         self._ridges: dict[bytes, Ridge] = {}
         self.log_distances = self._ridge(np.ones(y.shape[1], dtype=bool)).log_distances
@@ -227,7 +226,7 @@ class RowSearch:
             self.strata: list[Ints] = [np.flatnonzero(members) for members in y if members.any()]
             self.errors = lambda ridge, kept: LabelErrors(y, ridge, kept)
         else:
-            tied = y[0] == values[counts.argmax()] if 1 < counts.max() < y.size else None
+            tied = mass_point(y[0])
             self.strata = [np.arange(y.size)]
             self.errors = lambda ridge, kept: NumericErrors(y[0], tied, ridge, kept)
 
@@ -304,6 +303,13 @@ class RowSearch:
             own, last = values[rows], min(int(share * len(rows)), len(rows) - 1)
             found[rows] = own <= np.partition(own, last)[last]
         return found
+
+
+def mass_point(y: Floats) -> Flags:
+    """Return which of `y`, (n,), have its commonest value, if just one value is commonest."""
+    values, counts = np.unique(y, return_counts=True)
+    is_unique = np.count_nonzero(counts == counts.max()) == 1 and len(counts) > 1
+    return np.asarray((y == values[counts.argmax()]) & is_unique)
 
 
 def _count_within(values: Floats, centers: Floats, reach: float) -> Ints:
