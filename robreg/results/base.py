@@ -21,6 +21,7 @@ from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.inference.subsets import Subsets, combined
 from robreg.kernels.jit import Flags, Floats
+from robreg.results.citation import citation
 from robreg.results.labels import Labelled, labelled, spaced
 from robreg.results.planning import regrouped
 from robreg.results.refits import Refit, Refits, half_samples, refit_all
@@ -310,6 +311,23 @@ class Results(Summarised, Generic[ModelT]):
         if self._estimate.size:
             results._draw(n_jobs)
         return results
+
+    def cite(self, format: str = "text") -> str:
+        """Describe the method for a paper, with its sources. The first call runs the refits.
+
+        The paragraph gives the estimator and its settings, the rows left out, and how K and the
+        errors were found. It says which parts are published and which are robreg's own.
+
+        Parameters
+        ----------
+        format : {"text", "bibtex"}
+            The paragraph and its list of references, or the same references for BibTeX.
+
+        Returns
+        -------
+        str
+        """
+        return citation(self, options.choice("format", format, ("text", "bibtex")) == "bibtex")
 
     def _remember(self) -> None:
         """Compute all that needs the rows and is wanted after they are gone."""

@@ -16,8 +16,8 @@ _FURTHER_AXES = 30
 def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
     """Linearise an equation for each component: its eigenvalue, then its loadings.
 
-    As in classical PCA (Critchley, 1985), a row turns one axis toward another by the product of
-    its two scores, over the gap between the two eigenvalues.
+    As in classical PCA, a row turns one axis toward another by the product of its two scores,
+    over the gap between the two eigenvalues.
     """
     (n, p), k, kept = x.shape, fit.n_components, fit.axis_rows
     z = np.where((kept | fit.scatter_rows)[:, None], x - fit.location, 0.0)
