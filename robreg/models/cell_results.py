@@ -10,6 +10,7 @@ import numpy as np
 from robreg import options, plots
 from robreg.data.design import Rows
 from robreg.data.sample import Sample
+from robreg.estimators.outliers.cells import why_no_spectra
 from robreg.estimators.pls.simpls import Gauge
 from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.projection import FARTHEST
@@ -54,7 +55,11 @@ class CellResults(_Host):
         return rows if values is rows.values else replace(rows, values=values)
 
     def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
-        return super()._diagnose(self._cleaned(rows), y)
+        if not self._replaces_cells:
+            return super()._diagnose(self._cleaned(rows), y)
+        values, changed = self._clean(rows.values)
+        spikes = (changed & ~np.isnan(rows.values)).sum(axis=1, dtype=np.float64)
+        return super()._diagnose(replace(rows, values=values), y) | {"cells_replaced": spikes}
 
     @property
     def bad_cells(self) -> Matrix:
@@ -108,6 +113,12 @@ class CellResults(_Host):
     def _replaces_cells(self) -> bool:
         cleaner = self._fit.cleaner
         return cleaner is not None and bool(np.isfinite(cleaner.limits).any())
+
+    def _notes(self) -> list[str]:
+        if self._replaces_cells or not self._settings.get("despike"):
+            return super()._notes()
+        reason = why_no_spectra(self._sample.exog.width)
+        return [*super()._notes(), f"No spikes were looked for: {reason}."]
 
     def _row_counts(self) -> Facts:
         cleaner, cells = self._fit.cleaner, self.nobs * self._sample.exog.width

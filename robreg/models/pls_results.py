@@ -126,7 +126,8 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         DataFrame
             The columns of `diagnostics`; ``extrapolates``, for a row whose scores lie further
             out than those of all rows fitted; and ``outlier``. Both verdicts are ``pd.NA`` for a
-            row that cannot be judged.
+            row that cannot be judged. For spectra, ``cells_replaced`` counts the spikes that were
+            replaced first: a rare real peak looks the same.
         """
         return super().diagnose(exog, endog)
 

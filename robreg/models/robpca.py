@@ -178,6 +178,7 @@ class ROBPCA(TableModel):
         support: float = 0.75,
         scale: bool = False,
         refine: bool = True,
+        despike: bool | None = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -193,8 +194,9 @@ class ROBPCA(TableModel):
         scale : bool
             Divide each column by its robust standard deviation first.
         refine : bool
-            In spectra, replace isolated bad cells, also in new rows. False gives the published
-            estimator.
+            False gives the published estimator.
+        despike : bool, optional
+            Replace spikes in spectra, also in new rows. By default, unless ``refine=False``.
         rng : int or Generator, optional
             By default, a fixed seed.
         cov_type : {"bootstrap", "cluster"}
@@ -207,9 +209,10 @@ class ROBPCA(TableModel):
             "scale": options.flag("scale", scale),
         }
         refine = options.flag("refine", refine)
+        despike = options.flag("despike", refine if despike is None else despike)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
         with naming_columns(rows), blas_threads_for(rows.x.size):
-            cleaner, x = fit_cleaner(rows.x, replaces=refine, fills=rows.exog.keeps_gaps)
+            cleaner, x = fit_cleaner(rows.x, replaces=despike, fills=rows.exog.keeps_gaps)
             fit = fit_robpca(
                 x,
                 n_components,
@@ -218,4 +221,5 @@ class ROBPCA(TableModel):
                 sample_weight=rows.sample_weight,
             )
         fit = replace(fit, cleaner=cleaner)
-        return ROBPCAResults(self, fit, settings | {"refine": refine}, plan)._announced()
+        settings |= {"refine": refine, "despike": despike}
+        return ROBPCAResults(self, fit, settings, plan)._announced()

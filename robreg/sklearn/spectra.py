@@ -47,6 +47,7 @@ class ROBPCA(Transformer):
     support: float = 0.75
     scale: bool = False
     refine: bool = True
+    despike: bool | None = None
     missing: str = "raise"
     random_state: Seed = None
 

@@ -194,3 +194,37 @@ def test_a_dead_channel_that_comes_to_life_does_not_decide_a_replacement(x, rng,
     cleaned, changed = cleaner_of(x).clean(spiked)
     assert changed[:, 100].all()
     assert_allclose(cleaned, new, atol=1)
+
+
+def test_a_nearly_constant_column_beside_a_spectrum_does_not_decide_a_replacement(x, rng):
+    x[:, :4] = 0.0
+    x[::5, :4] = 1e-57 * rng.random((16, 4))
+    new = x[:10] + 0.2
+    cleaned, changed = cleaner_of(x).clean(new + 50 * (np.arange(120) == 100))
+    assert changed[:, 100].all()
+    assert_allclose(cleaned, new, atol=1)
+
+
+def test_spikes_are_found_under_counting_noise(rng):
+    peaks = 1 / (1 + ((np.arange(400) - np.array([[60], [130], [320]])) / 3) ** 2)
+    counts = rng.poisson(100 * (rng.uniform(0.2, 1, (80, 3)) @ peaks + 0.1)).astype(float)
+    assert cleaner_of(counts).n_replaced == 0
+    hit = np.arange(400) == rng.integers(640, size=(80, 1))
+    spiky = counts + 1000 * hit
+    assert_array_equal(cleaner_of(spiky).clean(spiky)[1], hit)
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_despike_is_its_own_switch_and_diagnose_counts_the_spikes(x, refine):
+    new = x[:3].copy()
+    new[0, [20, 50]] += 5
+    new[2, 0] = np.nan
+    on, off = (rr.ROBPCA(x).fit(refine=refine, despike=it) for it in (True, False))
+    assert_array_equal(on.diagnose(new)["cells_replaced"], [2, 0, np.nan])
+    assert "cells_replaced" not in off.diagnose(new) and not off.find_bad_cells(new).any()
+
+
+@pytest.mark.parametrize(("p", "reason"), [(5, "at least 40 columns"), (50, "too noisy")])
+def test_the_summary_says_why_no_spikes_were_looked_for(rng, p, reason):
+    summary = rr.ROBPCA(rng.standard_normal((30, p))).fit(n_components=1).summary()
+    assert reason in " ".join(str(summary).split())

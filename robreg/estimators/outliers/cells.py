@@ -20,6 +20,9 @@ _HEIGHT = 8.0
 # A spectrum has this many columns, and its roughness is under this share of its spread.
 _FEWEST_COLUMNS = 40
 _ROUGHEST = 0.5
+# Both are norms over the columns. The first order forgives a few noisy columns, the second a long
+# empty baseline, and the last a few peaks on a baseline of counting noise.
+_NORMS = (1, 2, 8)
 # No scale is under this share of the mean roughness, or a dead channel that comes to life would
 # outweigh the rest of its row.
 _QUIETEST = 0.01
@@ -32,6 +35,8 @@ _CHANCE = 1e-3
 # Intact rows get a few components from a glance. In damaged ones the rank grows in turns with
 # the cleaning, lest a component fit the damage.
 _GLANCE_ROWS, _GLANCE_RANK = 16, 8
+# A glance is too noisy to rule out a spectrum of counts.
+_ROWS_OF_COUNTS = 64
 _MOST_ROWS, _RANKS = 500, (2, 4, 8, 16, 24, 30, 30)
 # A row counts in the components as if it were at most this many typical lengths out.
 _REACH = 3.0
@@ -97,6 +102,9 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
         if not fills:
             rows = x[order[evenly(n, _GLANCE_ROWS)]]
             cleaner = _describe(rows, replaces)
+            if not len(cleaner.curve) and rows.min() >= 0:
+                rows = x[order[evenly(n, _ROWS_OF_COUNTS)]]
+                cleaner = _describe(rows, replaces)
             if not len(cleaner.curve):
                 return None, x
             rows, gaps = cleaner.clean(rows)
@@ -121,17 +129,24 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
     return replace(cleaner, n_replaced=int(gaps.sum()) - filled, n_filled=filled), cleaned
 
 
+def why_no_spectra(p: int) -> str:
+    """Return the reason why rows of `p` columns, in which no curve was found, are not spectra."""
+    if p < _FEWEST_COLUMNS:
+        return f"a spectrum has at least {_FEWEST_COLUMNS} columns"
+    return "neighbouring columns are too unlike, or too noisy, to predict each other"
+
+
 def _describe(x: Floats, replaces: bool) -> Cleaner:
     """Return a cleaner without components."""
     low, center, high = _quantiles(x, 0.25, 0.5, 0.75)
     scale = high - low
     curve, roughness = _find_curve(x - center, scale)
     scale[curve] = roughness
-    if len(curve):
-        scale[scale > 0] = np.maximum(scale[scale > 0], _QUIETEST * roughness.mean())
     if not scale.all():
         reach = np.nanmax(np.abs(x - center), axis=0)
         scale = np.select([scale > 0, reach > 0], [scale, reach], reach.max() or 1.0)
+    if len(curve):
+        scale = np.maximum(scale, _QUIETEST * roughness.mean())
     return Cleaner(
         center=center,
         scale=scale,
@@ -153,9 +168,8 @@ def _find_curve(centred: Floats, spread: Floats) -> tuple[Ints, Floats]:
         z = centred.take(np.concatenate([curve[1:2], curve, curve[-2:-1]]), axis=1)
         (rough,) = _quantiles(np.abs(z[:, 1:-1] - (z[:, 2:] + z[:, :-2]) / 2), 0.75)
         spread = spread[curve]
-        # Plain sums forgive a few noisy columns, and sums of squares a long empty baseline.
         both = np.array([rough, _ROUGHEST * spread]) / spread.max()
-        if both.sum(axis=1).argmin() == 0 or lengths_of(both).argmin() == 0:
+        if any((both**order).sum(axis=1).argmin() == 0 for order in _NORMS):
             # Neighbours lift an estimate that is low by chance.
             nearby = np.convolve(rough, [0.2] * 5, "same")
             return curve, np.maximum(np.maximum(rough, nearby), 1e-6 * spread)
