@@ -70,6 +70,10 @@ class Model:
             Sampling weights, or the name of their column. Rows of weight 0 are left out.
         context : mapping, optional
             The functions and constants that the formula may use. By default, the caller's.
+
+        Returns
+        -------
+        Model
         """
         if context is None:
             caller = sys._getframe(1)

@@ -273,12 +273,32 @@ class MarginalEffects(Estimates, Printed):
         return self.bse
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the effects with their errors, tests and intervals."""
+        """Return the effects with their errors, tests and intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        DataFrame
+        """
         table = self._coefficients(options.fraction("alpha", alpha)).set_axis(self.param_names)
         return table.rename(columns={"coef": "dy/dx"})
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """Return `summary_frame` to print or export."""
+        """Return `summary_frame` to print or export.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary, Table
 
         facts = [

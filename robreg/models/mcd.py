@@ -155,6 +155,19 @@ class MCD(TableModel):
         What to do with rows that have a missing value.
     sample_weight : array_like, (n,), optional
         Sampling weights, for `location` and `scatter`. The raw estimate ignores them.
+
+    References
+    ----------
+    Rousseeuw, P. J. and Van Driessen, K. (1999). A fast algorithm for the minimum covariance
+    determinant estimator. Technometrics, 41, 212-223.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_regression(n=100, p=2, contamination=0.1)
+    >>> results = rr.MCD(sample.data).fit()
+    >>> bool(results.outliers[sample.outliers].all())  # the planted outliers are found
+    True
     """
 
     _needs = Needs("MCD", response=False)
@@ -180,6 +193,10 @@ class MCD(TableModel):
         cov_type : {"bootstrap", "cluster"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+
+        Returns
+        -------
+        MCDResults
         """
         support = options.support(support)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows

@@ -44,7 +44,12 @@ class PermutationTest(Printed):
         return float(1 + np.sum(~(self.null < self.statistic - 1e-12))) / (1 + len(self.null))
 
     def summary(self) -> Summary:
-        """Return the test with its hypothesis."""
+        """Return the test with its hypothesis.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary
 
         facts = [

@@ -240,6 +240,23 @@ class MCDRegression(SupervisedModel):
         What to do with rows that have a missing value.
     sample_weight : array_like, (n,), optional
         Sampling weights. Their scale does not matter.
+
+    Notes
+    -----
+    The default is robreg's own procedure. ``fit(refine=False)`` gives the published estimator.
+
+    References
+    ----------
+    Rousseeuw, P. J., Van Aelst, S., Van Driessen, K. and Agulló, J. (2004). Robust multivariate
+    regression. Technometrics, 46, 293-305.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_regression(n=100, p=2, contamination=0.1)
+    >>> results = rr.MCDRegression.from_formula("y ~ x1 + x2", sample.data).fit()
+    >>> bool(results.outliers[sample.outliers].all())  # the planted outliers are found
+    True
     """
 
     _needs = Needs("MCDRegression", optional_intercept=True, drops_collinear=True)
@@ -272,6 +289,10 @@ class MCDRegression(SupervisedModel):
         cov_kwds : dict, optional
             ``{"groups": labels, a column's name or a list of either}`` for "cluster", and
             ``{"maxlags": count}`` for "HAC".
+
+        Returns
+        -------
+        RegressionResults
         """
         support, refine = options.support(support), options.flag("refine", refine)
         plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
@@ -303,6 +324,26 @@ class TauRegression(SupervisedModel):
         What to do with rows that have a missing value.
     sample_weight : array_like, (n,), optional
         Sampling weights. Their scale does not matter.
+
+    Notes
+    -----
+    The default is robreg's own procedure. ``fit(refine=False)`` gives the published estimator.
+
+    References
+    ----------
+    García Ben, M., Martínez, E. and Yohai, V. J. (2006). Robust estimation for the multivariate
+    linear model based on a τ-scale. Journal of Multivariate Analysis, 97, 1600-1622.
+
+    Yohai, V. J. (1987). High breakdown-point and high efficiency robust estimates for regression.
+    The Annals of Statistics, 15, 642-656.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_regression(n=100, p=2, contamination=0.1)
+    >>> results = rr.TauRegression.from_formula("y ~ x1 + x2", sample.data).fit()
+    >>> bool(results.outliers[sample.outliers].all())  # the planted outliers are found
+    True
     """
 
     _needs = Needs("TauRegression", absorbs=True, optional_intercept=True, drops_collinear=True)
@@ -341,6 +382,10 @@ class TauRegression(SupervisedModel):
         cov_kwds : dict, optional
             ``{"groups": labels, a column's name or a list of either}`` for "cluster", and
             ``{"maxlags": count}`` for "HAC".
+
+        Returns
+        -------
+        RegressionResults
         """
         rank = options.optional_count("rank", rank, 0)
         tuning, refine = options.tuning(efficiency, breakdown), options.flag("refine", refine)

@@ -33,7 +33,17 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
     _fit: SeparateFits
 
     def for_response(self, name: str | int) -> PLSResults:
-        """Return the fit of one response, given its name or position, to the rows that have it."""
+        """Return the fit of one response to the rows that have it.
+
+        Parameters
+        ----------
+        name : str or int
+            Its name or position.
+
+        Returns
+        -------
+        PLSResults
+        """
         j = locate("response", name, self.equation_names)
         rows, plan, choice = self._sample.with_response(j), self._plan, self._fit.choices[j]
         keep = self._memo.keep
@@ -79,7 +89,17 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         return nobs, k, int(self._training_figures[0, position, -1]) - k - 1
 
     def transform(self, exog: Any = None) -> Matrix:
-        """Return the scores of new rows in each response's components, side by side."""
+        """Return the scores of new rows in each response's components, side by side.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, the sum of the K)
+        """
         rows, parts = self._read(exog), self._parts
         names = [f"{it.equation_names[0]}:{name}" for it in parts for name in it._components]
         return for_rows(rows, np.hstack([it._fit.transform(rows.values) for it in parts]), names)

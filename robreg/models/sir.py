@@ -129,6 +129,19 @@ class SIR(_InverseModel):
         What to do with rows that have a missing value.
     sample_weight : array_like, (n,), optional
         Sampling weights.
+
+    References
+    ----------
+    Li, K. C. (1991). Sliced inverse regression for dimension reduction. Journal of the American
+    Statistical Association, 86, 316-327.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_index_model(n=200, p=3)
+    >>> results = rr.SIR.from_formula("y ~ x1 + x2 + x3", sample.data).fit()
+    >>> results.n_components
+    1
     """
 
     _needs = Needs("SIR", inverse=True, drops_collinear=True)
@@ -163,6 +176,10 @@ class SIR(_InverseModel):
         cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` for "cluster"; ``{"maxlags": L}`` for "HAC".
+
+        Returns
+        -------
+        SIRResults
         """
         plan = self._plan(rng, cov_type, cov_kwds)
         return self._fitted(_classical, {}, plan, n_components, n_slices, basis, normalize)
@@ -181,6 +198,28 @@ class TauSIR(_InverseModel):
         What to do with rows that have a missing value.
     sample_weight : array_like, (n,), optional
         Sampling weights.
+
+    Notes
+    -----
+    The default is robreg's own procedure. ``fit(screen=False)`` gives the published estimator.
+
+    References
+    ----------
+    Li, K. C. (1991). Sliced inverse regression for dimension reduction. Journal of the American
+    Statistical Association, 86, 316-327.
+
+    Yohai, V. J. and Szretter Noste, M. E. (n.d.). A robust proposal for sliced inverse regression.
+    Abstract.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_index_model(n=200, p=3, contamination=0.1)
+    >>> results = rr.TauSIR.from_formula("y ~ x1 + x2 + x3", sample.data).fit()
+    >>> results.n_components
+    1
+    >>> bool(results.outliers[sample.outliers].all())  # the planted outliers are found
+    True
     """
 
     _needs = Needs("TauSIR", inverse=True, drops_collinear=True)
@@ -228,6 +267,10 @@ class TauSIR(_InverseModel):
         cov_type : {"bootstrap", "cluster", "HAC"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` for "cluster"; ``{"maxlags": L}`` for "HAC".
+
+        Returns
+        -------
+        SIRResults
         """
         own = options.tuning(efficiency, breakdown)
         own |= {"screen": options.flag("screen", screen), "refine": options.flag("refine", refine)}

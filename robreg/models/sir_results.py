@@ -200,7 +200,17 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return pd.Categorical.from_codes(whole, self._sample.classes)
 
     def link(self, indices: Any) -> np.ndarray:
-        """Return the typical response, or the class, at indices (m, K) as from `transform`."""
+        """Return the typical response, or the class, at some indices.
+
+        Parameters
+        ----------
+        indices : array_like, (m, K)
+            As from `transform`.
+
+        Returns
+        -------
+        ndarray, (m,)
+        """
         values = np.asarray(indices, dtype=np.float64)
         values = values[:, None] if values.ndim == 1 and self.n_components == 1 else values
         if values.ndim != 2 or values.shape[1] != self.n_components:

@@ -44,6 +44,10 @@ def coefficients(
     term : str, optional
         For an event study: a term with a factor of periods, or a part of its name such as
         ``"year"``. Its effects are drawn over the periods, with the reference at zero.
+
+    Returns
+    -------
+    Figure
     """
     if not results.model.exog_names:
         raise DataError("This fit has no slopes to plot.")
@@ -103,6 +107,10 @@ def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> 
         Where to draw. By default, a new figure.
     n_components : int
         The most components to show.
+
+    Returns
+    -------
+    Figure
     """
     columns = np.asarray(results.loadings).T[:n_components]
     values = {f"component {number}": column for number, column in enumerate(columns, 1)}
@@ -116,6 +124,10 @@ def vip(results: Any, ax: Axes | None = None) -> Figure:
     ----------
     ax : Axes, optional
         Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Figure
     """
     values = {"VIP": np.asarray(results.vip)}
     return by_predictor(results, ax, values, "VIP", 1)

@@ -328,7 +328,13 @@ class Summary(_Exports):
         self._lone_title = [] if header or not title else [self.title]
 
     def add_extra_txt(self, etext: Sequence[str]) -> None:
-        """Add notes of your own."""
+        """Add notes of your own.
+
+        Parameters
+        ----------
+        etext : list of str
+            The notes.
+        """
         self.notes += map(one_line, etext)
 
     def _numbered_notes(self) -> list[str]:
@@ -336,7 +342,12 @@ class Summary(_Exports):
         return ["Notes:", *notes] if notes else []
 
     def as_text(self) -> str:
-        """Return the summary as text."""
+        """Return the summary as text.
+
+        Returns
+        -------
+        str
+        """
         width = max([_WIDTH, *(table._least_width() for table in self.tables)])
         lines = [title.center(width).rstrip() for title in self._lone_title]
         for position, table in enumerate(self.tables):
@@ -353,7 +364,12 @@ class Summary(_Exports):
         return "\n".join(lines)
 
     def as_html(self) -> str:
-        """Return the summary as HTML, which is also what a notebook shows."""
+        """Return the summary as HTML, which is also what a notebook shows.
+
+        Returns
+        -------
+        str
+        """
         parts = [f"<p><strong>{html.escape(title)}</strong></p>" for title in self._lone_title]
         parts += [table.as_html() for table in self.tables]
         if self.notes:
@@ -361,7 +377,12 @@ class Summary(_Exports):
         return "\n".join([f'<div class="{_NOT_MATH}">', *parts, "</div>"])
 
     def as_latex(self) -> str:
-        """Return the summary as LaTeX, which needs the booktabs package."""
+        """Return the summary as LaTeX, which needs the booktabs package.
+
+        Returns
+        -------
+        str
+        """
         parts = [rf"\centerline{{{_latex_bold(title)}}}" for title in self._lone_title]
         parts += [table.as_latex() for table in self.tables]
         parts += [rf"\noindent {latex_text(note)}" for note in self._numbered_notes()]
@@ -371,6 +392,10 @@ class Summary(_Exports):
         """Return the summary as CSV, with numbers in full precision.
 
         A name that a spreadsheet would run as a formula gets an apostrophe in front.
+
+        Returns
+        -------
+        str
         """
         parts = [_csv([[title]]) for title in self._lone_title]
         parts += [table.as_csv() for table in self.tables]

@@ -290,6 +290,11 @@ class Results(Summarised, Generic[ModelT]):
             By default, the seed of the fit.
         n_jobs : int, optional
             The number of workers for the refits, as in joblib. It does not affect the draws.
+
+        Returns
+        -------
+        Results
+            Of the same class.
         """
         plan = replace(
             self._replanned(groups, block_length, rng),
@@ -372,7 +377,18 @@ class Results(Summarised, Generic[ModelT]):
     def load(
         cls: type[_Results], fname: archive.File, context: Mapping[str, Any] | None = None
     ) -> _Results:
-        """Load results of this class; see `robreg.load`."""
+        """Load results of this class.
+
+        Parameters
+        ----------
+        fname : path or binary file
+        context : mapping, optional
+            As in `robreg.load`.
+
+        Returns
+        -------
+        Results
+        """
         results = load(fname, context)
         if not isinstance(results, cls):
             raise TypeError(

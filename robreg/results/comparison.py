@@ -57,7 +57,12 @@ class Comparison(Printed):
     errors: pd.DataFrame | None
 
     def summary(self) -> Summary:
-        """Return the test and both fits, with the row that moves each classical estimate most."""
+        """Return the test and both fits, with the row that moves each classical estimate most.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary, Table
 
         header = [

@@ -171,6 +171,10 @@ class Estimates(ABC):
             Gives the covariance of ``r_matrix @ params``. Names are taken as `column`.
         column : name, position, or list of either, optional
             The parameters wanted. By default all, of which there may be at most 10,000.
+
+        Returns
+        -------
+        DataFrame or ndarray
         """
         if r_matrix is not None:
             if column is not None:

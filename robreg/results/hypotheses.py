@@ -58,7 +58,12 @@ class DimensionResults(Printed):
         return f"K = {self.n_components}, by {self.method}", table
 
     def summary(self) -> Summary:
-        """Return the table with its hypotheses."""
+        """Return the table with its hypotheses.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary, Table
 
         title, table = self._shown()
@@ -83,7 +88,12 @@ class PredictorTest(Printed):
     pvalue: float
 
     def summary(self) -> Summary:
-        """Return the test with its hypothesis."""
+        """Return the test with its hypothesis.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary
 
         null = f"given the other predictors, y does not depend on {', '.join(self.terms)}"

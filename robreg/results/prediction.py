@@ -75,7 +75,19 @@ class Prediction:
         return self._by_row(self._draws.conf_int(alpha, self._interval))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """Return limits for the mean response or, with `obs`, a new one; (m, 2) or (m, q, 2)."""
+        """Return limits for the mean response.
+
+        Parameters
+        ----------
+        obs : bool
+            Give limits for a new response instead.
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        ndarray, (m, 2) or (m, q, 2)
+        """
         return self._shaped(self._limits(options.flag("obs", obs), alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -84,6 +96,15 @@ class Prediction:
         The columns are ``mean``, ``mean_se``, ``mean_ci_lower``, ``mean_ci_upper``,
         ``obs_ci_lower`` and ``obs_ci_upper``. With several responses, ``frame[name]`` has them
         for each.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        DataFrame
         """
         parts = [self._mean[..., None], self._errors[..., None]]
         table = np.concatenate([*parts, self._limits(False, alpha), self._limits(True, alpha)], 2)

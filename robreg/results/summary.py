@@ -103,7 +103,17 @@ class Summarised(Estimates):
         return self._summary(alpha, top, range(len(self._estimate)))
 
     def summary2(self, alpha: float = 0.05) -> Summary2:
-        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter."""
+        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        Summary2
+        """
         return self._summary2(alpha, self)
 
     def _summary(self, alpha: float, top: int | str | None, equations: Sequence[int]) -> Summary:

@@ -54,7 +54,17 @@ class SupervisedResults(ScreenedResults[ModelT]):
         return self.nobs, self.df_model, self.df_resid
 
     def equation(self, name: str | int) -> Equation[ModelT]:
-        """Return the results for one response or direction, given its name or position."""
+        """Return the results for one response or direction.
+
+        Parameters
+        ----------
+        name : str or int
+            Its name or position.
+
+        Returns
+        -------
+        Equation
+        """
         return Equation(self, locate("equation", name, self.equation_names))
 
     @abstractmethod
@@ -179,21 +189,61 @@ class Equation(Derived[ModelT]):
         return self._results._by_row(residuals, self.equation_names[0])
 
     def predict(self, exog: Any = None) -> Vector:
-        """Predict this response for new rows, or for the training rows, (m,)."""
+        """Predict this response.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray, (m,)
+        """
         rows = self._linear._read(exog)
         predicted = self._linear._mean(rows)[:, self._position]
         return for_rows(rows, predicted, self.equation_names[0])
 
     def get_prediction(self, exog: Any = None) -> Prediction:
-        """Predict this response with intervals; see the whole fit's ``get_prediction``."""
+        """Predict this response with intervals; see the whole fit's ``get_prediction``.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Prediction
+        """
         return self._linear._prediction(exog, self._position)
 
     def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
-        """Summarise the fit, with this equation's coefficients only."""
+        """Summarise the fit, with this equation's coefficients only.
+
+        Parameters
+        ----------
+        alpha, top
+            As in the whole fit's ``summary``.
+
+        Returns
+        -------
+        Summary
+        """
         return self._results._summary(alpha, top, [self._position])
 
     def summary2(self, alpha: float = 0.05) -> Summary2:
-        """Summarise the fit in DataFrames, with this equation's coefficients only."""
+        """Summarise the fit in DataFrames, with this equation's coefficients only.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        Summary2
+        """
         return self._results._summary2(alpha, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
