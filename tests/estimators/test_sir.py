@@ -7,6 +7,7 @@ from scipy.linalg import sqrtm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from statsmodels.regression.dimred import SlicedInverseReg
 
+from robreg import TauSIR
 from robreg.estimators.core.tau import tune
 from robreg.estimators.sir.classical import fit_sir
 from robreg.estimators.sir.link import fit_link
@@ -143,3 +144,10 @@ def test_the_link_fits_a_surface_and_classes():
     classes = np.digitize(x[:, 0], [-0.5, 0.5]).astype(float)
     theirs = LinearDiscriminantAnalysis().fit(x, classes).predict(x)
     assert np.mean(fit_link(x, Response(classes, True)).predict(x) == theirs) > 0.998
+
+
+def test_one_unrelated_predictor_gives_no_direction():
+    x, y = np.random.default_rng(0).normal(size=(2, 200))
+    results = TauSIR(y, x[:, None]).fit()
+    assert results.n_components == 0
+    assert results.predict() == pytest.approx(y.mean(), abs=0.05)

@@ -53,9 +53,11 @@ class MultiIndexMean:
             return
         fit, weights = self.previous.fit, self.previous.weights * rows
         bound, known = 2 * self.previous.scale**0.5, fit.model.directions
-        scores = fit.residuals.clip(-bound, bound)
-        new = _new_directions(x, scores, leverage * (weights > 0), known)[1:]
-        yield self._along(np.vstack([known, new])[: self.k], weights)
+        if self.k > len(known):
+            scores = fit.residuals.clip(-bound, bound)
+            new = _new_directions(x, scores, leverage * (weights > 0), known)[1:]
+            known = np.vstack([known, new])
+        yield self._along(known[: self.k], weights)
 
     def _along(self, directions: Floats, weights: Floats | Flags) -> tuple[Forward, Floats | Flags]:
         sizes = np.maximum(np.abs(self.z[-1]), 1.0)
