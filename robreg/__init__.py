@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from robreg.report.tables import Summary
     from robreg.results.contrasts import ContrastResults
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "MCD",
