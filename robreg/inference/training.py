@@ -11,7 +11,7 @@ from robreg.estimators.core.row_order import canonical_order
 from robreg.estimators.core.row_space import Cloud, Span, find_cloud, middle, span_of
 from robreg.estimators.pls.held_out import RowProducts, held_out_paths
 from robreg.estimators.pls.replicates import fold_units
-from robreg.estimators.pls.search import ROUNDING
+from robreg.estimators.pls.ridge import ROUNDING
 from robreg.estimators.pls.simpls import Components, PLSFit, extract
 from robreg.exceptions import DataError
 from robreg.inference.parallel import replicate

@@ -75,8 +75,8 @@ class Changes:
         """Yield each effect on a function that takes the columns, (n, p), to values (..., n)."""
         for name in self.names:
             low, high, step = self._change(*self._effects[name])
-            columns = self._fitted.estimable
-            yield (function(high[:, columns]) - function(low[:, columns])) / step
+            low, high = (np.ascontiguousarray(it[:, self._fitted.estimable]) for it in (low, high))
+            yield (function(high) - function(low)) / step
 
     def means_of(self, function: Callable[[Floats], Floats]) -> Floats:
         """Return what `of` yields, averaged over the rows, (effects, ...)."""

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import robreg as rr
-from robreg.estimators.pls.search import Predictors
+from robreg.estimators.pls.ridge import Predictors
 from robreg.kernels import mixture
 from tests import pls_designs as designs
 from tests.benchmarks.real_tables import read

@@ -25,8 +25,9 @@ from robreg.estimators.pca.robpca import (
 )
 from robreg.estimators.pls.held_out import RowProducts, outside
 from robreg.estimators.pls.replicates import fold_units
+from robreg.estimators.pls.ridge import ROUNDING, Predictors
 from robreg.estimators.pls.screening import screened
-from robreg.estimators.pls.search import ROUNDING, Predictors, RowSearch, mass_point
+from robreg.estimators.pls.search import RowSearch, mass_point
 from robreg.estimators.pls.simpls import (
     Gauge,
     PLSFit,
