@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import subspace_angles, toeplitz
+from scipy.signal import lfilter
 
 LINKS = {
     "linear": lambda x: x[:, 0],
@@ -103,3 +104,47 @@ CLOUDS = {
     "10% outliers": _with_outliers,
     "counts": lambda rng, n, p: rng.poisson(6, (n, p)).astype(float),
 }
+
+
+PLACES = {"xy": "x and y", "x": "x", "oblique": "x (oblique)", "scattered": "x (scattered) and y"}
+SHIFTS = [(0.1, 6, False), (0.2, 8, False), (0.3, 10, False), (0.1, 6, True), (0.2, 12, True)]
+
+
+def cell(share, distance, where="xy", tight=False):
+    name = f"{share:.0%} at {distance} in {PLACES[where]}" + ", tight" * tight
+    return name, {"share": share, "distance": distance, "where": where, "tight": tight}
+
+
+SCENARIOS = dict(
+    [
+        ("clean", {}),
+        ("10% in y", {"share": 0.1, "where": "y"}),
+        *(cell(share, far, where, tight) for where in ("x", "xy") for share, far, tight in SHIFTS),
+        cell(0.1, 6, "oblique"),
+        cell(0.3, 10, "oblique"),
+        cell(0.2, 8, "scattered"),
+        cell(0.2, 5),
+        cell(0.2, 8, tight=True),
+        cell(0.3, 10, tight=True),
+    ]
+)
+
+
+def covered(results, truth, interval="normal"):
+    limits = np.asarray(results.conf_int(interval=interval))
+    return np.mean((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
+
+
+def aligned(truth, fit):
+    """Return the true directions, flat, in the basis of their span that is nearest the fit's."""
+    left, _, right = np.linalg.svd(truth.T @ fit.directions)
+    return (truth @ left @ right).T.ravel()
+
+
+def dependent(rng, scheme):
+    """Return 500 rows of five predictors and an error, all of unit variance, and dependent."""
+    if scheme == "clusters":
+        return (
+            rng.normal(size=(500, 6)) + np.repeat(rng.normal(size=(50, 6)), 10, axis=0)
+        ) / 2**0.5
+    return lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(550, 6)), axis=0)[50:]

@@ -10,34 +10,12 @@ from scipy.stats import gmean
 import robreg as rr
 from tests.benchmarks import real_tables
 from tests.benchmarks.speed_timing import print_table
-from tests.designs import angle, index_model, simulated_response
+from tests.designs import SCENARIOS, angle, cell, index_model, simulated_response
 from tests.regression_designs import least_squares
 
 REPEATS = 100
 FIGURE = Path(__file__).parents[2] / "docs" / "images" / "breakdown.png"
 DISTANCES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 12, 20, 50)
-PLACES = {"xy": "x and y", "x": "x", "oblique": "x (oblique)", "scattered": "x (scattered) and y"}
-SHIFTS = [(0.1, 6, False), (0.2, 8, False), (0.3, 10, False), (0.1, 6, True), (0.2, 12, True)]
-
-
-def cell(share, distance, where="xy", tight=False):
-    name = f"{share:.0%} at {distance} in {PLACES[where]}" + ", tight" * tight
-    return name, {"share": share, "distance": distance, "where": where, "tight": tight}
-
-
-SCENARIOS = dict(
-    [
-        ("clean", {}),
-        ("10% in y", {"share": 0.1, "where": "y"}),
-        *(cell(share, far, where, tight) for where in ("x", "xy") for share, far, tight in SHIFTS),
-        cell(0.1, 6, "oblique"),
-        cell(0.3, 10, "oblique"),
-        cell(0.2, 8, "scattered"),
-        cell(0.2, 5),
-        cell(0.2, 8, tight=True),
-        cell(0.3, 10, tight=True),
-    ]
-)
 STUDIED = [
     "clean",
     "10% in y",

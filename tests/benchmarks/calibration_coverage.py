@@ -5,26 +5,14 @@ import sys
 from functools import partial
 
 import numpy as np
-from scipy.signal import lfilter
 
 import robreg as rr
 from tests.benchmarks.speed_timing import print_table
-from tests.designs import CLOUDS, index_model
+from tests.designs import CLOUDS, aligned, covered, dependent, index_model
 
 REPEATS = 100
 REPLICATES = 199
 INTERVALS = ("normal", "percentile", "bca")
-
-
-def covered(results, truth, interval="normal"):
-    limits = np.asarray(results.conf_int(interval=interval))
-    return np.mean((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
-
-
-def aligned(truth, fit):
-    """Return the true directions, flat, in the basis of their span that is nearest the fit's."""
-    left, _, right = np.linalg.svd(truth.T @ fit.directions)
-    return (truth @ left @ right).T.ravel()
 
 
 def percent(shares):
@@ -42,15 +30,6 @@ def index_rows():
         mean = np.mean(hits, axis=0)
         cells = [model.__name__, f"{n}", f"{k}", f"{share:.0%}"]
         yield [*cells, *percent(mean)]
-
-
-def dependent(rng, scheme):
-    """Return 500 rows of five predictors and an error, all of unit variance, and dependent."""
-    if scheme == "clusters":
-        return (
-            rng.normal(size=(500, 6)) + np.repeat(rng.normal(size=(50, 6)), 10, axis=0)
-        ) / 2**0.5
-    return lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(550, 6)), axis=0)[50:]
 
 
 def scheme_rows():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import robreg as rr
-from tests.benchmarks.accuracy_sir import SCENARIOS
-from tests.designs import angle, index_model
+from tests.designs import SCENARIOS, angle, index_model
 from tests.regression_designs import least_squares
 
 

@@ -11,8 +11,7 @@ from robreg.estimators.sir.classical import fit_sir
 from robreg.estimators.sir.slicing import Response
 from robreg.inference import rank
 from robreg.inference.refits.sir import linearise_sir
-from tests.benchmarks.calibration_coverage import aligned, covered, dependent
-from tests.designs import angle, index_model
+from tests.designs import aligned, angle, covered, dependent, index_model
 
 
 @pytest.mark.parametrize(("k", "options"), [(1, {}), (2, {}), (1, {"refine": False})])
