@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from robreg.estimators.core.records import per_row
+from robreg.estimators.pls.screening import Limits
 from robreg.estimators.sir.link import Link
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
@@ -91,6 +92,10 @@ class Memo:
         The summary's notes on levels and clusters that lost many rows.
     instability : list of str, or None
         Its notes on what comes and goes between the refits.
+    limits : Limits or None
+        T² and Q of a classical PLS fit.
+    kinds : ndarray of int, (4,), or None
+        The number of rows in each quarter of ROBPCA's outlier map.
     refits : Refits or None
         Never saved, as the seed gives them again.
     """
@@ -112,4 +117,6 @@ class Memo:
     rsquared_within: Floats | None = None
     losses: list[str] | None = None
     instability: list[str] | None = None
+    limits: Limits | None = None
+    kinds: Ints | None = None
     refits: Any = field(default=None, repr=False, metadata={"per_row": True})

@@ -81,7 +81,7 @@ class CellResults(_Host):
     @property
     def _gauge(self) -> Gauge:
         """How the two distances among the predictors are measured."""
-        return self._fit.gauge
+        return self._gauged.gauge
 
     def contributions(self, exog: Any = None, distance: str | None = None) -> Matrix:
         """Return how much each column adds to each row's distance from the fit, (m, p).

@@ -43,7 +43,7 @@ class PLSClassResults(PLSResults):
     def _answers(self, x: Floats) -> Floats:
         return self._fit.probabilities(x).argmax(axis=1, keepdims=True).astype(np.float64)
 
-    def predict(self, exog: Any = None) -> Vector:
+    def predict(self, exog: Any = None) -> Vector:  # type: ignore[override]
         """Return the likeliest class of new rows, or of the training rows, (m,)."""
         rows = self._read(exog)
         codes = self._answers(rows.values)[:, 0]

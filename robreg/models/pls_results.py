@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
+from robreg.estimators.pls.screening import classical_limits
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
 from robreg.exceptions import DataError
 from robreg.inference import cross_validation, training
@@ -25,7 +27,7 @@ from robreg.models.validation import ValidatedResults
 from robreg.models.validation import fold_groups as fold_groups
 from robreg.results.base import naming_columns
 from robreg.results.hypotheses import DimensionResults
-from robreg.results.labels import Matrix, Vector, for_rows
+from robreg.results.labels import Labelled, Matrix, Vector, for_rows
 from robreg.results.linear import LinearResults
 from robreg.results.summary import Facts
 
@@ -34,7 +36,10 @@ _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
 class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
-    """The results of `SIMPLS` and `RSIMPLS`. Only the second has outliers and diagnostics."""
+    """The results of `SIMPLS` and `RSIMPLS`. Only the second sets outliers aside.
+
+    In `SIMPLS`, ``score_distance`` is the root of Hotelling's T², and ``orthogonal_distance`` of Q.
+    """
 
     _fit: PLSFit
 
@@ -93,9 +98,60 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return self._by_column(self._fit.vip, "vip")
 
     @property
+    def selectivity_ratio(self) -> Labelled:
+        """Each predictor's variance explained by the fitted values over the rest, (p,) or (p, q).
+
+        It is taken over the rows that have weight (Rajalahti et al., 2009).
+        """
+        rows = self._rows
+        weights = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        weights = weights * (self._screening.weights if self._robust else 1.0)
+        x, weights = rows.x[weights > 0], weights[weights > 0]
+        x = x - x[0]  # so that a constant column is exactly zero
+        x = (x - np.average(x, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+        fitted = x @ self._fit.coef
+        with np.errstate(divide="ignore", invalid="ignore"):
+            explained = np.nan_to_num((x.T @ (fitted / np.linalg.norm(fitted, axis=0))) ** 2)
+            left = ((x**2).sum(axis=0)[:, None] - explained).clip(0)
+            ratios = np.where(explained > 0, explained / left, 0.0)
+        if len(self._outputs) == 1:
+            return self._by_column(ratios[:, 0], "selectivity_ratio")
+        return self._by_column(ratios, self._outputs)
+
+    @property
     def explained_variance(self) -> Matrix:
         """Each component's share of the variance of x and of y, in the rows kept, (K, 2)."""
         return self._label(self._fit.explained_variance, self._components, ["x", "y"])
+
+    @property
+    def _nested(self) -> bool:
+        return self._fit.stages is None and self._sample.classes is None
+
+    def predict(self, exog: Any = None, *, n_components: int | None = None) -> Labelled:
+        """Predict the responses.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            Columns are matched by name. By default, the training rows.
+        n_components : int, optional
+            Use only the first so many components. Not for the published RSIMPLS.
+
+        Returns
+        -------
+        Series, DataFrame or ndarray, (m,) or (m, q)
+            NaN for a row with a missing value.
+        """
+        if n_components is None:
+            return super().predict(exog)
+        k, rows = options.count("n_components", n_components, 0), self._read(exog)
+        if not self._nested:
+            raise ValueError("The published RSIMPLS must be fitted anew for each n_components.")
+        if k > self.n_components:
+            raise ValueError(
+                f"n_components is {k}, but the fit has only {self.n_components}. Fit it with more."
+            )
+        return self._per_response(rows, self._fit.predict_each(rows.values)[k])
 
     def transform(self, exog: Any = None) -> Matrix:
         """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
@@ -110,6 +166,17 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         x, y, weights, fit = self._rows.x, self._rows.y, self._rows.sample_weight, self._fit
         twin = fit_simpls(x, y, fit.n_components, fit.scale is not None, weights, fit.y_scale)
         return linearise_pls(twin, x, y, weights)
+
+    @property
+    def _gauged(self) -> Any:
+        if self._robust or self._sample.classes is not None:
+            return super()._gauged
+        if self._memo.limits is None:
+            rows = self._rows
+            self._memo.limits = classical_limits(self._fit, rows.x, rows.y, rows.sample_weight)
+        if "gauged" not in self._cache:
+            self._cache["gauged"] = replace(self._fit, **vars(self._memo.limits))
+        return self._cache["gauged"]
 
     def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
         """Judge new rows by the cutoffs of the fit.
@@ -132,7 +199,7 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return super().diagnose(exog, endog)
 
     def _warnings(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
-        scores, reach = found["score_distance"], self._fit.score_reach or np.inf
+        scores, reach = found["score_distance"], self._gauged.score_reach or np.inf
         return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
 
     def _validate(
@@ -292,6 +359,8 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return notes
 
     def _remember(self) -> None:
+        if self._sample.classes is None:
+            _ = self._gauged
         if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
             with suppress(DataError):  # too few rows to leave any out
                 self.cross_validate()

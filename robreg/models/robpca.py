@@ -26,6 +26,9 @@ from robreg.results.refits import fit_again
 from robreg.results.screened import ScreenedResults
 from robreg.results.summary import Facts
 
+# Beyond neither cutoff, that of the score distance, that of the orthogonal distance, and both.
+_KINDS = ["regular", "good leverage", "orthogonal outlier", "bad leverage"]
+
 
 class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     """The results of `ROBPCA`.
@@ -133,9 +136,26 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
             return []
         names, width = self.equation_names, self._estimate.shape[1]
         eigenvalues = self._interval_table(alpha, width * np.array(equations)).set_axis(names)
-        blocks = zip(names, super()._blocks(alpha, shown, equations), strict=True)
-        loadings = [(f"Loadings of {name}", table.iloc[1:]) for name, (_, table) in blocks]
-        return [("Eigenvalues", eigenvalues), *loadings]
+        return [("Eigenvalues", eigenvalues)]
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        memo, tables = self._memo, []
+        if memo.kinds is None and self._sample.x is not None:
+            beyond = self.diagnostics > pd.Series(self.cutoffs)
+            codes = beyond["score_distance"] + 2 * beyond["orthogonal_distance"]
+            memo.kinds = np.bincount(codes, minlength=len(_KINDS))
+        if memo.kinds is not None:
+            counts = {"rows": memo.kinds, "share": memo.kinds / self.nobs}
+            tables.append(("Outlier map", pd.DataFrame(counts, _KINDS)))
+        if self.n_components:
+            loadings = pd.DataFrame(
+                self._fit.loadings, self._sample.exog.names, self.equation_names
+            )
+            tables.append(("Loadings", loadings if shown is None else loadings.iloc[shown]))
+        return tables
+
+    def _notes(self) -> list[str]:
+        return [*super()._notes(), "The loadings' errors are in loadings_bse and summary2()."]
 
     @property
     def estimator(self) -> str:

@@ -44,9 +44,10 @@ class Validation(Printed):
     ----------
     table : DataFrame
         A row for each set, under each response if there are several: ``rmse``; ``bias``, the
-        mean of predicted less reference values; ``slope``, of predicted on reference values;
-        ``r2``; ``rpd``, the references' standard deviation over ``rmse``; and ``n``. For classes:
-        ``accuracy``, ``balanced_accuracy`` and ``n``.
+        mean of predicted less reference values; ``sep``, the errors' standard deviation;
+        ``slope``, of predicted on reference values; ``r2``; ``rpd``, the references' standard
+        deviation over ``rmse``; and ``n``. For classes: ``accuracy``, ``balanced_accuracy``
+        and ``n``.
     predictions : DataFrame
         By row label: ``set``, ``response``, ``split``, ``reference``, ``predicted`` and
         ``weight``. ``bootstrap(refits=...)`` can give several splits, which ``table`` pools.
@@ -54,7 +55,12 @@ class Validation(Printed):
     confusion : DataFrame or None
         For classes, the number of rows by set and true class (rows) and by predicted class
         (columns), as a mean of the splits. ``confusion.loc["cv"]`` is the cross-validated table.
+    by_components : DataFrame or None
+        Each response's RMSE in the test set by the first 0, 1, ..., K components, (K + 1, q).
+        None without a test set, or where ``predict`` takes no ``n_components``.
     """
+
+    by_components: pd.DataFrame | None = None
 
     def __init__(
         self, table: pd.DataFrame, predictions: pd.DataFrame, confusion: pd.DataFrame | None = None
@@ -71,6 +77,8 @@ class Validation(Printed):
         if self.table.index.nlevels > 1:
             responses = self.table.index.unique("response")
             tables = [Table(self.table.loc[name], f"Validation of {name}") for name in responses]
+        if self.by_components is not None:
+            tables.append(Table(self.by_components, "Test RMSE by number of components"))
         if self.confusion is not None:
             tables += [Table(*self._confusion(name)[::-1]) for name in self.table.index[1:]]
         note = "calibration covers the rows with weight, and n counts the rows scored."
@@ -219,7 +227,13 @@ class ValidatedResults(_Host):
         """Return what is held against the reference values, (m, q)."""
         return self._predict(x)
 
-    def _test_pairs(self, new: Any, endog: Any) -> pd.DataFrame:
+    @property
+    def _nested(self) -> bool:
+        """Whether the fit's first components are themselves the fit with fewer."""
+        return False
+
+    def _test_set(self, new: Any, endog: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Return a test set's predictions and, if the fit is `_nested`, its errors for each K."""
         rows, design = self._read(new), self._sample.endog
         responses = self._responses(new, endog, rows, replace(design, keeps_gaps=True))
         if responses is None:
@@ -233,7 +247,13 @@ class ValidatedResults(_Host):
             raise DataError("No row of new has both its predictors and a reference value.")
         labels = pd.RangeIndex(len(y)) if rows.index is None else rows.index
         each = zip(design.names, y.T, predicted.T, strict=True)
-        return pd.concat([pairs("test", name, labels, a, b[None], 1.0) for name, a, b in each])
+        found = pd.concat([pairs("test", name, labels, a, b[None], 1.0) for name, a, b in each])
+        if not self._nested:
+            return found, None
+        with np.errstate(over="ignore"):
+            squares = [(rows.restore(it) - y) ** 2 for it in self._fit.predict_each(rows.values)]
+        errors = [pd.DataFrame(it, columns=design.names).mean() ** 0.5 for it in squares]
+        return found, pd.DataFrame(errors).rename_axis("K")
 
     def _figures(self, found: pd.DataFrame) -> Floats:
         """Return what a validation needs to know of one set."""
@@ -245,6 +265,8 @@ class ValidatedResults(_Host):
         index = pd.MultiIndex.from_product([names, SETS[: len(figures)]], names=["response", "set"])
         columns = ["rmse", "bias", "slope", "r2", "rpd", "n"]
         table = pd.DataFrame(np.vstack(list(figures.swapaxes(0, 1))), index, columns)
+        variance = (table["rmse"] ** 2 - table["bias"] ** 2).clip(lower=0)
+        table.insert(2, "sep", np.sqrt(variance / (1 - 1 / table["n"])))
         return Validation(table if len(names) > 1 else table.droplevel(0), predictions)
 
     def validate(self, new: Any = None, endog: Any = None) -> Validation:
@@ -266,11 +288,14 @@ class ValidatedResults(_Host):
         """
         if new is None and endog is not None:
             raise ValueError("endog holds the reference values of new, which was not given.")
-        test = [] if new is None else [self._test_pairs(new, endog)]
+        tested, by_components = (None, None) if new is None else self._test_set(new, endog)
+        test = [] if tested is None else [tested]
         figures = np.array([*self._training_figures, *map(self._figures, test)])
         found = test if self._sample.x is None else [self._pairs, *test]
         none = pairs("", "", pd.Index([]), *np.empty((3, 0)))
-        return self._validation(figures, pd.concat(found or [none]).copy())
+        validation = self._validation(figures, pd.concat(found or [none]).copy())
+        validation.by_components = by_components
+        return validation
 
     @options.spellchecked
     def permutation_test(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robreg.plots.canvas import GUIDE, axes, finish
+from robreg.plots.canvas import FLAGGED, GUIDE, axes, finish, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,21 +51,37 @@ def ladle(results: Any, ax: Axes | None = None, **options: Any) -> Figure:
     return _finish(ax, test.n_components, "Number of directions", "Ladle criterion")
 
 
-def cross_validation(results: Any, ax: Axes | None = None, **options: Any) -> Figure:
+def cross_validation(
+    results: Any, ax: Axes | None = None, *, new: Any = None, endog: Any = None, **options: Any
+) -> Figure:
     """Plot the cross-validated error, with its standard error, for each number of components.
 
     Parameters
     ----------
     ax : Axes, optional
         Where to draw. By default, a new figure.
+    new, endog
+        As for ``validate``. A test set, whose error is drawn up to the K of the fit.
     **options
         Passed to ``cross_validate``.
     """
     validation = results.cross_validate(**options)
     table = validation.table
-    ax = axes(ax)
-    ax.errorbar(table.index, table["rmse"], table["std_err"], fmt="o-", label="± 1 standard error")
-    return _finish(ax, validation.n_components, "Number of components", "Cross-validated RMSE")
+    test = None if new is None else results.validate(new, endog).by_components
+    if new is not None and test is None:
+        raise ValueError("Classes and the published RSIMPLS have no test error for each K.")
+    ax, label = axes(ax), "cross-validation, ± 1 standard error"
+    if test is None or test.shape[1] == 1:
+        ax.errorbar(table.index, table["rmse"], table["std_err"], fmt="o-", label=label)
+        if test is not None:
+            ax.plot(test, "D--", color=FLAGGED, label="test")
+    else:  # the pooled error has no units, so each response gets its own pair of curves
+        for j, name in enumerate(test):
+            label = f"cross-validation, {plain(name)}"
+            ax.plot(table[f"rmse_{j + 1}"], "o-", color=f"C{j}", label=label)
+            ax.plot(test[name], "D--", color=f"C{j}", label=f"test, {plain(name)}")
+    quantity = "Cross-validated RMSE" if test is None else "RMSE"
+    return _finish(ax, validation.n_components, "Number of components", quantity)
 
 
 def _finish(ax: Axes, chosen: int | None, xlabel: str, ylabel: str) -> Figure:

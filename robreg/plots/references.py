@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from robreg.options import locate
-from robreg.plots.canvas import FLAGGED, REGULAR, axes, finish, plain
-from robreg.plots.rows import diagonal, draw_points, name_furthest
+from robreg.plots.canvas import FLAGGED, OUTLIER, REGULAR, axes, finish, plain
+from robreg.plots.rows import diagonal, draw_points, name_furthest, point_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 _SETS: dict[str, tuple[str, dict[str, Any]]] = {
     "calibration": ("calibration", {"marker": "o", "color": "0.6", "fillstyle": "none"}),
     "cv": ("cross-validation", {"marker": "o", "color": REGULAR, "alpha": 0.6}),
-    "test": ("test", {"marker": "D", "color": FLAGGED}),
+    "test": (
+        "test",
+        {"marker": "D", "color": FLAGGED, "markeredgecolor": "k", "mew": 0.4, "zorder": 3},
+    ),
 }
 
 
@@ -44,7 +47,8 @@ def validation(
     response : int or str
         The response, by position or name.
     n_labels : int
-        The most rows without weight to label with their index.
+        The most rows to label with their index: the worst of the test set, or else of those
+        without weight or not scored.
     """
     found = results.validate(new, endog)
     if found.confusion is not None:
@@ -58,15 +62,22 @@ def validation(
     rows = found.predictions[found.predictions["response"] == name]
     rows = rows[rows["split"] == 0]
     used, out = rows[rows["weight"] > 0], rows.query("weight == 0 and set == 'calibration'")
-    ax = axes(ax)
+    unscored = rows.query("weight == 0 and set == 'cv'")
+    unscored = unscored[~unscored.index.isin(out.index)]
+    ax, style = axes(ax), point_style(results.nobs)
     for key, part in used.groupby("set"):
         title, look = _SETS[key]
         label = f"{title}, RMSE {errors[key]:.3g}"
-        ax.plot(part["reference"], part["predicted"], ls="", ms=4, label=label, **look)
+        ax.plot(part["reference"], part["predicted"], label=label, **look, **point_style(len(part)))
     across, up = out[["reference", "predicted"]].to_numpy().T
-    draw_points(ax, across, up, np.full(len(out), "no weight"))
+    draw_points(ax, across, up, np.full(len(out), "no weight"), **style)
+    if len(unscored):
+        look = {"marker": "x", "color": OUTLIER, "label": "cross-validation, not scored"}
+        ax.plot(unscored["reference"], unscored["predicted"], **look, **style)
     diagonal(ax, used["reference"].min(), used["reference"].max())
-    name_furthest(ax, across, up, out.index, np.abs(across - up), n_labels)
+    named = pd.concat([out, unscored]) if new is None else used[used["set"] == "test"]
+    across, up = named[["reference", "predicted"]].to_numpy().T
+    name_furthest(ax, across, up, named.index, np.abs(across - up), n_labels)
     return finish(ax, f"Reference {name}", f"Predicted {name}")
 
 

@@ -65,6 +65,8 @@ def outlier_map(
     else:
         kinds = np.where(diagnostics["outlier"].fillna(False).to_numpy(bool), "outlier", "regular")
     beyond = {name: diagnostics[name] > cutoffs[name] for name in cutoffs if name in diagnostics}
+    if not hasattr(results, "outliers"):  # a classical fit gives all rows weight
+        kinds = np.where(np.any(list(beyond.values()), axis=0), "only flagged", "regular")
     x, y = _map_axes({name: rows.sum() for name, rows in beyond.items()}, x, y)
     flagged = kinds != "regular"
     ax = axes(ax)
@@ -95,6 +97,7 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     """
     from scipy.special import chdtri
 
+    _ = results.outliers  # says so if the fit is not robust
     if not results.model.exog_names:
         raise DataError("This fit has no predictors, and so no distances among them to plot.")
     name = next(name for name in (*_LEVERAGE, *results.cutoffs) if name in results.cutoffs)
@@ -159,9 +162,10 @@ def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, grid: An
         classes = results.model.classes
         levels = 14 if classes is None else np.arange(len(classes) + 1) - 0.5
         bands = ax.contourf(*grid, heights, levels, alpha=0.7)
-        colours = {"c": observed[used], "norm": bands.norm, "edgecolors": "w", "linewidths": 0.4}
-        ax.scatter(*indices[used].T, **colours, **dots)
-        draw_points(ax, indices[~used, 0], indices[~used, 1], kinds[~used])
+        colours = {"c": observed[used], "norm": bands.norm, "edgecolors": "w"}
+        ax.scatter(*indices[used].T, **colours, **dots, linewidths=dots["s"] / 40, zorder=3)
+        across, up = indices[~used].T
+        draw_points(ax, across, up, kinds[~used], **point_style(len(used)))
         ax.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0])
         scale = ax.figure.colorbar(bands, ax=ax).ax.yaxis
     _on_one_axis(results, responses, [scale])
@@ -266,12 +270,17 @@ def _distance_axis(ax: Axes, axis: str, values: Any, cutoff: float) -> Floats:
     return drawn
 
 
+def point_style(count: int) -> dict[str, Any]:
+    """Return the style of markers in a plot of so many rows."""
+    many = count > _MANY_POINTS
+    return {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
+
+
 def draw_points(
-    ax: Axes, x: Floats, y: Floats, kinds: np.ndarray, hollow: Flags | bool = False
+    ax: Axes, x: Floats, y: Floats, kinds: np.ndarray, hollow: Flags | bool = False, **style: Any
 ) -> None:
     """Draw a marker of its kind for each row."""
-    many = len(x) > _MANY_POINTS
-    style: dict[str, Any] = {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
+    style = point_style(len(x)) | style
     x, y = (np.clip(values, -_LARGEST_DRAWN, _LARGEST_DRAWN) for values in (x, y))
     for kind, marker in _MARKERS.items():
         for empty in (False, True):

@@ -64,6 +64,12 @@ class ScreenedResults(Results[ModelT]):
         return self._fit.screening
 
     @property
+    def _gauged(self) -> Any:
+        """The record that measures rows, and has their cutoffs in its ``screening``."""
+        _ = self._screening
+        return self._fit
+
+    @property
     def _training(self) -> Screening:
         screening, _ = self._screening, self._rows
         return screening
@@ -126,13 +132,13 @@ class ScreenedResults(Results[ModelT]):
     @property
     def diagnostics(self) -> pd.DataFrame:
         """Each row's distances from the fit: a column for each of the `cutoffs`."""
-        distances = self._training.diagnostics
+        distances = self._gauged.screening.diagnostics
         return pd.DataFrame(distances, index=self._rows.row_labels, copy=True)
 
     @property
     def cutoffs(self) -> dict[str, float]:
         """The limit of each diagnostic, fixed when the model was fitted."""
-        return {name: float(limit) for name, limit in self._screening.cutoffs.items()}
+        return {name: float(limit) for name, limit in self._gauged.screening.cutoffs.items()}
 
     def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
         """Judge new rows by the cutoffs of the fit.
@@ -150,7 +156,7 @@ class ScreenedResults(Results[ModelT]):
             The columns of `diagnostics`, and ``outlier``. For a row that cannot be judged, as
             when a predictor is missing, the distances are NaN and the verdict is ``pd.NA``.
         """
-        screening = self._screening
+        screening = self._gauged.screening
         rows = self._sample.exog.read(exog, "the new data")
         responses = self._responses(exog, endog, rows, self._sample.endog)
         if responses is not None and responses.complete is None and rows.complete is None:
@@ -183,7 +189,7 @@ class ScreenedResults(Results[ModelT]):
 
     def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         """Return the columns of `diagnose`. A NaN distance means that it cannot be told."""
-        return dict(self._fit.diagnose(rows.values, y))
+        return dict(self._gauged.diagnose(rows.values, y))
 
     def _responses(self, exog: Any, endog: Any, rows: Rows, design: Design) -> Rows | None:
         if endog is not None:

@@ -15,6 +15,7 @@ from robreg.estimators.outliers.screening import Fences
 from robreg.estimators.outliers.variance import VarianceFunction
 from robreg.estimators.pca.robpca import PCAFit
 from robreg.estimators.pls.classes import ClassFit
+from robreg.estimators.pls.screening import Limits
 from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
 from robreg.estimators.regression.absorbed import Absorbed
 from robreg.estimators.regression.identification import Relations
@@ -128,10 +129,18 @@ DRAWS = Record(
     "coordinates deviations influence basis df scheme reps failed",
     added={"refits": 0, "rests_on_refits": False},
 )
+GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
+LIMITS = Record(Limits, "score_reach", {"gauge": GAUGE, "screening": SCREENING})
 MEMO = Record(
     Memo,
     "noise rsquared n_outliers n_exact basis",
-    {"choice": DIMENSION_TEST, "dimension": DIMENSION_TEST, "draws": DRAWS, "link": LINK},
+    {
+        "choice": DIMENSION_TEST,
+        "dimension": DIMENSION_TEST,
+        "draws": DRAWS,
+        "link": LINK,
+        "limits": LIMITS,
+    },
     added=dict.fromkeys(
         [
             "n_only_flagged",
@@ -142,6 +151,8 @@ MEMO = Record(
             "rsquared_within",
             "losses",
             "instability",
+            "limits",
+            "kinds",
         ]
     ),
     unsaved="refits",
@@ -163,7 +174,6 @@ PCA_FIT = Record(
 )
 
 # SIMPLS and RSIMPLS
-GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
 STAGES = Record(Stages, "axis_rows scatter_rows h regression")
 JOINT_FIT = Record(
     PLSFit,

@@ -58,7 +58,7 @@ def test_classical_and_robust_twins_lack_each_others_extras():
     classical = fit("SIR", y, x)
     assert not hasattr(classical, "outliers") and not hasattr(fit("TauSIR", y, x), "llf")
     with pytest.raises(AttributeError, match="SIMPLS is not robust.*RSIMPLS does"):
-        fit("SIMPLS", y, x).diagnose(x)
+        _ = fit("SIMPLS", y, x).outliers
     assert classical.slice_means.shape == (10, 4)
     parameters = 4 + 10 + (4 + 9 - 1)
     assert classical.aic == pytest.approx(-2 * classical.llf + 2 * parameters)

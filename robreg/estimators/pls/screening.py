@@ -1,19 +1,66 @@
-"""The outlier diagnostics of a robust PLS fit's training rows, and its exact fits."""
+"""The outlier diagnostics of a PLS fit's training rows, and its exact fits."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, predictive_quantile
 from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL, ExactFit, Screening
 from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.pca.robpca import NEGLIGIBLE, exact_subspace
-from robreg.estimators.pls.simpls import EXACT, Gauge, PLSFit
+from robreg.estimators.pls.simpls import EXACT, Gauge, PLSFit, residual_metric
 from robreg.kernels.jit import Flags, Floats
 
 # A row that passes a cutoff in x by this factor is out for that, whatever its residual.
 _FAR = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a classical `PLSFit` lacks for judging rows. The attributes are as there."""
+
+    gauge: Gauge
+    screening: Screening
+    score_reach: float
+
+
+def classical_limits(fit: PLSFit, x: Floats, y: Floats, weights: Floats | None) -> Limits:
+    """Return the roots of T², of Q and of the standardised squared residuals, with their limits.
+
+    That of T² is Hotelling's. That of Q comes from the multiple of χ² that has its mean and
+    variance (Box, 1954; Nomikos and MacGregor, 1995).
+    """
+    n, k = len(x), fit.n_components
+    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    scale = np.ones(x.shape[1]) if fit.scale is None else fit.scale
+    spread = np.sqrt(shares @ fit.transform(x) ** 2 * n / (n - 1))[:, None]
+    residuals = fit.residuals(x, y) * np.sqrt(shares * n * n / max(n - k - 1, 1))[:, None]
+    y_spread = y.std(axis=0)
+    transform, rank = residual_metric(residuals, np.where(y_spread > 0, y_spread, 1.0))
+    gauge = Gauge(
+        center=fit.center,
+        rotations=np.ascontiguousarray(fit.x_weights.T / scale / spread),
+        loadings=np.ascontiguousarray(fit.loadings.T * scale * spread),
+        factor=1 / scale,
+        residual_transform=transform,
+    )
+    distances = replace(fit, gauge=gauge).diagnose(x, y)
+    q = distances["orthogonal_distance"] ** 2
+    mean = shares @ q
+    df = 2 / (shares @ (q / (mean or 1.0) - 1) ** 2 * n / (n - 1) + EXACT)
+    rounding = NEGLIGIBLE * np.linalg.norm(gauge.loadings * gauge.factor)
+    cutoffs = {
+        "score_distance": predictive_quantile(LEVEL, k, n - 1) ** 0.5,
+        "orthogonal_distance": float(max(np.sqrt(mean * chi2_quantile(LEVEL, df) / df), rounding)),
+        "residual_distance": chi2_quantile(LEVEL, max(rank, 1)) ** 0.5,
+    }
+    screening = Screening(
+        cutoffs=cutoffs, decisive=tuple(cutoffs), diagnostics=distances, weights=np.ones(n)
+    )
+    reach = max(distances["score_distance"].max(), cutoffs["score_distance"])
+    return Limits(gauge=gauge, screening=screening, score_reach=float(reach))
 
 
 def screened(

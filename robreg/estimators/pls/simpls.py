@@ -23,9 +23,9 @@ EXACT = 1e-9
 
 @dataclass(frozen=True, kw_only=True)
 class Gauge:
-    """How a robust PLS fit measures a row's three distances.
+    """How a PLS fit measures a row's three distances.
 
-    It has an x model of its own, so that a row taken into the fit cannot mask itself.
+    A robust one has an x model of its own, so that a row taken into it cannot mask itself.
 
     Attributes
     ----------
@@ -143,6 +143,11 @@ class PLSFit:
         with np.errstate(over="ignore", invalid="ignore"):
             return x @ self.coef + self.intercept
 
+    def predict_each(self, x: Floats) -> Floats:
+        """Return the fitted responses by the first 0, 1, ..., K components, (K + 1, m, q)."""
+        terms = self.transform(x).T[:, :, None] * self.y_loadings.T[:, None]
+        return self.predict(self.center) + np.pad(terms, [(1, 0), (0, 0), (0, 0)]).cumsum(axis=0)
+
     def transform(self, x: Floats) -> Floats:
         """Return the scores of rows `x`, (m, K)."""
         scale = np.ones(len(self.center)) if self.scale is None else self.scale
@@ -157,7 +162,7 @@ class PLSFit:
     def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
         """Return the score, orthogonal and, given `y`, residual distances of rows, each (m,)."""
         if self.gauge is None:
-            raise ValueError("SIMPLS has no outlier diagnostics; use RSIMPLS.")
+            raise ValueError("This fit has no gauge by which to measure rows.")
         diagnostics = self.gauge.measure(x)
         if y is not None:
             white = self.residuals(x, y) @ self.gauge.residual_transform
