@@ -172,8 +172,10 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         if self._robust or self._sample.classes is not None:
             return super()._gauged
         if self._memo.limits is None:
-            rows = self._rows
-            self._memo.limits = classical_limits(self._fit, rows.x, rows.y, rows.sample_weight)
+            rows, held_out = self._rows, self._held_out[0]
+            self._memo.limits = classical_limits(
+                self._fit, rows.x, rows.y, rows.sample_weight, held_out
+            )
         if "gauged" not in self._cache:
             self._cache["gauged"] = replace(self._fit, **vars(self._memo.limits))
         return self._cache["gauged"]

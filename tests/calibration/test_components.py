@@ -54,7 +54,9 @@ def test_t2_q_and_the_selectivity_ratio_are_those_of_mdatools(scale):
     assert_allclose(results.selectivity_ratio, expected["ratios"], rtol=1e-6)
     limits = [12.00407, mean / df * stats.chi2.ppf(0.975, df), stats.chi2.ppf(0.975, 1)]
     assert_allclose(np.square(list(results.cutoffs.values())), limits, rtol=1e-6)
-    assert_allclose(results.diagnostics["residual_distance"] ** 2, results.resid**2 / results.scale)
+    cv = results.validate().predictions.query("set == 'cv'")
+    errors = (cv["predicted"] - cv["reference"]) ** 2
+    assert_allclose(results.diagnostics["residual_distance"] ** 2, errors / errors.mean())
 
 
 def test_simpls_judges_new_rows_also_without_its_data(sample):

@@ -222,6 +222,8 @@ def plain(answer):
     """Return an answer as lists by column name, so that a release may add columns."""
     columns = answer.items() if isinstance(answer, pd.DataFrame) else [("", answer)]
     lists = {str(name): np.asarray(values).tolist() for name, values in columns}
+    if "extrapolates" in lists:
+        lists["extrapolates"] = answer.extrapolates.fillna(False).astype(bool).tolist()
     if "outlier" in lists:  # version 1 said False of a row whose distances cannot be told
         known = answer.drop(columns="outlier").notna().all(axis=1)
         lists["outlier"] = (

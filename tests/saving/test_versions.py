@@ -90,7 +90,7 @@ def answers(results):
     """Return the numbers that the loose files in saved/v1 were recorded with."""
     new = table(14, seed=3).assign(g=["north", "west"] * 7).iloc[8:]
     found = {"applied": apply(results, new), "params": results.params, "bse": results.bse}
-    if hasattr(results, "cutoffs"):
+    if hasattr(results, "n_outliers"):
         found["diagnosed"] = results.diagnose(new)[[*results.cutoffs, "outlier"]]
     if hasattr(results, "get_prediction"):
         found["intervals"] = results.get_prediction(new).summary_frame()

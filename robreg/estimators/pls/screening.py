@@ -26,19 +26,23 @@ class Limits:
     score_reach: float
 
 
-def classical_limits(fit: PLSFit, x: Floats, y: Floats, weights: Floats | None) -> Limits:
+def classical_limits(
+    fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, held_out: Floats
+) -> Limits:
     """Return the roots of T², of Q and of the standardised squared residuals, with their limits.
 
     That of T² is Hotelling's. That of Q comes from the multiple of χ² that has its mean and
-    variance (Box, 1954; Nomikos and MacGregor, 1995).
+    variance (Box, 1954). The residuals are those from the predictions `held_out`, (n, q), where
+    they are not NaN, since a new row errs by much more than a row that was fitted.
     """
     n, k = len(x), fit.n_components
     shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     scale = np.ones(x.shape[1]) if fit.scale is None else fit.scale
     spread = np.sqrt(shares @ fit.transform(x) ** 2 * n / (n - 1))[:, None]
-    residuals = fit.residuals(x, y) * np.sqrt(shares * n * n / max(n - k - 1, 1))[:, None]
+    residuals = np.where(np.isnan(held_out), fit.residuals(x, y), y - held_out)
+    weighted = residuals * np.sqrt(shares * n)[:, None]
     y_spread = y.std(axis=0)
-    transform, rank = residual_metric(residuals, np.where(y_spread > 0, y_spread, 1.0))
+    transform, rank = residual_metric(weighted, np.where(y_spread > 0, y_spread, 1.0))
     gauge = Gauge(
         center=fit.center,
         rotations=np.ascontiguousarray(fit.x_weights.T / scale / spread),
@@ -46,7 +50,7 @@ def classical_limits(fit: PLSFit, x: Floats, y: Floats, weights: Floats | None) 
         factor=1 / scale,
         residual_transform=transform,
     )
-    distances = replace(fit, gauge=gauge).diagnose(x, y)
+    distances = gauge.measure(x) | {"residual_distance": lengths_of(residuals @ transform)}
     q = distances["orthogonal_distance"] ** 2
     mean = shares @ q
     df = 2 / (shares @ (q / (mean or 1.0) - 1) ** 2 * n / (n - 1) + EXACT)
