@@ -44,13 +44,33 @@ class PLSClassResults(PLSResults):
         return self._fit.probabilities(x).argmax(axis=1, keepdims=True).astype(np.float64)
 
     def predict(self, exog: Any = None) -> Vector:  # type: ignore[override]
-        """Return the likeliest class of new rows, or of the training rows, (m,)."""
+        """Return each row's likeliest class.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray, (m,)
+        """
         rows = self._read(exog)
         codes = self._answers(rows.values)[:, 0]
         return as_classes(rows, codes, self._outputs, self._sample.endog.index[0])
 
     def predict_proba(self, exog: Any = None) -> Matrix:
-        """Return each class's probability for new rows, or for the training rows, (m, H)."""
+        """Return each class's probability for each row.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, H)
+        """
         rows = self._read(exog)
         return for_rows(rows, self._fit.probabilities(rows.values), self._outputs)
 

@@ -177,6 +177,19 @@ class SIMPLS(_PLSModel):
         `SeparatePLSResults`.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
+
+    References
+    ----------
+    de Jong, S. (1993). SIMPLS: an alternative approach to partial least squares regression.
+    Chemometrics and Intelligent Laboratory Systems, 18, 251-263.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_spectra(n=60, p=50)
+    >>> results = rr.SIMPLS(sample.endog, sample.exog).fit(n_components=3)
+    >>> results.scores.shape
+    (60, 3)
     """
 
     _needs = Needs("SIMPLS", imputes=True, classes=True)
@@ -217,6 +230,11 @@ class SIMPLS(_PLSModel):
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` with "cluster", whose rows also share a
             fold in choosing K; ``{"maxlags": lags}`` with "HAC".
+
+        Returns
+        -------
+        PLSResults
+            Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
         settings = _search(n_components, max_components, rule, scale)
         return self._fitted(settings, self._plan(rng, cov_type, cov_kwds), groups)
@@ -238,6 +256,29 @@ class RSIMPLS(_PLSModel):
         `SeparatePLSResults`.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `exog`.
+
+    Notes
+    -----
+    The default is robreg's own procedure. ``fit(refine=False)`` gives the published estimator.
+
+    References
+    ----------
+    de Jong, S. (1993). SIMPLS: an alternative approach to partial least squares regression.
+    Chemometrics and Intelligent Laboratory Systems, 18, 251-263.
+
+    Hubert, M. and Vanden Branden, K. (2003). Robust methods for partial least squares regression.
+    Journal of Chemometrics, 17, 537-549.
+
+    Vanden Branden, K. and Hubert, M. (n.d.). A robustified version of the SIMPLS algorithm.
+    Abstract.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_spectra(n=60, p=50, contamination=0.1)
+    >>> results = rr.RSIMPLS(sample.endog, sample.exog).fit(n_components=3)
+    >>> bool(results.outliers[sample.outliers].all())  # the planted outliers are found
+    True
     """
 
     _needs = Needs("RSIMPLS", imputes=True, classes=True)
@@ -296,6 +337,11 @@ class RSIMPLS(_PLSModel):
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}`` with "cluster", whose rows also share a
             fold in choosing K; ``{"maxlags": lags}`` with "HAC".
+
+        Returns
+        -------
+        PLSResults
+            Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
         settings = _search(n_components, max_components, rule, scale) | {
             "support": options.support(support),

@@ -90,7 +90,18 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
         return self.transform()
 
     def transform(self, data: Any = None) -> Matrix:
-        """Return the scores of new rows, (m, K), with NaN for a row that is left out as missing."""
+        """Return the scores of rows.
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, K)
+            NaN for a row that is left out as missing.
+        """
         rows = self._read(data)
         return for_rows(rows, self._fit.transform(rows.values), self.equation_names)
 
@@ -185,6 +196,19 @@ class ROBPCA(TableModel):
         What to do with rows that have a missing value. "impute" fills it, also in new rows.
     sample_weight : array_like, (n,), or str, optional
         Sampling weights, or the name of their column in `data`.
+
+    References
+    ----------
+    Hubert, M., Rousseeuw, P. J. and Vanden Branden, K. (2005). ROBPCA: a new approach to robust
+    principal component analysis. Technometrics, 47, 64-79.
+
+    Examples
+    --------
+    >>> import robreg as rr
+    >>> sample = rr.datasets.make_spectra(n=60, p=50, contamination=0.1)
+    >>> results = rr.ROBPCA(sample.exog).fit(n_components=3)
+    >>> results.loadings.shape
+    (50, 3)
     """
 
     _needs = Needs("ROBPCA", response=False, imputes=True)
@@ -222,6 +246,10 @@ class ROBPCA(TableModel):
         cov_type : {"bootstrap", "cluster"}
         cov_kwds : dict, optional
             ``{"groups": labels or a column's name}``, with ``cov_type="cluster"``.
+
+        Returns
+        -------
+        ROBPCAResults
         """
         n_components = options.optional_count("n_components", n_components)
         settings: dict[str, Any] = {
