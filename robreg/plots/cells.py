@@ -28,6 +28,10 @@ def cell_map(results: Any, ax: Axes | None = None, *, exog: Any = None) -> Figur
         Where to draw. By default, a new figure.
     exog : DataFrame or array_like, (m, p), optional
         New rows, to plot in place of the training rows.
+
+    Returns
+    -------
+    Figure
     """
     bad = np.asarray(results.find_bad_cells(exog))
     where, title = wavelengths([str(label) for label in results.model.exog_labels])
@@ -67,6 +71,10 @@ def contributions(
         As for ``contributions``.
     rows : label or list of labels, optional
         By default, the three furthest rows.
+
+    Returns
+    -------
+    Figure
     """
     table = pd.DataFrame(results.contributions(exog, distance))
     if rows is None:
@@ -104,6 +112,10 @@ def scores(
         The share of regular rows expected outside the limit.
     n_labels : int
         The most rows outside the limit to label with their index.
+
+    Returns
+    -------
+    Figure
     """
     numbers, level = range(1, results.n_components + 1), 1 - options.fraction("alpha", alpha)
     if not numbers:

@@ -20,6 +20,10 @@ def scree(results: Any, ax: Axes | None = None) -> Figure:
     ----------
     ax : Axes, optional
         Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Figure
     """
     if hasattr(results, "vip"):
         curves = dict(
@@ -44,6 +48,10 @@ def ladle(results: Any, ax: Axes | None = None, **options: Any) -> Figure:
         Where to draw. By default, a new figure.
     **options
         Passed to ``test_dimension``.
+
+    Returns
+    -------
+    Figure
     """
     test = results.test_dimension(method="ladle", **options)
     ax = axes(ax)
@@ -64,6 +72,10 @@ def cross_validation(
         As for ``validate``. A test set, whose error is drawn up to the K of the fit.
     **options
         Passed to ``cross_validate``.
+
+    Returns
+    -------
+    Figure
     """
     validation = results.cross_validate(**options)
     table = validation.table

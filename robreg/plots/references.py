@@ -49,6 +49,10 @@ def validation(
     n_labels : int
         The most rows to label with their index: the worst of the test set, or else of those
         without weight or not scored.
+
+    Returns
+    -------
+    Figure
     """
     found = results.validate(new, endog)
     if found.confusion is not None:
@@ -94,7 +98,17 @@ def _confusion(ax: Axes, table: pd.DataFrame, title: str) -> Figure:
 
 
 def permutations(test: Any, ax: Axes | None = None) -> Figure:
-    """Plot the statistic of the data against a histogram of those of the shuffles."""
+    """Plot the statistic of the data against a histogram of those of the shuffles.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Figure
+    """
     ax = axes(ax)
     ax.hist(test.null[np.isfinite(test.null)], "sqrt", color=REGULAR, label="shuffled responses")
     ax.axvline(test.statistic, color=FLAGGED, label=f"the data, p = {test.pvalue:.3g}")

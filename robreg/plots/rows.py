@@ -58,6 +58,10 @@ def outlier_map(
         What ``diagnose`` returned for new rows, to plot in place of the training rows.
     n_labels : int
         The most outliers to label with their index.
+
+    Returns
+    -------
+    Figure
     """
     cutoffs = results.cutoffs
     if diagnostics is None:
@@ -94,6 +98,10 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
         Where to draw. By default, a new figure.
     n_labels : int
         The most rows beyond the robust cutoff to label with their index.
+
+    Returns
+    -------
+    Figure
     """
     from scipy.special import chdtri
 
@@ -129,6 +137,10 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     direction : int or str, optional
         The index of a curve, by position or name, with any others at their medians. By default
         the first, unless there are just two.
+
+    Returns
+    -------
+    Figure
     """
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
@@ -186,6 +198,10 @@ def predictions(
         The response, by position or name.
     n_labels : int
         The most outliers to label with their index.
+
+    Returns
+    -------
+    Figure
     """
     model, kinds = results.model, kinds_of(results)
     flagged = kinds != "regular"
