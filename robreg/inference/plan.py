@@ -88,6 +88,8 @@ class Memo:
         The functions of y in an inverse regression.
     keep : ndarray of bool, (n,), or None
         The rows that the user vouched for.
+    n_vouched : int or None
+        Their number, once the rows are gone.
     losses : list of str, or None
         The summary's notes on levels and clusters that lost many rows.
     instability : list of str, or None
@@ -113,6 +115,7 @@ class Memo:
     n_exact: int | None = None
     basis: Floats | None = per_row()
     keep: Flags | None = field(default=None, repr=False, metadata={"per_row": True})
+    n_vouched: int | None = None
     axes: Floats | None = None
     rsquared_within: Floats | None = None
     losses: list[str] | None = None

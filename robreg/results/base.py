@@ -336,6 +336,8 @@ class Results(Summarised, Generic[ModelT]):
 
     def _remember(self) -> None:
         """Compute all that needs the rows and is wanted after they are gone."""
+        if self._memo.keep is not None:
+            self._memo.n_vouched = int(self._memo.keep.sum())
         self._row_counts()
         self._facts()
         self._notes()

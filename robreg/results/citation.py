@@ -150,7 +150,7 @@ def _settings(results: Any) -> list[str]:
 
 
 def _counts(results: Any) -> list[str]:
-    sample, keep = results._sample, results._memo.keep
+    sample, memo = results._sample, results._memo
     sentences = [f"The fit had {sample.nobs} rows."]
     sentences += [_COUNTS[it].format(count) for it, count in results._row_counts() if it in _COUNTS]
     left_out = {
@@ -161,8 +161,8 @@ def _counts(results: Any) -> list[str]:
     reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items() if count)
     if reasons:
         sentences.append(f"Other rows were dropped beforehand: {reasons}.")
-    if keep is not None:
-        sentences.append(f"We exempted {keep.sum()} of the rows from downweighting.")
+    if vouched := memo.n_vouched if memo.keep is None else memo.keep.sum():
+        sentences.append(f"We exempted {vouched} of the rows from downweighting.")
     return sentences
 
 

@@ -147,6 +147,7 @@ MEMO = Record(
             "excluded",
             "validation",
             "keep",
+            "n_vouched",
             "axes",
             "rsquared_within",
             "losses",

@@ -34,6 +34,7 @@ def fit(model, left="y", missing="drop", **options):
         (rr.TauSIR, {"n_components": 1, "screen": False}, "Szretter Noste", False),
         (rr.TauSIR, {"left": "kind"}, "classes as slices", True),
         (rr.TauRegression, {"efficiency": 0.9}, "efficiency=0.9,", True),
+        (rr.TauRegression, {"keep": [0, 1]}, "exempted 2 of", True),
         (rr.TauRegression, {"refine": False}, "García Ben", False),
         (rr.TauRegression, {"left": "won"}, "linear probability", False),
         (rr.MCDRegression, {}, "least squares on the rows", True),
