@@ -199,7 +199,8 @@ def test_a_dead_channel_that_comes_to_life_does_not_decide_a_replacement(x, rng,
 def test_a_nearly_constant_column_beside_a_spectrum_does_not_decide_a_replacement(x, rng):
     x[:, :4] = 0.0
     x[::5, :4] = 1e-57 * rng.random((16, 4))
-    new = x[:10] + 0.2
+    x[np.arange(40), np.arange(10, 50)] += 50
+    new = x[50:60] + 0.2
     cleaned, changed = cleaner_of(x).clean(new + 50 * (np.arange(120) == 100))
     assert changed[:, 100].all()
     assert_allclose(cleaned, new, atol=1)
