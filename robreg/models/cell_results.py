@@ -67,14 +67,36 @@ class CellResults(_Host):
         return self.find_bad_cells()
 
     def find_bad_cells(self, exog: Any = None, *, missing: bool = False) -> Matrix:
-        """Return which cells of new rows are replaced as spikes, or else filled as `missing`."""
+        """Return which cells of rows are replaced as spikes.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+        missing : bool
+            Return instead the cells that are filled as missing.
+
+        Returns
+        -------
+        DataFrame or ndarray of bool, (m, p)
+        """
         rows = super()._read(exog)
         given = super()._rows.x if exog is None else rows.values
         bad = rows.restore(self._clean(given)[1] & (np.isnan(given) == missing), False)
         return for_rows(replace(rows, complete=None), bad, self._sample.exog.index)
 
     def clean(self, exog: Any = None) -> Matrix:
-        """Return new rows, or the training rows, with bad and missing cells mended, (m, p)."""
+        """Return rows with their bad and missing cells mended.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, p)
+        """
         rows = self._read(exog)
         return for_rows(rows, rows.values.copy(), self._sample.exog.index)
 
@@ -93,6 +115,10 @@ class CellResults(_Host):
         distance : {"orthogonal_distance", "score_distance"}, optional
             A row's contributions sum to the square of this distance over its cutoff. By default
             those to both are added. A column can lower the score distance.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, p)
         """
         names = [options.choice("distance", distance, _DISTANCES)] if distance else _DISTANCES
         cutoffs, gauge, rows = self.cutoffs, self._gauge, self._read(exog)

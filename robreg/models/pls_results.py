@@ -154,7 +154,18 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return self._per_response(rows, self._fit.predict_each(rows.values)[k])
 
     def transform(self, exog: Any = None) -> Matrix:
-        """Return the scores of new rows, (m, K), with NaN for a row that has a missing value."""
+        """Return the scores of rows.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, K)
+            NaN for a row that has a missing value.
+        """
         rows = self._read(exog)
         return for_rows(rows, self._fit.transform(rows.values), self._components)
 

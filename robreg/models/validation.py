@@ -70,7 +70,12 @@ class Validation(Printed):
         self.confusion = confusion
 
     def summary(self) -> Summary:
-        """Return the table and, for classes, the confusion out of sample."""
+        """Return the table and, for classes, the confusion out of sample.
+
+        Returns
+        -------
+        Summary
+        """
         from robreg.report.tables import Summary, Table
 
         tables = [Table(self.table, "Validation")]

@@ -35,7 +35,7 @@ _CHANCE = 1e-3
 # Intact rows get a few components from a glance. In damaged ones the rank grows in turns with
 # the cleaning, lest a component fit the damage.
 _GLANCE_ROWS, _GLANCE_RANK = 16, 8
-# A glance is too noisy to rule out a spectrum of counts.
+# A glance is too noisy to rule out a spectrum of counts: no value negative, and most not zero.
 _ROWS_OF_COUNTS = 64
 _MOST_ROWS, _RANKS = 500, (2, 4, 8, 16, 24, 30, 30)
 # A row counts in the components as if it were at most this many typical lengths out.
@@ -102,7 +102,7 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
         if not fills:
             rows = x[order[evenly(n, _GLANCE_ROWS)]]
             cleaner = _describe(rows, replaces)
-            if not len(cleaner.curve) and rows.min() >= 0:
+            if not len(cleaner.curve) and rows.min() >= 0 and middle(cleaner.center) > 0:
                 rows = x[order[evenly(n, _ROWS_OF_COUNTS)]]
                 cleaner = _describe(rows, replaces)
             if not len(cleaner.curve):
