@@ -25,9 +25,10 @@ def dimension_reduction():
     report_outliers(robust, simulation)
 
     classical = rr.SIR.from_formula(formula, simulation.data).fit(n_components=1)
-    for name, results in [("TauSIR", robust), ("SIR", classical)]:
+    published = rr.TauSIR.from_formula(formula, simulation.data).fit(n_components=1, screen=False)
+    for name, results in [("TauSIR", robust), ("as published", published), ("SIR", classical)]:
         angle = np.degrees(subspace_angles(results.directions, simulation.truth).max())
-        print(f"{name:>7}: {angle:.1f} degrees from the true direction")
+        print(f"{name:>12}: {angle:.1f} degrees from the true direction")
 
 
 def calibration():
@@ -39,9 +40,10 @@ def calibration():
 
     classical = rr.SIMPLS.from_formula("y ~ .", simulation.data).fit(n_components=3)
     new = rr.datasets.make_spectra(n=500, p=200, rng=1)
-    for name, results in [("RSIMPLS", robust), ("SIMPLS", classical)]:
+    published = rr.RSIMPLS.from_formula("y ~ .", simulation.data).fit(n_components=3, refine=False)
+    for name, results in [("RSIMPLS", robust), ("as published", published), ("SIMPLS", classical)]:
         error = np.sqrt(np.mean((results.predict(new.exog) - new.endog) ** 2))
-        print(f"{name:>7}: RMSE {error:.3f} on new spectra, whose noise is 0.1")
+        print(f"{name:>12}: RMSE {error:.3f} on new spectra, whose noise is 0.1")
 
 
 if __name__ == "__main__":
