@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
+from robreg.estimators.core.records import Screening
 from robreg.estimators.pls.screening import classical_limits
 from robreg.estimators.pls.simpls import PLSFit, fit_simpls
 from robreg.exceptions import DataError
@@ -188,8 +189,24 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
                 self._fit, rows.x, rows.y, rows.sample_weight, held_out
             )
         if "gauged" not in self._cache:
-            self._cache["gauged"] = replace(self._fit, **vars(self._memo.limits))
+            limits = self._memo.limits
+            self._cache["gauged"] = replace(
+                self._fit,
+                gauge=limits.gauge,
+                screening=limits.screening,
+                score_reach=limits.score_reach,
+            )
         return self._cache["gauged"]
+
+    @property
+    def new_row_cutoffs(self) -> dict[str, float]:
+        """The limits by which `diagnose` judges. For `SIMPLS`, that of Q is cross-validated."""
+        cutoffs, limits = self.cutoffs, self._memo.limits
+        return cutoffs | ({} if limits is None else {"orthogonal_distance": limits.new_row_limit})
+
+    @property
+    def _new_row_screening(self) -> Screening:
+        return replace(self._gauged.screening, cutoffs=self.new_row_cutoffs)
 
     def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
         """Judge new rows by the cutoffs of the fit.

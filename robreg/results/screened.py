@@ -70,6 +70,10 @@ class ScreenedResults(Results[ModelT]):
         return self._fit
 
     @property
+    def _new_row_screening(self) -> Screening:
+        return self._gauged.screening
+
+    @property
     def _training(self) -> Screening:
         screening, _ = self._screening, self._rows
         return screening
@@ -156,7 +160,7 @@ class ScreenedResults(Results[ModelT]):
             The columns of `diagnostics`, and ``outlier``. For a row that cannot be judged, as
             when a predictor is missing, the distances are NaN and the verdict is ``pd.NA``.
         """
-        screening = self._gauged.screening
+        screening = self._new_row_screening
         rows = self._sample.exog.read(exog, "the new data")
         responses = self._responses(exog, endog, rows, self._sample.endog)
         if responses is not None and responses.complete is None and rows.complete is None:

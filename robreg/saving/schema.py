@@ -130,7 +130,7 @@ DRAWS = Record(
     added={"refits": 0, "rests_on_refits": False},
 )
 GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
-LIMITS = Record(Limits, "score_reach", {"gauge": GAUGE, "screening": SCREENING})
+LIMITS = Record(Limits, "score_reach new_row_limit", {"gauge": GAUGE, "screening": SCREENING})
 MEMO = Record(
     Memo,
     "noise rsquared n_outliers n_exact basis",

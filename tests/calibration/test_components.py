@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import robreg as rr
+from tests.pls_designs import noisy_factors
 
 ROW, COLUMN = np.arange(1, 13)[:, None], np.arange(1, 7)
 X = np.sin(ROW * COLUMN) + np.cos(ROW + COLUMN**2) * COLUMN
@@ -135,3 +136,11 @@ def test_robpcas_summary_counts_the_outliers_before_the_loadings(sample):
     text = " ".join(str(reloaded(results).summary()).split())
     assert text.index(f"orthogonal outlier {np.sum(off & ~far)} ") < text.index("Loadings")
     assert "P>|t|" not in text
+
+
+def test_few_sound_new_rows_are_flagged_when_k_is_a_large_share_of_the_rows():
+    x, y = noisy_factors(300).draw(np.random.default_rng(0), 540)
+    results = rr.SIMPLS(y[:40], x[:40]).fit(n_components=12)
+    found = results.diagnose(x[40:])
+    assert np.mean(found["orthogonal_distance"] > results.cutoffs["orthogonal_distance"]) > 0.5
+    assert found["outlier"].mean() < 0.05

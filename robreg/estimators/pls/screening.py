@@ -10,20 +10,26 @@ from robreg.estimators.core.cutoffs import LEVEL, chi2_quantile, predictive_quan
 from robreg.estimators.core.records import DISTANCE, KEPT, RESIDUAL, ExactFit, Screening
 from robreg.estimators.core.row_space import lengths_of
 from robreg.estimators.pca.robpca import NEGLIGIBLE, exact_subspace
-from robreg.estimators.pls.simpls import EXACT, Gauge, PLSFit, residual_metric
+from robreg.estimators.pls.held_out import outside
+from robreg.estimators.pls.simpls import EXACT, Gauge, PLSFit, extract, residual_metric
 from robreg.kernels.jit import Flags, Floats
 
 # A row that passes a cutoff in x by this factor is out for that, whatever its residual.
 _FAR = 2.0
+_FOLDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What a classical `PLSFit` lacks for judging rows. The attributes are as there."""
+    """What a classical `PLSFit` lacks for judging rows. The attributes are as there.
+
+    `new_row_limit` is that of the orthogonal distance of a row that was not fitted.
+    """
 
     gauge: Gauge
     screening: Screening
     score_reach: float
+    new_row_limit: float
 
 
 def classical_limits(
@@ -51,20 +57,34 @@ def classical_limits(
         residual_transform=transform,
     )
     distances = gauge.measure(x) | {"residual_distance": lengths_of(residuals @ transform)}
-    q = distances["orthogonal_distance"] ** 2
-    mean = shares @ q
-    df = 2 / (shares @ (q / (mean or 1.0) - 1) ** 2 * n / (n - 1) + EXACT)
-    rounding = NEGLIGIBLE * np.linalg.norm(gauge.loadings * gauge.factor)
+    rounding = float(NEGLIGIBLE * np.linalg.norm(gauge.loadings * gauge.factor))
     cutoffs = {
         "score_distance": predictive_quantile(LEVEL, k, n - 1) ** 0.5,
-        "orthogonal_distance": float(max(np.sqrt(mean * chi2_quantile(LEVEL, df) / df), rounding)),
+        "orthogonal_distance": max(_box_limit(distances["orthogonal_distance"], shares), rounding),
         "residual_distance": chi2_quantile(LEVEL, max(rank, 1)) ** 0.5,
     }
     screening = Screening(
         cutoffs=cutoffs, decisive=tuple(cutoffs), diagnostics=distances, weights=np.ones(n)
     )
     reach = max(distances["score_distance"].max(), cutoffs["score_distance"])
-    return Limits(gauge=gauge, screening=screening, score_reach=float(reach))
+    # The components pass closer to the rows fitted than to others, so Q is cross-validated too.
+    z, folds = (x - fit.center) / scale, distances["score_distance"].argsort().argsort() % _FOLDS
+    targets = y if fit.y_scale is None else y / fit.y_scale
+    parts = extract(z, targets, outside(folds, shares), max(k, 1))
+    limit = _box_limit(parts.project(z, folds, np.ones(len(scale)))[1], shares)
+    return Limits(
+        gauge=gauge,
+        screening=screening,
+        score_reach=float(reach),
+        new_row_limit=max(limit, cutoffs["orthogonal_distance"]),
+    )
+
+
+def _box_limit(distances: Floats, shares: Floats) -> float:
+    q, n = distances**2, len(distances)
+    mean = shares @ q
+    df = 2 / (shares @ (q / (mean or 1.0) - 1) ** 2 * n / (n - 1) + EXACT)
+    return float(np.sqrt(mean * chi2_quantile(LEVEL, df) / df))
 
 
 def screened(
