@@ -182,13 +182,15 @@ def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:
     """
     z = cloud.gather(x, order)
     lengths, some = cloud.lengths[order].clip(max=REACH), evenly(len(z), _SEARCHED_ROWS)
-    bounded = z[some] / np.maximum(lengths[some], 1.0)[:, None]
+    rows, weights = z if len(some) == len(z) else z[some], 1 / np.maximum(lengths[some], 1.0)
     if z.shape[1] <= max(_COMPONENTS, len(some) // 4):
-        axes = np.linalg.eigh(bounded.T @ bounded)[1].T
+        axes = np.linalg.eigh(rows.T * weights**2 @ rows)[1].T
     else:
         if len(some) > _COMPONENTS:
-            sketch = bounded[evenly(len(some), _COMPONENTS)] @ bounded.T
-            bounded = lapack.dorgqr(*lapack.dgeqrf(sketch.T)[:2])[0].T @ bounded
+            sketch = rows[evenly(len(some), _COMPONENTS)] @ rows.T * weights
+            bounded = lapack.dorgqr(*lapack.dgeqrf(sketch.T)[:2])[0].T * weights @ rows
+        else:
+            bounded = rows * weights[:, None]
         squares, vectors = np.linalg.eigh(bounded @ bounded.T)
         present = squares > ROUNDING**2 * squares[-1]
         axes = (vectors[:, present] / np.sqrt(squares[present])).T @ bounded
