@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robreg.results.references import REFERENCES
+from robreg.base.references import REFERENCES
 
 PAGE = Path(__file__).with_name("bibliography.md")
 OPENING = """# Bibliography

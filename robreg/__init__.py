@@ -4,6 +4,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 from robreg import datasets
+from robreg.base.comparison import Comparison
+from robreg.base.hypotheses import DimensionResults, PredictorTest
+from robreg.base.linear import LinearResults
+from robreg.base.marginal_effects import MarginalEffects
+from robreg.base.model import Model
+from robreg.base.prediction import Prediction
+from robreg.base.ranked import RankedResults
+from robreg.base.results import Results
+from robreg.base.screened import Hyperplanes, ScreenedResults
+from robreg.base.supervised import Equation, SupervisedResults
+from robreg.covariance.model import MCD, MCDResults
 from robreg.exceptions import (
     ConvergenceWarning,
     DataError,
@@ -12,33 +23,22 @@ from robreg.exceptions import (
     RobregWarning,
     SizeLimitError,
 )
-from robreg.models.base import Model
-from robreg.models.class_results import PLSClassResults
-from robreg.models.marginal_effects import MarginalEffects
-from robreg.models.mcd import MCD, MCDResults
-from robreg.models.permutation import PermutationTest
-from robreg.models.pls import RSIMPLS, SIMPLS
-from robreg.models.pls_results import PLSResults
-from robreg.models.regression import MCDRegression, RegressionResults, TauRegression
-from robreg.models.robpca import ROBPCA, ROBPCAResults
-from robreg.models.separate_results import SeparatePLSResults
-from robreg.models.sir import SIR, TauSIR
-from robreg.models.sir_results import SIRResults
-from robreg.models.validation import Validation
+from robreg.pca.model import ROBPCA, ROBPCAResults
+from robreg.pls.class_results import PLSClassResults
+from robreg.pls.model import RSIMPLS, SIMPLS
+from robreg.pls.permutation import PermutationTest
+from robreg.pls.results import PLSResults
+from robreg.pls.separate_results import SeparatePLSResults
+from robreg.pls.validation import Validation
+from robreg.regression.model import MCDRegression, RegressionResults, TauRegression
 from robreg.report.exporters import for_maketables
-from robreg.results.base import Results
-from robreg.results.comparison import Comparison
-from robreg.results.hypotheses import DimensionResults, PredictorTest
-from robreg.results.linear import LinearResults
-from robreg.results.prediction import Prediction
-from robreg.results.ranked import RankedResults
-from robreg.results.screened import Hyperplanes, ScreenedResults
-from robreg.results.supervised import Equation, SupervisedResults
 from robreg.saving.loading import load, restore
+from robreg.sir.model import SIR, TauSIR
+from robreg.sir.results import SIRResults
 
 if TYPE_CHECKING:
+    from robreg.base.contrasts import ContrastResults
     from robreg.report.tables import Summary
-    from robreg.results.contrasts import ContrastResults
 
 __version__ = "0.5.0"
 
@@ -89,7 +89,7 @@ __all__ = [
 
 # These need statsmodels, which is slow to import.
 _IMPORTED_ON_USE = {
-    "ContrastResults": "robreg.results.contrasts",
+    "ContrastResults": "robreg.base.contrasts",
     "Summary": "robreg.report.tables",
 }
 

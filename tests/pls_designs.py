@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import savgol_filter
 
-from robreg.estimators.pls.published import fit_published
-from robreg.estimators.pls.rsimpls import fit_selected, select_rows
+from robreg.pls.published import fit_published
+from robreg.pls.rsimpls import fit_selected, select_rows
 from tests.real_data import load
 
 ANALYTES = {

@@ -1,7 +1,8 @@
-"""The layout: imports point one way, folders stay small, and one name means one thing."""
+"""The layout: imports point one way, and one name means one thing."""
 
 import ast
 import inspect
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -11,18 +12,21 @@ import pytest
 import robreg
 
 PACKAGE = Path(__file__).parents[1] / "robreg"
+METHODS = {"covariance", "pca", "pls", "regression", "sir"}
+# The files of a method's package that know of tables and names. Its others are numerical.
+INTERFACE = re.compile(r"model|(\w+_)?results|normalize|permutation|validation")
 LEVELS = {
     "exceptions": 0,
     "kernels": 1,
-    "estimators": 2,
-    "inference": 3,
+    "core": 2,
+    "numerical": 3,
     "plots": 4,  # reads results through their public interface, and is bound to them as methods
     "options": 4,
     "report": 4,
     "data": 5,
     "saving": 6,
-    "results": 7,
-    "models": 8,
+    "base": 7,
+    "interface": 8,
     "datasets": 9,
     "sklearn": 9,
     "__init__": 10,
@@ -35,10 +39,18 @@ EXPORTED = [it for name in robreg.__all__ if inspect.isclass(it := getattr(robre
 LABELLED = {"pandas", "formulaic", "statsmodels", "matplotlib", "sklearn"}
 FORBIDDEN = {
     "kernels": LABELLED | {"joblib"},
-    "estimators": LABELLED,
-    "inference": LABELLED,
-    "models": {"sklearn"},
+    "core": LABELLED,
+    "numerical": LABELLED,
+    "base": {"sklearn"},
+    "interface": {"sklearn"},
 }
+
+
+def layer_of(name):
+    _, package, module, *_ = [*name.split("."), "", ""]
+    if package in METHODS:
+        return "interface" if INTERFACE.fullmatch(module) else "numerical"
+    return "numerical" if package in ("inference", "robust") else package
 
 
 def imported(source):
@@ -53,32 +65,30 @@ def imported(source):
 def violations(layer, source):
     found = []
     for name in imported(source):
-        library, _, rest = name.partition(".")
-        target = rest.partition(".")[0]
+        library = name.partition(".")[0]
         if library != "robreg":
             wrong = library in FORBIDDEN.get(layer, ())
         else:
-            wrong = LEVELS.get(target, LEVELS["__init__"]) > LEVELS[layer]
+            wrong = LEVELS.get(layer_of(name), LEVELS["__init__"]) > LEVELS[layer]
         if wrong:
             found.append(name)
     return found
 
 
-@pytest.mark.parametrize("layer", LEVELS)
-def test_imports_point_down(layer):
-    for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
-        assert violations(layer, path.read_text(encoding="utf-8")) == [], path
-
-
-def test_every_module_has_a_layer():
-    assert {
-        path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")
-    } <= set(LEVELS)
+def test_imports_point_down():
+    found = {name: violations(layer_of(name), source) for name, source in SOURCES.items()}
+    assert {name: wrong for name, wrong in found.items() if wrong} == {}
 
 
 def test_the_check_sees_late_imports():
-    source = "def fit():\n    import pandas\n    from robreg import models, kernels"
-    assert violations("estimators", source) == ["pandas", "robreg.models"]
+    source = "def fit():\n    import pandas\n    from robreg.pls import model, simpls"
+    assert violations("numerical", source) == ["pandas", "robreg.pls.model"]
+
+
+def test_no_test_imports_a_benchmark():
+    paths = [it for it in Path(__file__).parent.rglob("*.py") if "benchmarks" not in it.parts]
+    names = [name for path in paths for name in imported(path.read_text("utf-8"))]
+    assert [name for name in names if name.startswith("tests.benchmarks")] == []
 
 
 def test_no_files_import_each_other():
@@ -86,7 +96,7 @@ def test_no_files_import_each_other():
         return {it for name in imported(source) for it in (name, name.rpartition(".")[0])}
 
     graph = {name: modules(source) & set(SOURCES) for name, source in SOURCES.items()}
-    assert "robreg.results.base" in graph["robreg.results.screened"]
+    assert "robreg.base.results" in graph["robreg.base.screened"]
     TopologicalSorter(graph).prepare()  # raises an error that names the cycle
 
 

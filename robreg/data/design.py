@@ -14,10 +14,10 @@ from robreg.data.column_values import Values, row_name
 from robreg.data.effects import Effect
 from robreg.data.frames import Frame, as_table, is_numeric
 from robreg.data.variables import Variable
-from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import Relations, are_estimable, find_relations
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.regression.absorbed import Levels
+from robreg.regression.identification import Relations, are_estimable, find_relations
 
 
 @dataclass(frozen=True, kw_only=True)

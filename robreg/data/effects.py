@@ -12,9 +12,9 @@ from robreg.data.column_values import Values, check_spelling
 from robreg.data.formula import NO_INSTRUMENTS, Term
 from robreg.data.frames import Frame
 from robreg.data.variables import Variable, read_values
-from robreg.estimators.regression.identification import not_singletons
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Ints
+from robreg.regression.identification import not_singletons
 
 
 @dataclass(frozen=True, kw_only=True)

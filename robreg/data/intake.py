@@ -17,10 +17,10 @@ from robreg.data.effects import code_effects, read_effects, without_singletons
 from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
 from robreg.data.sample import Needs, Sample
 from robreg.data.terms import code_terms, read_table, read_terms
-from robreg.estimators.regression.absorbed import Levels
-from robreg.estimators.regression.identification import null_effects
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats
+from robreg.regression.absorbed import Levels
+from robreg.regression.identification import null_effects
 
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3

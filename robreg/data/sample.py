@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from robreg.core.records import per_row
 from robreg.data.column_values import is_boolean, row_name, to_factor, used_levels
 from robreg.data.design import Design
 from robreg.data.frames import Frame, Tabular, align, own_index
-from robreg.estimators.core.records import per_row
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 

@@ -16,9 +16,9 @@ from robreg.data.design import Block, Design, default_labels
 from robreg.data.formula import Term
 from robreg.data.frames import Frame, as_table, is_numeric, stray_columns
 from robreg.data.variables import Variable, read_values
-from robreg.estimators.regression.absorbed import Levels
 from robreg.exceptions import DataError, SizeLimitError
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.regression.absorbed import Levels
 
 MOST_LEVELS = 500
 MOST_CODED_CELLS = 1_000_000_000

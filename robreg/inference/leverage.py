@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from robreg.estimators.core import geometry
+from robreg.core import geometry
 from robreg.kernels.jit import Floats, Ints
 
 _CELLS_PER_CHUNK = 30_000

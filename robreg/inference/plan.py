@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from robreg.estimators.core.records import per_row
-from robreg.estimators.pls.screening import Limits
-from robreg.estimators.sir.link import Link
+from robreg.core.records import per_row
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.pls.screening import Limits
+from robreg.sir.link import Link
 
 DEFAULT_REPS = 999
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
-from robreg.estimators.core.cutoffs import predictive_quantile
+from robreg.core.cutoffs import predictive_quantile
 from robreg.exceptions import DataError
 from robreg.plots.canvas import GUIDE, OUTLIER, REGULAR, axes, finish
 from robreg.plots.predictors import by_predictor, wavelengths

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from robreg.estimators.sir.forward import cubed_distances, roughness_basis
-from robreg.estimators.sir.link import Link
 from robreg.kernels.jit import Floats
 from robreg.kernels.link import DF_PRICE, penalised_fit
+from robreg.sir.forward import cubed_distances, roughness_basis
+from robreg.sir.link import Link
 
 _MOST_ROWS = 5000
 _ROWS_PER_KNOT = 6

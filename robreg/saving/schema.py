@@ -2,36 +2,36 @@
 
 from dataclasses import replace
 
+from robreg.core.columns import Columns
+from robreg.core.geometry import Equations
+from robreg.core.records import ExactFit, Screening
+from robreg.covariance.mcd import MCDFit
 from robreg.data.design import Block, Design, NotEstimable
 from robreg.data.effects import Effect
 from robreg.data.sample import Sample
 from robreg.data.variables import Expression, Variable
-from robreg.estimators.core.columns import Columns
-from robreg.estimators.core.geometry import Equations
-from robreg.estimators.core.records import ExactFit, Screening
-from robreg.estimators.covariance.mcd import MCDFit
-from robreg.estimators.outliers.cells import Cleaner
-from robreg.estimators.outliers.screening import Fences
-from robreg.estimators.outliers.variance import VarianceFunction
-from robreg.estimators.pca.robpca import PCAFit
-from robreg.estimators.pls.classes import ClassFit
-from robreg.estimators.pls.screening import Limits
-from robreg.estimators.pls.simpls import Gauge, PLSFit, Stages
-from robreg.estimators.regression.absorbed import Absorbed
-from robreg.estimators.regression.identification import Relations
-from robreg.estimators.regression.linear_fit import RegressionFit
-from robreg.estimators.sir.classical import SIRFit
-from robreg.estimators.sir.forward import IndexModel
-from robreg.estimators.sir.judges import DiscriminantFit, ForwardFit
-from robreg.estimators.sir.link import Link
-from robreg.estimators.sir.slicing import Regressors
-from robreg.estimators.sir.tau_distances import Metric, ResponseRange, TauModel
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.plan import Memo, Plan
-from robreg.inference.separate import SeparateFits
+from robreg.pca.robpca import PCAFit
+from robreg.pls.classes import ClassFit
+from robreg.pls.screening import Limits
+from robreg.pls.separate import SeparateFits
+from robreg.pls.simpls import Gauge, PLSFit, Stages
+from robreg.regression.absorbed import Absorbed
+from robreg.regression.identification import Relations
+from robreg.regression.linear_fit import RegressionFit
+from robreg.robust.cells import Cleaner
+from robreg.robust.screening import Fences
+from robreg.robust.variance import VarianceFunction
 from robreg.saving.records import Each, Either, Record
 from robreg.saving.version_2 import LogLinearSizes
+from robreg.sir.classical import SIRFit
+from robreg.sir.diagnostics import DiscriminantFit, ForwardFit
+from robreg.sir.forward import IndexModel
+from robreg.sir.link import Link
+from robreg.sir.slicing import Regressors
+from robreg.sir.tau_distances import Metric, ResponseRange, TauModel
 
 # The rows, and the recipe that turns new data into columns
 EXPRESSION = Record(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robreg.estimators.core import geometry
+from robreg.core import geometry
 from robreg.kernels.jit import Floats
 from robreg.saving import values
 from robreg.saving.archive import State

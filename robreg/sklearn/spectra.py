@@ -13,8 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from robreg.kernels.jit import Floats
-from robreg.models import pls, robpca
 from robreg.options import Seed
+from robreg.pca import model as robpca
+from robreg.pls import model as pls
 from robreg.sklearn.base import Regressor, Transformer
 
 if TYPE_CHECKING:

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import validate_data
 
+from robreg.covariance import model as mcd
 from robreg.kernels.jit import Floats, Ints
-from robreg.models import mcd, regression, sir
 from robreg.options import Seed
+from robreg.regression import model as regression
+from robreg.sir import model as sir
 from robreg.sklearn.base import Adapter, Regressor, Transformer
 
 Basis = Callable[[Floats], ArrayLike] | None

@@ -9,7 +9,7 @@ from scipy.linalg import subspace_angles
 from sklearn.cross_decomposition import PLSRegression
 
 import robreg as rr
-from robreg.estimators.outliers.cells import fit_cleaner
+from robreg.robust.cells import fit_cleaner
 from tests import pls_designs as designs
 from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
 from tests.cell_designs import DAMAGES, damage, raman
@@ -43,7 +43,7 @@ def real_spectra(name):
         only_new = damaged[1][0].copy()
         only_new[train] = x[train]
         figures = [calibrate(z, y, train, test, hit) for z, hit in [*damaged, (only_new, none)]]
-        with mock.patch("robreg.models.pls.fit_cleaner", lambda x, **_: (None, x)):
+        with mock.patch("robreg.pls.model.fit_cleaner", lambda x, **_: (None, x)):
             found.append(figures + [calibrate(z, y, train, test, hit) for z, hit in damaged[:2]])
     squares, covered, replaced, touched = np.mean(found, axis=0).T
     return [

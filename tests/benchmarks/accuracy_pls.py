@@ -13,7 +13,7 @@ import pandas as pd
 
 import robreg as rr
 from tests import pls_designs as designs
-from tests.benchmarks import real_tables
+from tests import real_tables
 from tests.benchmarks.speed_timing import print_table
 
 # The share of training rows spoilt, and the fault.

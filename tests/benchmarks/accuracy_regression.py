@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import robreg as rr
-from tests.benchmarks import real_tables
+from tests import real_tables
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import bad_leverage
 from tests.regression_designs import least_squares, panel

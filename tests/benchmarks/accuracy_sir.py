@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import gmean
 
 import robreg as rr
-from tests.benchmarks import real_tables
+from tests import real_tables
 from tests.benchmarks.speed_timing import print_table
 from tests.designs import SCENARIOS, angle, cell, index_model, simulated_response
 from tests.regression_designs import least_squares

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import robreg as rr
-from tests.benchmarks import real_tables
+from tests import real_tables
 from tests.benchmarks.calibration_coverage import percent
 from tests.benchmarks.speed_timing import print_table
 from tests.real_data import FOLDER

@@ -1,7 +1,7 @@
 """Fit the MCD's small-sample constants to simulations at the normal.
 
 Run ``python -m tests.benchmarks.mcd_constants``; it prints the two tuples of
-``robreg/estimators/cutoffs.py``.
+``robreg/core/cutoffs.py``.
 """
 
 import itertools
@@ -9,15 +9,15 @@ import itertools
 import numpy as np
 from scipy.optimize import least_squares
 
-from robreg.estimators.core import geometry
-from robreg.estimators.core.cutoffs import (
+from robreg.core import geometry
+from robreg.core.cutoffs import (
     LEVEL,
     consistency,
     predictive_quantile,
     small_sample_terms,
 )
-from robreg.estimators.covariance import mcd
-from robreg.estimators.covariance.mcd_search import best_subset
+from robreg.covariance import mcd
+from robreg.covariance.mcd_search import best_subset
 
 
 def shortfalls(n, p, h, rng):

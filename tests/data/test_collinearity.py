@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from tests.data.samples import of_formula, of_tables
-from tests.models.helpers import (
+from tests.base.helpers import (
     INVERSE,
     REGRESSIONS,
     arrays,
@@ -18,6 +17,7 @@ from tests.models.helpers import (
     fit_formula,
     table,
 )
+from tests.data.samples import of_formula, of_tables
 
 
 def left_out(rows):

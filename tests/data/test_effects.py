@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import robreg as rr
+from tests.base.helpers import COLUMNS, table
 from tests.data.samples import PLAIN, of_formula
-from tests.models.helpers import COLUMNS, table
 
 
 def labels_of(rows, codes):

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import robreg as rr
-from tests.models.helpers import (
+from tests.base.helpers import (
     ALL,
     COLUMNS,
     INVERSE,

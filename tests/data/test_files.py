@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from tests.models.helpers import assert_same_fit, table
+from tests.base.helpers import assert_same_fit, table
 
 DATA = table().round(4)[["y", "a", "b", "g"]]
 TEXT = DATA.to_csv(index=False, lineterminator="\n")

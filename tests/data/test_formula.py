@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
-from tests.models.helpers import COLUMNS, assert_close, table
+from tests.base.helpers import COLUMNS, assert_close, table
 
 FORMULAS = [
     "a + b:c + I(d**2)",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import robreg as rr
+from tests.base.helpers import COLUMNS, table
 from tests.data.samples import CALIBRATION, PLAIN, of_formula, of_tables
-from tests.models.helpers import COLUMNS, table
 
 
 def holed():

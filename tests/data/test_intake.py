@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from tests.models.helpers import (
+from tests.base.helpers import (
     ALL,
     COLUMNS,
     INVERSE,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import robreg as rr
-from tests.models.helpers import table
+from tests.base.helpers import table
 
 
 @pytest.fixture

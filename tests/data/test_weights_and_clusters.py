@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import robreg as rr
+from tests.base.helpers import COLUMNS, table
 from tests.data.samples import of_formula, of_tables
-from tests.models.helpers import COLUMNS, table
 
 
 def weighted():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import robreg as rr
-from robreg.estimators.core.cutoffs import LEVEL, consistency
+from robreg.core.cutoffs import LEVEL, consistency
 
 
 def test_mcd_errors_match_its_sampling_spread():

@@ -2,9 +2,9 @@ import numba
 import numpy as np
 import pytest
 
-from robreg.estimators.core import geometry
-from robreg.estimators.core.columns import describe_columns
-from robreg.estimators.covariance.mcd_search import univariate_mcd
+from robreg.core import geometry
+from robreg.core.columns import describe_columns
+from robreg.covariance.mcd_search import univariate_mcd
 from robreg.kernels import linalg, order, projection
 
 

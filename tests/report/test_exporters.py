@@ -9,7 +9,7 @@ from statsmodels.iolib import summary2
 from statsmodels.iolib.summary2 import summary_col
 
 import robreg as rr
-from tests.models.helpers import SUPERVISED, UNSUPERVISED, arrays, each, fit, fit_formula, table
+from tests.base.helpers import SUPERVISED, UNSUPERVISED, arrays, each, fit, fit_formula, table
 
 
 @pytest.fixture(scope="module")

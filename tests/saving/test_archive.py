@@ -9,7 +9,7 @@ import pytest
 
 import robreg as rr
 from robreg.saving import archive
-from tests.models.helpers import ALL, arrays, each, fit, fit_formula, table
+from tests.base.helpers import ALL, arrays, each, fit, fit_formula, table
 from tests.saving.make_fixtures import SAVED, to_bytes
 
 

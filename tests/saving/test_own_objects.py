@@ -14,7 +14,7 @@ import pytest
 
 import robreg as rr
 from robreg.saving import values, version_1
-from tests.models.helpers import arrays, fit, fit_formula, table
+from tests.base.helpers import arrays, fit, fit_formula, table
 from tests.saving.make_fixtures import to_bytes
 
 OFFSETS = pd.offsets

@@ -18,7 +18,7 @@ import pytest
 
 import robreg as rr
 from robreg.saving import saved_model
-from tests.models.helpers import (
+from tests.base.helpers import (
     ALL,
     COLUMNS,
     OPTIONS,
@@ -77,7 +77,7 @@ def test_loaded_results_can_still_be_resampled_and_refitted(name):
 
 SCRIPT = """
 import pickle, sys, joblib, numpy as np, robreg as rr
-from tests.models.helpers import table
+from tests.base.helpers import table
 if sys.argv[1] == "save":
     POWER = 3
     def squash(values):
@@ -236,7 +236,7 @@ def test_the_state_names_no_class_or_module_but_the_entry_point():
 def test_an_equation_pickles_through_its_results():
     view = fit_formula("TauRegression", table(), left="y + z").bootstrap(20).equation("z")
     pickled = pickle.dumps(view)
-    assert b"robreg.models" not in pickled and pickle.loads(pickled).bse.equals(view.bse)
+    assert b"robreg.regression" not in pickled and pickle.loads(pickled).bse.equals(view.bse)
 
 
 def test_columns_that_the_model_does_not_use_may_hold_anything():

@@ -11,7 +11,7 @@ import pytest
 
 import robreg as rr
 from robreg.saving.saved_model import FORMAT_VERSION
-from tests.models.helpers import ALL, apply, assert_close, each, table
+from tests.base.helpers import ALL, apply, assert_close, each, table
 from tests.real_data import FOLDER
 from tests.saving import make_fixtures
 from tests.saving.cases import ALWAYS, FROM_DRAWS, new_rows, plain

@@ -1,0 +1,1 @@
+"""What all models and their results share."""

@@ -1,1 +1,0 @@
-"""Estimators: functions on float64 arrays that return frozen records."""

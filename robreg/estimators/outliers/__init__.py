@@ -1,1 +1,0 @@
-"""The rule that decides which rows a default fit believes."""

@@ -1,1 +1,0 @@
-"""Models and results: formulas, checks, labels and summaries."""

@@ -1,0 +1,212 @@
+"""The default robust fit of a mean function: screen, starts, IRLS, readmit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from robreg.core import geometry
+from robreg.core.cutoffs import predictive_quantile
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.robust.irls import EXACT_SCALE, AnyFit, Estimate, Loss, huber_start, irls
+from robreg.robust.screening import Screen
+from robreg.robust.tuning import TUNING
+from robreg.robust.variance import fit_variance_function, is_heteroskedastic
+
+
+class MeanModel(Protocol[AnyFit]):
+    """What `robust_fit` needs of a model.
+
+    Attributes
+    ----------
+    responses : ndarray, (q, n)
+    df_price : float
+        What a degree of freedom adds to the loss when starts are compared.
+    tolerance : float
+        On the change in the weights of the final fit.
+    """
+
+    responses: Floats
+    df_price: float
+    tolerance: float
+
+    def screen(self) -> Screen:
+        """Screen the user's variables, together with the responses or a pilot fit's residuals."""
+
+    def starts(self, screened: Screen) -> Iterable[tuple[AnyFit, Floats | Flags]]:
+        """Yield first fits, the safest first, each with the weights of its rows."""
+
+    def restart(self, fit: AnyFit, weights: Floats) -> AnyFit:
+        """Fit anew under weights that take in rows which `fit` did not have."""
+
+    def final_form(self, estimate: Estimate[AnyFit]) -> AnyFit:
+        """Return the fit under any restriction that holds only once the rows are chosen."""
+
+
+def robust_fit(
+    model: MeanModel[AnyFit],
+    loss: Loss,
+    sample_weight: Floats | None = None,
+    keep: Flags | None = None,
+) -> tuple[Estimate[AnyFit], Screen]:
+    """Minimise Σ ρ(rᵢ / (s σᵢ)) σᵢ² over the admitted rows, at fixed scale s and sizes σᵢ.
+
+    ρ is Tukey's bisquare. The factor σᵢ² makes the solution weighted least squares under the
+    robustness weights alone, so that it estimates what least squares does. As in MM-estimation
+    (Yohai, 1987) the minimum is the local one that a resistant start leads to. The rows are chosen
+    without `sample_weight` and `keep`, so that a heavy outlier cannot choose them.
+    """
+    screened = model.screen()
+    starts = (
+        irls(huber_start(fit, screened.passed, weights, loss), loss)
+        for fit, weights in model.starts(screened)
+    )
+    estimate = least_loss(list(starts), loss, model.df_price)
+    estimate = allow_for_heteroskedasticity(estimate, loss, screened)
+    estimate = readmit(estimate, loss, screened, model)
+    estimate = replace(estimate, fit=model.final_form(estimate))
+    return irls(estimate, loss, model.tolerance, sample_weight, keep), screened
+
+
+def least_loss(rivals: list[Estimate[AnyFit]], loss: Loss, df_price: float) -> Estimate[AnyFit]:
+    """Return the estimate of least loss at the least of their scales; of equals, the first."""
+    rows, df = rivals[0].admitted, rivals[0].fit.df
+    # Residuals are smaller than errors, by half in a panel of two periods.
+    scale = min(it.scale for it in rivals) * max(1 - df / rows.sum(), 1 / len(rows))
+    totals = [loss.total(it.fit.squares, scale, rows) + df_price * it.fit.df for it in rivals]
+    return next(it for it, total in zip(rivals, totals, strict=True) if total <= min(totals) + 1e-6)
+
+
+def allow_for_heteroskedasticity(
+    estimate: Estimate[AnyFit], loss: Loss, screened: Screen | None = None
+) -> Estimate[AnyFit]:
+    """Alternate the variance function and IRLS, if the size of the errors clearly varies.
+
+    A noisy group may have lost most of its rows, and with them the evidence of its noise. So the
+    first step counts such rows too, at the cutoff.
+    """
+    if estimate.scale <= 2 * EXACT_SCALE:
+        return estimate
+    regressors, rows = estimate.fit.variance_regressors, estimate.weights > 0
+    leverage = 1.0 if screened is None else screened.leverage_weights
+    if screened is not None:
+        rows[_rejected_as_noise(estimate, regressors, screened)] = True
+    absolute = np.sqrt(np.minimum(estimate.fit.squares, loss.cutoff * estimate.scale))
+    weights, largest = loss.counted(rows) * leverage, 1.0
+    if not is_heteroskedastic(regressors, absolute, weights):
+        return estimate
+    estimate = replace(estimate, admitted=estimate.admitted | rows)
+    prior = loss.counted(estimate.admitted) * leverage
+    for _ in range(TUNING.most_steps):
+        variance, sizes = fit_variance_function(regressors, absolute, weights)
+        estimate = irls(replace(estimate, variance=variance, sizes=sizes), loss, np.inf)  # one step
+        last, largest = largest, sizes.max()
+        if abs(largest - last) < TUNING.tolerance * last:
+            break
+        regressors, absolute = estimate.fit.variance_regressors, np.sqrt(estimate.fit.squares)
+        weights = estimate.weights * prior
+    return estimate
+
+
+def _rejected_as_noise(estimate: Estimate[AnyFit], regressors: Floats, screened: Screen) -> Ints:
+    """Return the rejected rows that look like noise: on both sides of the fit, and scattered."""
+    rows = np.flatnonzero((estimate.weights == 0) & screened.inlying)
+    if len(rows) < TUNING.least_group:
+        return rows[:0]
+    errors, groups = estimate.fit.prediction_errors(rows)[0], screened.groups[rows]
+    deviations = np.abs(errors - _group_medians([errors], groups)[0])
+    tight = _group_medians([deviations], groups)[0] < TUNING.separation / 2 * estimate.scale**0.5
+    rows, above = rows[scattered := (groups == 0) | ~tight], errors[scattered] > 0
+    if min(above.sum(), (~above).sum()) <= TUNING.other_side / 2 * len(rows):
+        return rows[:0]
+    whitening = geometry.whitening(regressors, screened.inlying)
+    white, sides = (
+        geometry.apply(whitening, regressors.take(rows, axis=1)),
+        np.array([above, ~above]),
+    )
+    # Up to a factor, the linear probabilities of being rejected above the fit, and below it.
+    rates = sides.sum(axis=1, keepdims=True) + sides @ white.T @ white
+    return rows[rates.min(axis=0) >= TUNING.other_side * np.abs(rates).sum(axis=0)]
+
+
+def readmit(
+    estimate: Estimate[AnyFit], loss: Loss, screened: Screen, model: MeanModel[AnyFit]
+) -> Estimate[AnyFit]:
+    """Readmit the groups that pass `predictive_check`, and refit.
+
+    Clusters change what the fit predicts, so they come first, until no more pass. The wild rows
+    follow, with any row of a refused group that passes by itself.
+    """
+    while len(out := np.flatnonzero(~estimate.admitted)):
+        in_group, by_itself = predictive_check(estimate, out, screened, model.responses)
+        chosen = ~screened.wild[out] & (in_group <= 0)
+        if last := not chosen.any():
+            chosen = (in_group <= 0) | (by_itself <= 0) & ~screened.miscoded[out]
+        if chosen.any():
+            admitted, weights = estimate.admitted.copy(), estimate.weights.copy()
+            admitted[out[chosen]], weights[out[chosen]] = True, 1.0
+            start = huber_start(model.restart(estimate.fit, weights), admitted, weights, loss)
+            estimate = allow_for_heteroskedasticity(irls(start, loss), loss, screened)
+        if last:
+            break
+    return estimate
+
+
+def predictive_check(
+    estimate: Estimate[AnyFit], rows: Ints, screened: Screen, responses: Floats
+) -> tuple[Floats, Floats]:
+    """Ask whether each group's responses are likelier under the fit's prediction than if wrong.
+
+    A group is judged by its median row. The prediction's variance has two parts. The group's own
+    error is at least a typical row's, and more for a large share of the table. The fit's error
+    grows with the distance, and for a large group does not vanish as the table grows.
+
+    A response is wrong if it lies beyond the `TUNING.level` quantile of that distribution. A wild
+    cell is wrong if the response is likelier with no predictors at all: nothing can disagree with
+    a prediction at -9999, but its density is low.
+
+    Returns
+    -------
+    in_group, by_itself : ndarray, (m,)
+        For each of the screened-out `rows`, the deviance less that of the likelier fault. A group
+        or row passes if this is not positive.
+    """
+    fit, weights, x = estimate.fit, estimate.weights, estimate.fit.predictors
+    distances = geometry.squared_distances(x.take(rows, 1), geometry.whitening(x, weights, 1e-10))
+    del x
+    errors, count, n = fit.prediction_errors(rows), weights.sum(), len(weights)
+    variances = estimate.scale * (np.ones(n) if estimate.sizes is None else estimate.sizes**2)
+    typical = weights @ variances / count
+    limit = predictive_quantile(TUNING.level, len(errors), count - fit.df)
+    factor, transform = geometry.factorise(geometry.moments_of(responses, weights))
+    marginal = geometry.squared_distances(responses.take(rows, 1), transform[1:])
+    marginal += np.log(factor.diagonal() ** 2 + EXACT_SCALE).sum()
+
+    def excess(groups: Ints) -> Floats:
+        members = np.bincount(groups)[groups]
+        of_group = np.maximum(variances[rows] / members, typical / (1 - members / n) ** 2)
+        of_fit = (
+            typical * distances * (1 / count + 1 / (TUNING.extrapolation_rows + 2 * n / members))
+        )
+        variance, no_predictors, *error = _group_medians(
+            [of_group + of_fit, marginal, *errors], groups
+        )
+        squares = np.square(error).sum(axis=0) / variance
+        wrong_cell = np.where(
+            screened.miscoded[rows], no_predictors - len(error) * np.log(variance), np.inf
+        )
+        return np.asarray(squares - np.minimum(limit, wrong_cell))
+
+    return excess(screened.groups[rows]), excess(np.arange(len(rows)))
+
+
+def _group_medians(variables: list[Floats], groups: Ints) -> list[Floats]:
+    """Return each of the `variables`, (m,), with every value replaced by its group's median."""
+    counts = np.bincount(groups)
+    first = (np.cumsum(counts) - counts)[groups]
+    lower, upper = first + (counts[groups] - 1) // 2, first + counts[groups] // 2
+    ordered = (values[np.lexsort((values, groups))] for values in variables)
+    return [(values[lower] + values[upper]) / 2 for values in ordered]

@@ -1,0 +1,157 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import robreg as rr
+from robreg.exceptions import DataError
+from robreg.pls.cross_validation import cross_validate, randomization_test
+from robreg.pls.simpls import fit_simpls
+from tests import pls_designs as designs
+
+seeded = np.random.default_rng
+
+
+@pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.parametrize("p", [10, 150])
+def test_standard_errors_match_the_spread_of_estimates(p, refine):
+    model, rng = designs.spectra(p), seeded(2)
+    samples = (model.draw(rng, 80, 8) for _ in range(60))
+    fits = [rr.RSIMPLS(y, x).fit(n_components=3, refine=refine) for x, y in samples]
+    spread = np.std([fit.params for fit in fits], axis=0)
+    assert 0.8 < np.mean(np.mean([fit.bse for fit in fits[:8]], axis=0) / spread) < 1.3
+
+
+@pytest.mark.parametrize("p", [10, 150])
+def test_standard_errors_of_robpca_match_the_spread_of_estimates(p):
+    model, rng, estimates, errors = designs.noisy_factors(p), seeded(3), [], []
+    for repeat in range(60):
+        fit = rr.ROBPCA(model.draw(rng, 100, 10, leverage=15)[0]).fit(n_components=3)
+        signs = np.sign(np.diag(np.linalg.svd(model.bands)[2][:3] @ fit.loadings))
+        estimates.append(np.column_stack([fit.eigenvalues, (fit.loadings * signs).T]))
+        if repeat < 8:
+            errors.append(fit.bse.reshape(3, -1))
+    ratios = np.mean(errors, axis=0) / np.std(estimates, axis=0)
+    assert 0.75 < ratios[:, 0].mean() < 1.3 and 0.75 < ratios[:, 1:].mean() < 1.3
+
+
+def test_noise_is_that_of_new_rows_where_residuals_understate_it():
+    model = designs.noisy_factors(300)
+    (x, y), (x_new, y_new) = model.draw(seeded(4), 100), model.draw(seeded(5), 1000)
+    fit = rr.SIMPLS(y, x).fit(n_components=6)
+    actual = np.mean((fit.predict(x_new) - y_new[:, 0]) ** 2)
+    assert fit.scale < actual / 3
+    assert 0.7 < np.mean(fit.get_prediction(x_new).se_obs ** 2) / actual < 1.3
+
+
+@pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
+def test_slopes_of_noise_are_not_significant_in_a_fit_that_interpolates(model):
+    x, y = designs.noisy_factors(150).draw(seeded(6), 50)
+    fit = model(y, np.c_[x, seeded(7).normal(size=(50, 200))]).fit(n_components=12)
+    assert np.mean(fit.pvalues[-200:] < 0.05) < 0.1
+
+
+def test_a_shuffled_response_and_random_labels_are_not_predicted():
+    x = designs.spectra(100).draw(seeded(8), 30)[0] + seeded(9).normal(size=(30, 100))
+    labels, found = np.repeat(["a", "b"], 15), []
+    for rng in map(seeded, range(6)):
+        fits = (rr.RSIMPLS(y, x).fit() for y in (rng.normal(size=30), rng.permutation(labels)))
+        numbers, classes = (fit.validate().table.loc["cv"] for fit in fits)
+        found.append([numbers["r2"], classes["accuracy"]])
+    assert np.max(found, axis=0)[0] < 0.3 and abs(np.mean(found, axis=0)[1] - 0.5) < 0.12
+
+
+@pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
+def test_prediction_intervals_allow_for_imputed_cells(model):
+    x, gap = seeded(10).normal(size=(600, 5)), np.arange(600) % 7 == 0
+    y = 2 * x[:, 0] + x[:, 1] + 0.3 * seeded(11).normal(size=600)
+    x[gap, 0] = np.nan
+    fit = model(y, x, missing="impute").fit()
+    fit.remove_data()
+    spread = fit.get_prediction(x).se_obs
+    assert_allclose([spread[gap].mean(), spread[~gap].mean()], [2.02, 0.3], rtol=0.2)
+
+
+def test_a_joint_test_asks_for_more_refits_if_it_needs_them():
+    x, y = designs.spectra(40).draw(seeded(12), 30)
+    fit, slopes = rr.SIMPLS(y, x).fit(n_components=6), np.eye(41)[1:9]
+    with pytest.raises(ValueError, match=r"bootstrap\(refits=32\)"):
+        fit.wald_test(slopes)
+    assert fit.bootstrap(refits=32).wald_test(slopes).df_num == 8
+
+
+def test_the_summary_says_when_k_is_at_the_limit_of_the_search():
+    x, y = designs.spectra(30).draw(seeded(13), 60)
+    model = rr.SIMPLS(y, x)
+    assert "K = 2 is at the limit" in str(model.fit(max_components=2).summary())
+    assert "at the limit" not in str(model.fit().summary())
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("p", [10, 120])
+def test_cross_validation_equals_leaving_each_group_out(p, scale):
+    x, y = designs.noisy_factors(p).draw(seeded(6), 40)
+    groups, residuals = np.arange(40) % 7, np.empty((40, 4))
+    for group in range(7):
+        out = groups == group
+        for k in range(1, 5):
+            fit = fit_simpls(x[~out], y[~out], k, scale)
+            residuals[out, k - 1] = fit.residuals(x[out], y[out])[:, 0]
+    fit = fit_simpls(x, y, 2, scale)
+    table = cross_validate(fit, x, y, max_components=4, groups=groups, rng=seeded(0))
+    assert_allclose(table.columns["rmse"][1:], np.sqrt(np.mean(residuals**2, axis=0)))
+
+
+def test_replicate_spectra_flatter_the_error_unless_they_share_a_fold():
+    rng = seeded(7)
+    x, y = rng.standard_normal((30, 100)).repeat(3, axis=0), rng.standard_normal((30, 1))
+    x, y = x + 0.01 * rng.standard_normal(x.shape), y.repeat(3, axis=0)
+    validate = partial(cross_validate, fit_simpls(x, y, 1, False), x, y, rng=rng)
+    assert validate(groups=np.arange(90)).columns["rmse"][-1] < 0.5 * y.std()
+    assert validate().columns["rmse"][-1] > 0.9 * y.std()
+    assert validate(groups=np.arange(90) // 3).columns["rmse"][-1] > 0.9 * y.std()
+
+
+def test_tables_depend_on_neither_row_order_nor_workers():
+    x, y = designs.noisy_factors(10).draw(seeded(8), 60)
+    order, fit = seeded(9).permutation(60), fit_simpls(x, y, 2, False)
+    for method, column in ((cross_validate, "rmse"), (randomization_test, "pvalue")):
+        first = method(fit, x, y, rng=seeded(0))
+        second = method(fit, x[order], y[order], rng=seeded(0), n_jobs=2)
+        assert_allclose(first.columns[column], second.columns[column])
+
+
+@pytest.mark.parametrize("p", [10, 200])
+def test_the_choice_finds_three_components_among_outliers(p):
+    rng, chosen = seeded(10), []
+    for _ in range(40):
+        x, y = designs.spectra(p).draw(rng, 100, 10)
+        chosen.append(rr.RSIMPLS(y, x).fit().n_components)
+    assert chosen.count(3) >= 36
+
+
+def test_the_randomisation_test_has_its_level_and_power():
+    rng, pvalues = seeded(11), []
+    for _ in range(100):
+        x, y = designs.spectra(30).draw(rng, 60)
+        test = randomization_test(fit_simpls(x, y, 3, False), x, y, reps=39, rng=rng)
+        pvalues.append(test.columns["pvalue"][:4])
+    assert (np.mean(np.array(pvalues) <= 0.05, axis=0)[:3] > 0.85).all()
+    assert 0.1 < np.mean(np.array(pvalues)[:, 3] <= 0.2) < 0.32
+
+
+def test_too_many_components_are_refused():
+    x, y = designs.spectra(30).draw(seeded(12), 20)
+    with pytest.raises(DataError, match="at most 17"):
+        cross_validate(fit_simpls(x, y, 1, False), x, y, max_components=18, rng=seeded(0))
+
+
+@pytest.mark.parametrize("p", [100, 400])
+def test_the_choice_of_k_is_unchanged_by_the_inner_products_that_the_search_lends(p):
+    x, y = designs.noisy_factors(p).draw(seeded(0), 80)
+    y[:4] += 30 * y.std()
+    results = rr.RSIMPLS(y, x).fit()
+    lent = results._memo.choice.columns["rmse"]
+    anew = results.cross_validate(len(lent) - 1).table["rmse"]
+    assert_allclose(lent, anew, rtol=1e-6)
