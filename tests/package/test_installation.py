@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 OFFLINE = {
     "PIP_NO_INDEX": "1",
     "PIP_NO_DEPS": "1",
@@ -75,7 +75,7 @@ def test_the_commands_of_the_readme(clone):
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         # The checkout comes first because its kernels are compiled already.
         "PYTHONPATH": os.pathsep.join([str(ROOT), sysconfig.get_path("purelib")]),
-        "PYTEST_ADDOPTS": "tests/test_layers.py",
+        "PYTEST_ADDOPTS": "tests/package/test_layers.py",
     }
     printed = run(["sh", "-c", tour], clone, **variables)
     assert "TauSIR" in printed and "RSIMPLS" in printed and printed.count("std err") >= 2

@@ -11,7 +11,7 @@ import pytest
 
 import robreg
 
-PACKAGE = Path(__file__).parents[1] / "robreg"
+PACKAGE = Path(__file__).parents[2] / "robreg"
 METHODS = {"covariance", "pca", "pls", "regression", "sir"}
 # The files of a method's package that know of tables and names. Its others are numerical.
 INTERFACE = re.compile(r"model|(\w+_)?results|normalize|permutation|validation")
@@ -86,7 +86,7 @@ def test_the_check_sees_late_imports():
 
 
 def test_no_test_imports_a_benchmark():
-    paths = [it for it in Path(__file__).parent.rglob("*.py") if "benchmarks" not in it.parts]
+    paths = [it for it in Path(__file__).parents[1].rglob("*.py") if "benchmarks" not in it.parts]
     names = [name for path in paths for name in imported(path.read_text("utf-8"))]
     assert [name for name in names if name.startswith("tests.benchmarks")] == []
 
