@@ -56,17 +56,20 @@ class Predictors:
         A pivoted Cholesky factor makes the components orthogonal, far quicker than eigenvectors.
         """
         share = 1 / np.count_nonzero(kept)
-        z, y = (it - (it @ kept * share)[:, None] for it in (self.z, y))
-        scatter = (inside := z.compress(kept, axis=1)) @ inside.T
-        scatter.flat[:: len(z) + 1] += 1e-14 * scatter.trace() + ROUNDING**4
+        inside, y = self.z.compress(kept, axis=1), y - (y @ kept * share)[:, None]
+        inside -= (center := inside.sum(axis=1, keepdims=True) * share)
+        scatter = inside @ inside.T
+        scatter.flat[:: len(scatter) + 1] += 1e-14 * scatter.trace() + ROUNDING**4
         factor, pivots, _, _ = lapack.dpstrf(scatter.T, tol=0.0, overwrite_a=1)
-        z = blas.dtrsm(1.0, factor, z[pivots - 1].T, side=1, overwrite_b=1).T
+        z = self.z[pivots - 1]
+        z -= center[pivots - 1]
+        z = blas.dtrsm(1.0, factor, z.T, side=1, overwrite_b=1).T
         sizes = factor.diagonal() ** 2
         # The remainder acts as a penalty, without which r + 2 rows could fit exactly by chance.
         penalties = np.maximum(self.penalties, middle(self.remainder))
         shrinkage = sizes / (sizes + penalties)
         misfits = y[:, None] - (shrinkage * ((y * kept) @ z.T)[:, None]) @ z
-        hat = shrinkage @ z**2 + share
+        hat = shrinkage @ (squared := z**2) + share
         spare = np.maximum(1 - hat * kept, 1e-12)
         errors, leverages = misfits / spare, hat / spare
         for rows in self.scans:  # the same formulas, for blocks of the hat matrix
@@ -82,6 +85,6 @@ class Predictors:
         typical = max(middle(squares[kept]), ROUNDING**2)
         deviations = np.sqrt((1 + squares) / (1 + typical))
         log_distances = np.log(np.maximum(squares / typical, 1.0)) / 2
-        moves = (shrinkage[best] ** 2 @ z**2 + share) / (1 + squares) ** 2
+        moves = (shrinkage[best] ** 2 @ squared + share) / (1 + squares) ** 2
         influence = (errors[:, best] ** 2).sum(axis=0) * moves
         return Ridge(errors[:, best], deviations, log_distances, influence, self.penalties[[best]])

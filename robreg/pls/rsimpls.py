@@ -13,7 +13,7 @@ from robreg.core.cutoffs import LEVEL, QUARTILE, predictive_quantile
 from robreg.core.geometry import evenly
 from robreg.core.records import ExactFit
 from robreg.core.row_order import canonical_order, row_hash
-from robreg.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle
+from robreg.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle, span_of
 from robreg.covariance.mcd import subset_size
 from robreg.covariance.outlyingness import outlyingness
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -184,7 +184,7 @@ def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:
     lengths, some = cloud.lengths[order].clip(max=REACH), evenly(len(z), _SEARCHED_ROWS)
     rows, weights = z if len(some) == len(z) else z[some], 1 / np.maximum(lengths[some], 1.0)
     if z.shape[1] <= max(_COMPONENTS, len(some) // 4):
-        axes = np.linalg.eigh(rows.T * weights**2 @ rows)[1].T
+        scores = np.linalg.eigh(rows.T * weights**2 @ rows)[1].T @ z.T
     else:
         if len(some) > _COMPONENTS:
             sketch = rows[evenly(len(some), _COMPONENTS)] @ rows.T * weights
@@ -193,8 +193,7 @@ def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:
             bounded = rows * weights[:, None]
         squares, vectors = np.linalg.eigh(bounded @ bounded.T)
         present = squares > ROUNDING**2 * squares[-1]
-        axes = (vectors[:, present] / np.sqrt(squares[present])).T @ bounded
-    scores = axes @ z.T
+        scores = (vectors[:, present] / np.sqrt(squares[present])).T @ (bounded @ z.T)
     left = lengths**2 - np.einsum("ji,ji->i", scores, scores)
     return scores, np.where(left > ROUNDING * lengths**2, left, 0.0)
 
@@ -270,30 +269,31 @@ def _outlier_map(
     rows = selection.searched[kept]
     folds = np.unique(selection.units[kept], return_inverse=True)[1] % _MAP_FOLDS
     scale = np.ones(x.shape[1]) if fit.scale is None else fit.scale
-    z = x[rows]
-    z -= fit.center
-    z /= scale
+    cloud = Cloud(center=fit.center, factor=1 / scale, spread=1.0, lengths=np.zeros(len(x)))
+    span = span_of(cloud, x, rows)
+    z, metric = span.coordinates, np.ones(span.coordinates.shape[1])
     units = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
     target = np.ascontiguousarray(((y[rows] - responses.center) / units)[:, varying])
 
     # The last fit leaves out no row.
     parts = extract(z, target, outside(folds, weights[rows], _MAP_FOLDS + 1), k)
-    scores, orthogonal = parts.project(z, folds, np.ones(len(scale)))
+    scores, orthogonal = parts.project(z, folds, metric)
     fitted = parts.y_mean[folds] + np.einsum("ia,iac->ic", scores, parts.y_loadings[folds])
     residuals = (target - fitted) * (units / responses.scale)[varying]
     if not ordinary.all():
         parts = extract(z, target, outside(folds, ordinary * weights[rows], _MAP_FOLDS + 1), k)
-        orthogonal = parts.project(z, folds, np.ones(len(scale)))[1]
+        orthogonal = parts.project(z, folds, metric)[1]
     count, usual = int(ordinary.sum()), residuals[ordinary]
     lacking = (count * selection.floors[varying] ** 2 - (usual**2).sum(axis=0)).clip(0.0)
     transform, rank = residual_metric(
         np.vstack([usual, np.diag(lacking**0.5)]), np.ones(len(lacking))
     )
 
+    vectors = span.expand(np.vstack([parts.x_mean[-1], parts.rotations[-1], parts.loadings[-1]]))
     gauge = Gauge(
-        center=fit.center + parts.x_mean[-1] * scale,
-        rotations=parts.rotations[-1] / scale,
-        loadings=parts.loadings[-1] * scale,
+        center=fit.center + vectors[0] * scale,
+        rotations=vectors[1 : k + 1] / scale,
+        loadings=vectors[k + 1 :] * scale,
         factor=1 / scale,
         residual_transform=np.eye(len(varying))[:, varying] @ transform / responses.scale[:, None],
     )
