@@ -44,6 +44,7 @@ _COMPONENTS, _SEARCHED_ROWS = 64, 1000
 _ROWS_PER_COLUMN = 10
 # At this multiple of the median outlyingness, a row has no part in the outlier map's model of x.
 _FAR = 2.0
+_ROWS_PER_BLOCK = 20_000
 _MAP_FOLDS = 5
 # A response that is fitted exactly may not take all the components.
 _LEAST_UNEXPLAINED = 0.05
@@ -132,11 +133,10 @@ def select_rows(
     for columns in [varying] if classes else varying[:, None]:
         search = RowSearch(predictors, observed[columns])
         best, kept = search.maximise(outlying, support), np.zeros(n, dtype=bool)
-        kept[sample] = best.kept
         if len(sample) < n:
-            whole = RowSearch(Predictors(z, remainder, [], best.ridge.penalty), targets[columns])
-            kept = whole.evaluate(kept).sound > 0.5
-            kept[sample] = best.kept
+            everything = Predictors(z, remainder, [], best.ridge.penalty)
+            kept = _classify(everything, targets[columns], sample[best.kept])
+        kept[sample] = best.kept
         passed &= kept | (support == 1)
         floors[columns] = best.floor * deviations[columns]
         if not classes:
@@ -156,6 +156,20 @@ def select_rows(
         floors=floors,
         unexplained=unexplained,
     )
+
+
+def _classify(predictors: Predictors, y: Floats, fitted: Ints) -> Flags:
+    """Return which rows are likelier sound than wrong under the fit to the rows `fitted`, (n,)."""
+    n = y.shape[1]
+    sound, blocks = np.empty(n, dtype=bool), -(-n // _ROWS_PER_BLOCK)
+    for first in range(blocks):  # rows are ordered by length, so each block takes an even spread
+        rows = np.union1d(fitted, np.arange(first, n, blocks))
+        some = replace(
+            predictors, z=predictors.z.take(rows, axis=1), remainder=predictors.remainder[rows]
+        )
+        found = RowSearch(some, y[:, rows]).evaluate(np.isin(rows, fitted)).sound > 0.5
+        sound[first::blocks] = found[rows % blocks == first]
+    return sound
 
 
 def _standardised(y: Floats, responses: Columns) -> tuple[Floats, Floats]:
