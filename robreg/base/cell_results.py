@@ -14,7 +14,7 @@ from robreg.base.summary import Facts
 from robreg.data.design import Rows
 from robreg.data.sample import Sample
 from robreg.kernels.jit import Flags, Floats
-from robreg.kernels.projection import FARTHEST
+from robreg.kernels.linalg import FARTHEST
 from robreg.pls.simpls import Gauge
 from robreg.robust.cells import why_no_spectra
 

@@ -18,7 +18,7 @@ from robreg.inference.intervals import ratio
 from robreg.inference.resampling import Linearisation
 from robreg.inference.subsets import combined
 from robreg.kernels.jit import Floats
-from robreg.kernels.projection import FARTHEST
+from robreg.kernels.linalg import FARTHEST
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary

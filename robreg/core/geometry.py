@@ -12,9 +12,21 @@ from scipy.linalg import lapack
 
 from robreg.kernels import linalg
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.linalg import FARTHEST
 
 # Past this many robust scales a value would swamp the others' digits in a covariance.
 GROSS = 1e3
+# So many float64 values fit in a processor's second-level cache.
+_CELLS_PER_BLOCK = 60_000
+
+
+def row_blocks(n: int, width: int, at_least: int = 1) -> list[slice]:
+    """Cut `n` rows of `width` cells each into blocks that fit in the cache, to bound the memory.
+
+    Every block but the last has `at_least` that many rows.
+    """
+    size = max(_CELLS_PER_BLOCK // max(width, 1), at_least)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
 def moments_of(z: Floats, weights: Floats | Flags) -> Floats:
@@ -159,3 +171,45 @@ class Equations:
         """Return which observations satisfy every equation."""
         rounding = 1e-12 * np.maximum(z.max(axis=0), -z.min(axis=0)).clip(max=1e8)
         return (np.abs(apply(self.equations, z)) <= self.tolerance[:, None] + rounding).all(axis=0)
+
+
+def row_hash(rows: Floats) -> Floats:
+    """Return a number for each of `rows`, (n, p), that is equal only for identical rows."""
+    # Unlike BLAS, NumPy's own sum gives identical rows identical bits.
+    values = np.clip(rows, -FARTHEST, FARTHEST, order="C")
+    values *= np.sin(np.arange(1.0, rows.shape[1] + 1))
+    return values.sum(axis=1)
+
+
+def canonical_order(key: Floats, *tables: Floats) -> tuple[Ints, Ints]:
+    """Order rows by a positive `key`, (n,), parting its ties by their values in `tables`.
+
+    Returns
+    -------
+    order : ndarray of int, (n,)
+    ranks : ndarray of int, (n,)
+        0, 1, 2, ... along that order, equal for identical rows.
+    """
+    order = np.argsort(key)
+    ordered = key[order]
+    fresh = np.concatenate([[True], np.diff(ordered) > 1e-12 * ordered[1:]])
+    tied = np.flatnonzero(~fresh | np.append(~fresh[1:], False))
+    if len(tied):
+        rows = order[tied]
+        marks = [row_hash(table[rows]) for table in tables]
+        within = np.lexsort([*marks, np.cumsum(fresh)[tied]])
+        order[tied] = rows[within]
+        for mark in marks:
+            fresh[tied[1:]] |= np.diff(mark[within]) != 0
+    return order, np.cumsum(fresh) - 1
+
+
+def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
+    """Return the usable observations of `z`, (p, n), or about `size` of them if there are many.
+
+    Neither the choice nor its order depends on the order of the rows or on the coordinates,
+    so random starts drawn from it leave a fit affine equivariant.
+    """
+    order = canonical_order(squared_distances(z, whitening(z, usable)), z.T)[0]
+    order = order[usable[order]]
+    return order if len(order) <= 1.5 * size else order[evenly(len(order), size)]

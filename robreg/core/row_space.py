@@ -13,8 +13,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from robreg.exceptions import DataError
-from robreg.kernels import projection
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels import linalg
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.linalg import add_scatter_times, centre_gram
 
 # A row further out than this many typical lengths is pulled in to it, along its own direction.
 REACH = 1e6
@@ -28,11 +29,11 @@ def project(
 ) -> tuple[Floats, Floats]:
     """Return the rows' scores, (n, k), and orthogonal distances, (n,).
 
-    `rotations` and `loadings` are (k, p); see `kernels.projection.project`.
+    `rotations` and `loadings` are (k, p); see `kernels.linalg.project`.
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
     model = _plain(center[None]), _plain(rotations[None]), _plain(loadings[None])
-    projection.project(x, _ONE_MODEL, *model, _plain(metric), scores, distances)
+    linalg.project(x, _ONE_MODEL, *model, _plain(metric), scores, distances)
     return scores, distances
 
 
@@ -46,14 +47,14 @@ def lengths_of(rows: Floats) -> Floats:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))
 
 
-def middle(values: Floats) -> float:
+def high_median(values: Floats) -> float:
     """Return the upper median; quicker than `np.median` on a few values."""
     (values := values.copy()).partition(len(values) // 2)
     return float(values[len(values) // 2])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cloud:
+class Centring:
     """Where a table's rows lie.
 
     Attributes
@@ -62,7 +63,7 @@ class Cloud:
         The mean of the most central half.
     factor : ndarray, (p,)
         What takes centred columns to working units, in which a typical row has length 1.
-    spread : float
+    radius : float
         That typical length, in the data's own (or scaled) units.
     lengths : ndarray, (n,)
         Each row's distance from the centre, in working units.
@@ -70,14 +71,14 @@ class Cloud:
 
     center: Floats
     factor: Floats
-    spread: float
+    radius: float
     lengths: Floats
 
     def gather(self, x: Floats, rows: Ints, first: int = 0, width: int | None = None) -> Floats:
         """Return `rows` of `x` in working units, none longer than `REACH`; or some columns."""
         out = np.empty((len(rows), x.shape[1] if width is None else width))
         shrink = REACH / np.maximum(self.lengths[rows], REACH)
-        projection.gather(x, self.center, self.factor, shrink, rows, first, out)
+        linalg.gather(x, self.center, self.factor, shrink, rows, first, out)
         return out
 
     def blocks(self, x: Floats, rows: Ints) -> Iterator[tuple[slice, Floats]]:
@@ -87,29 +88,29 @@ class Cloud:
             yield slice(first, first + width), self.gather(x, rows, first, min(width, p - first))
 
 
-def find_cloud(x: Floats, scale: Floats | None = None) -> Cloud:
-    """Find the centre and spread of the rows of `x`, (n, p), with columns divided by `scale`."""
+def robust_centring(x: Floats, scale: Floats | None = None) -> Centring:
+    """Find the centre and radius of the rows of `x`, (n, p), with columns divided by `scale`."""
     p = x.shape[1]
     metric = np.ones(p) if scale is None else 1 / scale
 
     def lengths_from(center: Floats) -> Floats:
         out = np.empty(len(x))
-        projection.lengths(x, center, metric, out)
+        linalg.lengths(x, center, metric, out)
         return out
 
     # A row of middling size is not wild. It only guards the arithmetic of the first mean.
     center = x[np.argpartition(lengths_from(np.zeros(p)), len(x) // 2)[len(x) // 2]].copy()
     lengths = lengths_from(center)
     for reach in (REACH, 1 + 1e-9):
-        rows = np.flatnonzero(lengths <= reach * middle(lengths))
+        rows = np.flatnonzero(lengths <= reach * high_median(lengths))
         total = np.zeros(p)
-        projection.add_centred(x, center, rows, total)
+        linalg.add_centred(x, center, rows, total)
         center = center + total / len(rows)
         lengths = lengths_from(center)
-    spread = middle(lengths) or (middle(lengths[lengths > 0]) if lengths.any() else 1.0)
-    if spread > projection.FARTHEST / REACH**2:
+    radius = high_median(lengths) or (high_median(lengths[lengths > 0]) if lengths.any() else 1.0)
+    if radius > linalg.FARTHEST / REACH**2:
         raise DataError("The values are too large to square (about 1e108 or more). Rescale them.")
-    return Cloud(center=center, factor=metric / spread, spread=spread, lengths=lengths / spread)
+    return Centring(center=center, factor=metric / radius, radius=radius, lengths=lengths / radius)
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Span:
     pivots : ndarray of int, (r,), or None
         Rows that span the rest. None if the coordinates are just the columns.
     blocks : callable or None
-        Yields the rows' columns, as `Cloud.blocks` does.
+        Yields the rows' columns, as `Centring.blocks` does.
     """
 
     coordinates: Floats
@@ -146,12 +147,12 @@ class Span:
         return out
 
 
-def span_of(cloud: Cloud, x: Floats, rows: Ints) -> Span:
+def span_of(centring: Centring, x: Floats, rows: Ints) -> Span:
     """Give `rows` of `x` coordinates in working units that keep all lengths and angles."""
     n, p = len(rows), x.shape[1]
     if p <= n:
-        return Span(cloud.gather(x, rows), p)
-    blocks = partial(cloud.blocks, x, rows)
+        return Span(centring.gather(x, rows), p)
+    blocks = partial(centring.blocks, x, rows)
     gram = np.zeros((n, n))
     for _, block in blocks():
         gram += block @ block.T
@@ -168,3 +169,117 @@ def span_of(cloud: Cloud, x: Floats, rows: Ints) -> Span:
     coordinates[pivots] = factor[:, :rank] * (np.arange(n)[:, None] >= np.arange(rank))
     coordinates *= lengths[:, None]
     return Span(coordinates, p, pivots[:rank], blocks)
+
+
+# An axis with less than this share of the first one's variance is rounding error.
+FLAT = 1e-22
+
+_LARGEST_DENSE = 300
+_FEWEST_PASSES = 42  # what Lanczos iteration needs for the two subsets of a fit
+_CELLS_PER_CHUNK = 100_000
+# Below this share of the largest, an eigenvalue of a product has lost half its digits.
+_LEAST_RESOLVED = 1e-9
+
+
+@dataclass(frozen=True)
+class Axes:
+    """A subspace through `center`, (r,), with orthonormal `vectors`, (k, r), and `variances`."""
+
+    center: Floats
+    vectors: Floats
+    variances: Floats
+
+    def project(self, z: Floats) -> tuple[Floats, Floats]:
+        """Return the scores, (n, k), and orthogonal distances, (n,), of rows `z`."""
+        return project(z, self.center, self.vectors, self.vectors, np.ones(z.shape[1]))
+
+
+class SubsetPCA:
+    """Finds the axes of one subset of `z`, (n, r), after another, reusing its products.
+
+    `gram` is ``z @ z.T``. It is computed unless the caller has it, or rows far outnumber columns.
+    """
+
+    def __init__(self, z: Floats, gram: Floats | None = None) -> None:
+        n, r = z.shape
+        self.z, self.gram = z, z @ z.T if gram is None and 3 * n < 4 * r else gram
+        self._sums, self._summed = np.zeros((r, r) if self.gram is None else 0), np.zeros(n, bool)
+        # So many passes over the rows cost about half as much as those sums.
+        self._passes_left = r // 20 if r // 20 >= _FEWEST_PASSES else 0
+
+    def axes(self, rows: Flags, k: int, mass: Floats | None = None) -> Axes:
+        """Return at most `k` axes of `rows`, weighted by any `mass`, (n,); fewer if flat."""
+        count = len(positions := rows.nonzero()[0])
+        if mass is not None:
+            shares = mass[rows] / mass[rows].sum()
+            center = shares @ self.z[rows]
+            # Each row and its mirror image have no mean, and together the weighted covariance.
+            half = (self.z[rows] - center) * np.sqrt(shares * count)[:, None]
+            axes = SubsetPCA(np.vstack([half, -half])).axes(np.ones(2 * count, bool), k)
+            return Axes(center, axes.vectors, axes.variances * (count - 0.5) / max(count - 1, 1))
+        shares = rows / count
+        center = shares @ self.z
+        k = min(k, count - 1, self.z.shape[1])
+        if k < 1:
+            return Axes(center, np.empty((0, len(center))), np.empty(0))
+        if self.gram is None:
+            squares, vectors = self._of_scatter(rows, center, k)
+        else:
+            gram = np.empty((count, count))
+            centre_gram(self.gram, positions, (shares @ self.gram)[positions], gram)
+            squares, vectors = _lanczos(gram.dot, count, k) or _dense(gram, k)
+        if squares[-1] <= _LEAST_RESOLVED * max(squares[0], count * center @ center):
+            _, singular, vectors = np.linalg.svd(self.z[rows] - center, full_matrices=False)
+            squares = singular[:k] ** 2
+            squares = squares[squares > FLAT * max(squares[0], count * center @ center)]
+            vectors = vectors[: len(squares)]
+        elif self.gram is not None:
+            mixture = np.zeros((len(vectors), len(rows)))
+            mixture[:, positions] = vectors - vectors.mean(axis=1, keepdims=True)
+            vectors = mixture @ self.z / np.sqrt(squares)[:, None]
+        return Axes(center, vectors, squares / (count - 1))
+
+    def _of_scatter(self, rows: Flags, center: Floats, k: int) -> tuple[Floats, Floats]:
+        positions, r = np.flatnonzero(rows), len(center)
+        total = len(positions) * center
+
+        def times(vector: Floats) -> Floats:
+            self._passes_left -= 1
+            if self._passes_left < 0:
+                return self._sums_of(rows) @ vector - total * (center @ vector)
+            add_scatter_times(self.z, center, positions, vector.copy(), out := np.zeros(r))
+            return out
+
+        return _lanczos(times, r, k) or _dense(self._sums_of(rows) - np.outer(total, center), k)
+
+    def _sums_of(self, rows: Flags) -> Floats:
+        if rows is not self._summed:
+            size = max(_CELLS_PER_CHUNK // self.z.shape[1], 2 * self.z.shape[1])
+            for changed, apply in (rows > self._summed, np.add), (rows < self._summed, np.subtract):
+                positions = np.flatnonzero(changed)
+                for start in range(0, len(positions), size):
+                    chunk = self.z.take(positions[start : start + size], axis=0)
+                    apply(self._sums, chunk.T @ chunk, out=self._sums)
+            self._summed = rows
+        return self._sums
+
+
+def _lanczos(times: Callable[[Floats], Floats], size: int, k: int) -> tuple[Floats, Floats] | None:
+    """Do as `_dense` from products with vectors, if that pays and succeeds."""
+    if size <= max(_LARGEST_DENSE, 10 * k):
+        return None
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    matrix, start = LinearOperator((size, size), times, dtype=float), np.sin(np.arange(size) + 1.0)
+    try:
+        values, vectors = eigsh(matrix, k, which="LA", v0=start, tol=1e-10)
+    except ArpackError:  # a matrix of low rank ends the iteration early
+        return None
+    return values[::-1], vectors.T[::-1]
+
+
+def _dense(matrix: Floats, k: int) -> tuple[Floats, Floats]:
+    """Return the `k` largest eigenvalues of a symmetric matrix, and eigenvectors in rows."""
+    size = len(matrix)
+    values, vectors, *_ = lapack.dsyevr(matrix.T, range="I", il=size - k + 1, iu=size, lower=1)
+    return values[k - 1 :: -1], vectors.T[::-1]

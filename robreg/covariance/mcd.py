@@ -8,8 +8,7 @@ from math import log
 import numpy as np
 
 from robreg.core import geometry
-from robreg.core.checks import require_independent, require_rows
-from robreg.core.columns import Columns, describe_columns
+from robreg.core.columns import Columns, describe_columns, require_independent, require_rows
 from robreg.core.cutoffs import (
     LEVEL,
     consistency,
@@ -21,6 +20,7 @@ from robreg.core.geometry import Equations
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.covariance.mcd_search import MOST_STARTS, best_subset
 from robreg.exceptions import DataError
+from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 
 POPULATION_STEPS = 10
@@ -203,3 +203,22 @@ def concentrate(
 def _squared_distances(z: Floats, transform: Floats, planes: Equations | None) -> Floats:
     distances = geometry.squared_distances(z, transform)
     return distances if planes is None else np.where(planes.hold(z), distances, np.inf)
+
+
+def linearise_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
+    """Linearise an equation for each column: its location, then its row of the scatter."""
+    (n, p), kept = x.shape, fit.screening.weights
+    mass = kept if sample_weight is None else kept * sample_weight
+    shares, factor = mass / mass.sum(), consistency(LEVEL, p)
+
+    def influence(rows: slice) -> Floats:
+        centred = np.where(kept[rows, None] > 0, x[rows] - fit.location, 0.0)[..., None]
+        products = factor * centred * centred.swapaxes(1, 2) - fit.scatter
+        return np.dstack([centred, products]).reshape(len(centred), -1) * shares[rows, None]
+
+    return Linearisation(
+        influence=Blockwise(influence, (n, p * (1 + p))),
+        estimate=np.column_stack([fit.location, fit.scatter]),
+        df_resid=kept.sum() - 1,
+        complete=False,
+    )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.core import geometry
 from robreg.core.cutoffs import reweighting_limit
-from robreg.core.row_order import canonical_sample
-from robreg.covariance.projections import telling_directions
+from robreg.core.geometry import canonical_sample
 from robreg.kernels import mcd as kernels
+from robreg.kernels.clusters import pursue
 from robreg.kernels.jit import Flags, Floats
 
 MOST_STARTS = 400
@@ -91,7 +92,7 @@ def _starts(z: Floats, n_random: int, trimmed: float, rng: np.random.Generator) 
     # Where a random start is unlikely to be clean, take the densest half of telling projections.
     if n_random * (1 - trimmed) ** (p + 1) < 3:
         white = geometry.apply(geometry.whitening(z, everyone), z)
-        projected = telling_directions(white)[0] @ white
+        projected = kurtosis_directions(white)[0] @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
         starts.append(((projected - location[:, None]) ** 2 <= 9 * variance[:, None]).astype(float))
     starts.append(_nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)[None])
@@ -137,3 +138,27 @@ def _extend(z: Floats, h: int, start: Floats) -> tuple[float, Floats]:
             return log_det, members[0]
         # Rounding can lift the band's figure above the last, and the two would alternate for ever.
         width, log_det = max(width // 2, _SMALLEST_BAND), min(log_det, reached)
+
+
+def kurtosis_directions(
+    white: Floats, hints: Floats | None = None, split_steps: int = 0
+) -> tuple[Floats, Floats]:
+    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
+
+    `hints`, (k, n), are weightings of the observations whose means are tried as well. Returns
+    the directions and the outcomes of `kernels.clusters.pursue`.
+    """
+    n = white.shape[1]
+    length = np.einsum("ji,ji->i", white, white)
+    order = length.argsort()
+    axes = lapack.dsyev((white * length) @ white.T)[1]  # NumPy's wrapper costs as much again
+    starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
+    starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
+    if hints is not None:
+        starts += list(hints @ white.T)
+    # Skewness and kurtosis each vanish at some share of outliers, so follow both.
+    directions = np.array(2 * starts + starts[6:])
+    powers = np.array([3.0] * len(starts) + [4.0] * len(starts) + [0.0] * len(starts[6:]))
+    outcomes = np.empty((len(directions), 3))
+    pursue(white, directions, powers, split_steps, outcomes)
+    return directions, outcomes

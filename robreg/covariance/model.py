@@ -14,8 +14,7 @@ from robreg.base.model import TableModel
 from robreg.base.results import naming_columns
 from robreg.base.screened import ScreenedResults
 from robreg.base.summary import Facts
-from robreg.covariance.influence import linearise_mcd
-from robreg.covariance.mcd import MCDFit, fit_mcd
+from robreg.covariance.mcd import MCDFit, fit_mcd, linearise_mcd
 from robreg.data.sample import Needs
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats

@@ -21,8 +21,7 @@ from robreg.data.sample import Needs
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
-from robreg.pca.influence import linearise_robpca, matched_components
-from robreg.pca.robpca import PCAFit, fit_robpca
+from robreg.pca.robpca import PCAFit, fit_robpca, linearise_robpca, matched_components
 from robreg.pls.simpls import Gauge
 from robreg.robust.cells import fit_cleaner
 

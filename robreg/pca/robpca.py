@@ -9,8 +9,7 @@ from scipy import special
 from scipy.linalg import lapack
 
 from robreg.core import geometry
-from robreg.core.checks import require_components
-from robreg.core.columns import describe_columns
+from robreg.core.columns import describe_columns, require_components
 from robreg.core.cutoffs import (
     LEVEL,
     QUARTILE,
@@ -18,17 +17,16 @@ from robreg.core.cutoffs import (
     consistency,
     predictive_quantile,
 )
-from robreg.core.principal_axes import Axes, Decomposer
+from robreg.core.geometry import canonical_order
 from robreg.core.records import ExactFit, Screening, per_row
-from robreg.core.row_order import canonical_order
-from robreg.core.row_space import find_cloud, lengths_of, project, span_of
+from robreg.core.row_space import Axes, SubsetPCA, lengths_of, project, robust_centring, span_of
 from robreg.covariance.mcd import concentrate, subset_size
 from robreg.covariance.outlyingness import location_and_scale, outlyingness
 from robreg.exceptions import DataError
+from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
-from robreg.kernels.linalg import SINGULAR
+from robreg.kernels.linalg import FARTHEST, SINGULAR
 from robreg.kernels.order import reweight
-from robreg.kernels.projection import FARTHEST
 from robreg.robust.cells import Cleaner
 
 # Either of two distances flags a row, so each gets a smaller share of false alarms.
@@ -142,21 +140,21 @@ def fit_robpca(
     most = min(n - 2, p)
     require_components(n_components or 1, most, x)
     scales = robust_scales(x) if scale else None
-    cloud = find_cloud(x, scales)
-    if not cloud.lengths.any():
+    centring = robust_centring(x, scales)
+    if not centring.lengths.any():
         raise DataError("All rows are identical, so there are no components to find.")
-    order = canonical_order(cloud.lengths, x)[0]
-    span = span_of(cloud, x, order)
+    order = canonical_order(centring.lengths, x)[0]
+    span = span_of(centring, x, order)
     z, mass = span.coordinates, None if sample_weight is None else sample_weight[order]
     # The choice of K must not change the fit, so it may not change the outlyingness.
-    decomposer = Decomposer(z)
+    decomposer = SubsetPCA(z)
     outlying = outlyingness(z, subset_size(support, n, 1), rng, decomposer.gram)
     k, choice = n_components or 0, None
     if n_components is None:
         largest = min(most, MOST_COMPONENTS, max(n // 3, 1))
         k, choice = _choose(decomposer, least(outlying, subset_size(support, n, 1)), largest, mass)
     h = subset_size(support, n, k)
-    identical = cloud.lengths[order] == 0
+    identical = centring.lengths[order] == 0
     if 2 * np.count_nonzero(identical) > n:
         found = Subspace(
             axes=decomposer.axes(identical, 0), axis_rows=identical, scatter_rows=identical
@@ -166,20 +164,20 @@ def fit_robpca(
     rank = len(found.axes.variances)
 
     vectors = span.expand(np.vstack([found.axes.center, found.axes.vectors]))
-    location = cloud.center + vectors[0] / cloud.factor
+    location = centring.center + vectors[0] / centring.factor
     loadings = _completed(vectors[1:], k)
-    eigenvalues = np.concatenate([found.axes.variances, np.zeros(k - rank)]) * cloud.spread**2
+    eigenvalues = np.concatenate([found.axes.variances, np.zeros(k - rank)]) * centring.radius**2
     diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
-    distances = diagnostics["orthogonal_distance"][order] / cloud.spread
+    distances = diagnostics["orthogonal_distance"][order] / centring.radius
     cutoffs = {
         "score_distance": predictive_quantile(FLAG_LEVEL, rank, found.scatter_rows.sum() - 1)
         ** 0.5,
         "orthogonal_distance": _orthogonal_cutoff(decomposer, found, distances, h / n)
-        * cloud.spread,
+        * centring.radius,
     }
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
-    on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * cloud.spread
+    on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * centring.radius
     directions = loadings[:rank] * (1.0 if scales is None else scales)
     return PCAFit(
         location=location,
@@ -201,7 +199,7 @@ def fit_robpca(
 
 
 def find_subspace(
-    decomposer: Decomposer,
+    decomposer: SubsetPCA,
     outlying: Floats,
     k: int,
     h: int,
@@ -244,7 +242,7 @@ def find_subspace(
     return Subspace(axes=axes, axis_rows=rows, scatter_rows=central)
 
 
-def _exact_plane(decomposer: Decomposer, axes: Axes, h: int) -> tuple[Flags, Axes] | None:
+def _exact_plane(decomposer: SubsetPCA, axes: Axes, h: int) -> tuple[Flags, Axes] | None:
     """Return the rows and axes of a subspace near `axes` that holds `h` rows exactly, if any.
 
     In few dimensions, rows just off such a subspace pass the cutoff and tilt the axes.
@@ -312,7 +310,7 @@ def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL
 
 
 def _orthogonal_cutoff(
-    decomposer: Decomposer, found: Subspace, distances: Floats, share: float
+    decomposer: SubsetPCA, found: Subspace, distances: Floats, share: float
 ) -> float:
     """Return a limit that allows for the rows of the fit lying closer to it than new rows do."""
     z, rows, k = decomposer.z, found.axis_rows, len(found.axes.variances)
@@ -329,7 +327,7 @@ def _orthogonal_cutoff(
     return predictive_cutoff(distances, share)
 
 
-def _choose(decomposer: Decomposer, rows: Flags, most: int, mass: Floats | None) -> tuple[int, str]:
+def _choose(decomposer: SubsetPCA, rows: Flags, most: int, mass: Floats | None) -> tuple[int, str]:
     axes = decomposer.axes(rows, most + 1, mass)
     variances = axes.variances
     squares = Axes(axes.center, axes.vectors[:0], variances[:0]).project(decomposer.z)[1][rows] ** 2
@@ -367,3 +365,54 @@ def _diagnose(
     scores, orthogonal = _decompose(x, location, scale, vectors[varying])
     scores /= np.sqrt(eigenvalues[varying])
     return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
+
+
+# The loadings turn mostly toward the next few axes. The refits supply their turn toward the rest.
+_FURTHER_AXES = 30
+
+
+def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
+    """Linearise an equation for each component: its eigenvalue, then its loadings.
+
+    As in classical PCA, a row turns one axis toward another by the product of its two scores,
+    over the gap between the two eigenvalues.
+    """
+    (n, p), k, kept = x.shape, fit.n_components, fit.axis_rows
+    z = np.where((kept | fit.scatter_rows)[:, None], x - fit.location, 0.0)
+    z /= 1.0 if fit.scale is None else fit.scale
+    scores = z @ fit.loadings
+    z -= scores @ fit.loadings.T
+    further = SubsetPCA(z).axes(kept, min(_FURTHER_AXES, p - k)).vectors
+    scores = np.hstack([scores, z @ further.T])
+    # Some rows gave the subspace, and others the scatter within it.
+    shares = np.where(np.arange(scores.shape[1]) < k, fit.scatter_rows[:, None], kept[:, None])
+    shares = shares * (1.0 if sample_weight is None else sample_weight[:, None])
+    shares /= shares.sum(axis=0)
+    own, other = (shares.T @ scores[:, :k] ** 2).T, np.sum(shares * scores**2, axis=0)
+    # A gap that is lost in its own sampling error cannot turn an axis by more than a radian or so.
+    gaps, noise = own - other, own * other * np.sum(shares**2, axis=0)
+    turns = np.divide(gaps, gaps**2 + noise, out=np.zeros_like(gaps), where=noise > 0)
+    factors = fit.eigenvalues / np.where(other[:k] > 0, other[:k], 1.0)
+
+    def influence(rows: slice) -> Floats:
+        leading = scores[rows, :k]
+        of_values = (factors * leading**2 - fit.eigenvalues) * shares[rows, :k]
+        of_axes = leading[..., None] * (scores[rows] * shares[rows])[:, None] * turns
+        return np.dstack([of_values, of_axes]).reshape(len(leading), -1)
+
+    basis = np.pad(np.vstack([fit.loadings.T, further]), [(1, 0), (1, 0)])
+    basis[0, 0] = 1.0
+    return Linearisation(
+        influence=Blockwise(influence, (n, k * len(basis))),
+        estimate=np.column_stack([fit.eigenvalues, fit.loadings.T]),
+        df_resid=fit.screening.weights.sum() - 1,
+        basis=basis,
+        complete=False,
+    )
+
+
+def matched_components(fit: PCAFit, other: PCAFit) -> Floats:
+    """Return the first K eigenvalues and axes of `other`, (K, 1 + p), with the signs of `fit`."""
+    values, axes = other.eigenvalues[: fit.n_components], other.loadings.T[: fit.n_components]
+    signs = np.copysign(1, np.sum(fit.loadings.T * axes, axis=1, keepdims=True))
+    return np.column_stack([values, axes * signs])

@@ -11,7 +11,7 @@ from scipy import special
 from robreg.core.cutoffs import chi2_quantile
 from robreg.core.geometry import evenly
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import FARTHEST
+from robreg.kernels.linalg import FARTHEST
 from robreg.pls.simpls import Components, PLSFit
 from robreg.sir.diagnostics import FLAG_LEVEL, deviances
 from robreg.sir.link import discriminant

@@ -6,7 +6,7 @@ import numpy as np
 
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.projection import inner_products
+from robreg.kernels.linalg import inner_products
 
 _LARGEST_GRAM = 2500
 _FEWEST_COLUMNS = 100

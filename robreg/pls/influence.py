@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from robreg.core.cutoffs import QUARTILE
-from robreg.core.principal_axes import Decomposer
+from robreg.core.row_space import SubsetPCA
 from robreg.inference.least_squares import linearise_least_squares
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
@@ -51,7 +51,7 @@ def credible(errors: Floats) -> Flags:
 def leading_axes(x: Floats, kept: Flags, scale: Floats) -> Floats:
     """Return the rows A, (k, p), for which A'A is most of the covariance of the `kept` rows."""
     z = (x[kept] - x[kept].mean(axis=0)) / scale
-    axes = Decomposer(z).axes(np.ones(len(z), dtype=bool), _AXES)
+    axes = SubsetPCA(z).axes(np.ones(len(z), dtype=bool), _AXES)
     return axes.vectors * np.sqrt(axes.variances)[:, None] * scale
 
 

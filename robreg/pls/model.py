@@ -13,7 +13,7 @@ from robreg import options
 from robreg.base.model import SupervisedModel
 from robreg.base.planning import regrouped
 from robreg.base.results import naming_columns
-from robreg.core.checks import require_components
+from robreg.core.columns import require_components
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest

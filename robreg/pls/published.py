@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robreg.core.checks import require_components
-from robreg.core.columns import Columns, describe_columns
+from robreg.core.columns import Columns, describe_columns, require_components
 from robreg.core.cutoffs import LEVEL, chi2_quantile, consistency
-from robreg.core.principal_axes import Axes, Decomposer
-from robreg.core.row_order import canonical_order
+from robreg.core.geometry import canonical_order
 from robreg.core.row_space import (
     REACH,
-    Cloud,
+    Axes,
+    Centring,
     Span,
-    find_cloud,
+    SubsetPCA,
     lengths_of,
     project,
+    robust_centring,
     span_of,
 )
 from robreg.covariance.mcd import subset_size
@@ -55,27 +55,32 @@ class Joint:
     ----------
     z : ndarray, (n, r + q)
     order : ndarray of int, (n,)
-    cloud : Cloud
+    centring : Centring
     span : Span
         Of the predictors.
     """
 
     z: Floats
     order: Ints
-    cloud: Cloud
+    centring: Centring
     span: Span
 
 
 def join(x: Floats, y: Floats, responses: Columns, scales: Floats | None) -> Joint:
     """Return the table to which the published method applies ROBPCA."""
     varying = ~responses.constant
-    cloud, standard = find_cloud(x, scales), responses.standardise(y, varying).clip(-REACH, REACH).T
-    order = canonical_order(cloud.lengths + lengths_of(standard) / math.e, x, y)[0]
-    span = span_of(cloud, x, order)
-    z = np.hstack([span.coordinates, standard[order] * (responses.scale[varying] / cloud.spread)])
+    centring, standard = (
+        robust_centring(x, scales),
+        responses.standardise(y, varying).clip(-REACH, REACH).T,
+    )
+    order = canonical_order(centring.lengths + lengths_of(standard) / math.e, x, y)[0]
+    span = span_of(centring, x, order)
+    z = np.hstack(
+        [span.coordinates, standard[order] * (responses.scale[varying] / centring.radius)]
+    )
     if span.pivots is None:
         span = replace(span, coordinates=z[:, : x.shape[1]])  # frees the copy
-    return Joint(z=np.ascontiguousarray(z), order=order, cloud=cloud, span=span)
+    return Joint(z=np.ascontiguousarray(z), order=order, centring=centring, span=span)
 
 
 def fit_published(
@@ -96,8 +101,8 @@ def fit_published(
     q = int(varying.sum())
     h, joint = subset_size(support, n, k + q), join(x, y, responses, scales)
     mass = None if sample_weight is None else sample_weight[joint.order]
-    z, cloud = joint.z, joint.cloud
-    decomposer = Decomposer(z)
+    z, centring = joint.z, joint.centring
+    decomposer = SubsetPCA(z)
     outlying = outlyingness(z, h, rng, decomposer.gram)
     found = find_subspace(decomposer, outlying, k + q, h, rng, mass=mass)
     parts = components_of(found.axes, q, k)
@@ -108,7 +113,7 @@ def fit_published(
             "published estimator no component to find. Use refine=True."
         )
     scores = z[:, :-q] @ rotations.T - rotations @ parts.x_mean[0]
-    target, spread = z[:, -q:].copy(), responses.scale[varying] / cloud.spread
+    target, spread = z[:, -q:].copy(), responses.scale[varying] / centring.radius
     if regression == "mcd":
         standard = np.vstack([scores.T, (target / spread).T])
         regular = central_rows(np.ascontiguousarray(standard), h, rng)
@@ -129,7 +134,7 @@ def fit_published(
     residuals[:, residuals.std(axis=0) <= EXACT * spread] = 0.0
 
     # Back to the data's units, with zeros for the constant responses.
-    to_y = np.eye(len(varying))[varying] * cloud.spread
+    to_y = np.eye(len(varying))[varying] * centring.radius
     used = len(rotations)
     vectors = joint.span.expand(np.vstack([parts.x_mean, rotations, parts.loadings[0, :used]]))
     rows = np.empty((3, n), dtype=bool)
@@ -140,12 +145,12 @@ def fit_published(
     residual_cov = to_y.T @ (residuals.T @ residuals / count) @ to_y
     parts = Components(
         # Only the total matters: that of the components, and what they leave.
-        x_variance=total / len(cloud.factor) / cloud.factor[None] ** 2,
+        x_variance=total / len(centring.factor) / centring.factor[None] ** 2,
         y_variance=((effects[1:] @ to_y) ** 2).sum(axis=0) + residual_cov.diagonal()[None],
-        x_mean=cloud.center + vectors[:1] / cloud.factor,
+        x_mean=centring.center + vectors[:1] / centring.factor,
         y_mean=responses.center + effects[:1] @ to_y,
-        rotations=vectors[None, 1 : used + 1] * cloud.factor,
-        loadings=vectors[None, used + 1 :] / cloud.factor,
+        rotations=vectors[None, 1 : used + 1] * centring.factor,
+        loadings=vectors[None, used + 1 :] / centring.factor,
         y_loadings=effects[None, 1:] @ to_y,
     )
     fit = assemble(parts, scales, residual_cov)
@@ -155,12 +160,12 @@ def fit_published(
         rotations=parts.rotations[0],
         loadings=parts.loadings[0],
         factor=np.ones(x.shape[1]) if scales is None else 1 / scales,
-        residual_transform=to_y.T @ transform / cloud.spread**2,
+        residual_transform=to_y.T @ transform / centring.radius**2,
     )
     stages = Stages(axis_rows=rows[0], scatter_rows=rows[1], h=h, regression=regression)
     cutoffs = {
         "score_distance": chi2_quantile(LEVEL, used) ** 0.5,
-        "orthogonal_distance": published_cutoff(orthogonal, h / n) * cloud.spread,
+        "orthogonal_distance": published_cutoff(orthogonal, h / n) * centring.radius,
         "residual_distance": chi2_quantile(LEVEL, max(rank, 1)) ** 0.5,
     }
     return screened(replace(fit, stages=stages), x, y, gauge, cutoffs, rows[2])

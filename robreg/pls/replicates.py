@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robreg.core.row_order import row_hash
+from robreg.core.geometry import row_hash
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.pls import nearest_rows
 from robreg.pls.held_out import RowProducts

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from robreg.core.row_space import middle
+from robreg.core.row_space import high_median
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # In working units, in which a typical row and response have length 1, this is rounding error.
@@ -66,7 +66,7 @@ class Predictors:
         z = blas.dtrsm(1.0, factor, z.T, side=1, overwrite_b=1).T
         sizes = factor.diagonal() ** 2
         # The remainder acts as a penalty, without which r + 2 rows could fit exactly by chance.
-        penalties = np.maximum(self.penalties, middle(self.remainder))
+        penalties = np.maximum(self.penalties, high_median(self.remainder))
         shrinkage = sizes / (sizes + penalties)
         misfits = y[:, None] - (shrinkage * ((y * kept) @ z.T)[:, None]) @ z
         hat = shrinkage @ (squared := z**2) + share
@@ -82,7 +82,7 @@ class Predictors:
             leverages[:, rows] = np.einsum("psij,psji->psi", inverse, blocks)
         best = (np.abs(errors) @ kept).sum(axis=0).argmin()
         squares = (leverages[best] - share).clip(0) + self.remainder / penalties[best]
-        typical = max(middle(squares[kept]), ROUNDING**2)
+        typical = max(high_median(squares[kept]), ROUNDING**2)
         deviations = np.sqrt((1 + squares) / (1 + typical))
         log_distances = np.log(np.maximum(squares / typical, 1.0)) / 2
         moves = (shrinkage[best] ** 2 @ squared + share) / (1 + squares) ** 2

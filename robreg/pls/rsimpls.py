@@ -10,10 +10,9 @@ from scipy.linalg import lapack
 
 from robreg.core.columns import Columns, describe_columns
 from robreg.core.cutoffs import LEVEL, QUARTILE, predictive_quantile
-from robreg.core.geometry import evenly
+from robreg.core.geometry import canonical_order, evenly, row_hash
 from robreg.core.records import ExactFit
-from robreg.core.row_order import canonical_order, row_hash
-from robreg.core.row_space import REACH, Cloud, find_cloud, lengths_of, middle, span_of
+from robreg.core.row_space import REACH, Centring, high_median, lengths_of, robust_centring, span_of
 from robreg.covariance.mcd import subset_size
 from robreg.covariance.outlyingness import outlyingness
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -113,10 +112,10 @@ def select_rows(
     require_variation(x, y)
     (n, q), responses = y.shape, describe_columns(y)
     support = support if isinstance(support, float) else subset_size(support, n, 1) / n
-    cloud = find_cloud(x, robust_scales(x) if scale else None)
+    centring = robust_centring(x, robust_scales(x) if scale else None)
     targets, deviations = (y.T, np.ones(q)) if classes else _standardised(y, responses)
-    order, ranks = canonical_order(cloud.lengths + lengths_of(targets.T) / math.e, x, y)
-    targets, (z, remainder) = targets.take(order, axis=1), _components(cloud, x, order)
+    order, ranks = canonical_order(centring.lengths + lengths_of(targets.T) / math.e, x, y)
+    targets, (z, remainder) = targets.take(order, axis=1), _components(centring, x, order)
     sample = _sample(z)
     rows, scores = order[sample], z.take(sample, axis=1)
     # Too few groups would leave too little in each fit.
@@ -150,7 +149,7 @@ def select_rows(
         kept=passed[places] if keep is None else passed[places] | keep,
         searched=rows,
         units=units,
-        far=outlying > _FAR * middle(outlying),
+        far=outlying > _FAR * high_median(outlying),
         commonest=ranks[places] == ranks[n // 2],
         responses=responses,
         floors=floors,
@@ -180,22 +179,22 @@ def _standardised(y: Floats, responses: Columns) -> tuple[Floats, Floats]:
     """
     standard, units = responses.standardise(y).clip(-(REACH**2), REACH**2), np.ones(y.shape[1])
     for j in np.flatnonzero(~responses.constant):
-        centred = standard[j] - middle(standard[j]) / 2  # the lower median was 0
+        centred = standard[j] - high_median(standard[j]) / 2  # the lower median was 0
         informative = (centred != 0) & ~mass_point(centred)
         informative = informative if informative.any() else centred != 0
-        units[j] = middle(np.abs(centred[informative])) / QUARTILE
+        units[j] = high_median(np.abs(centred[informative])) / QUARTILE
         standard[j] = centred / units[j]
     return standard.clip(-REACH, REACH), units
 
 
-def _components(cloud: Cloud, x: Floats, order: Ints) -> tuple[Floats, Floats]:
+def _components(centring: Centring, x: Floats, order: Ints) -> tuple[Floats, Floats]:
     """Return the rows' leading principal components, (r, n), and the squares that they leave, (n,).
 
     Rows count as if at most of typical length. Where columns are many, one step of subspace
     iteration from evenly spread rows finds the axes (Halko, Martinsson and Tropp, 2011).
     """
-    z = cloud.gather(x, order)
-    lengths, some = cloud.lengths[order].clip(max=REACH), evenly(len(z), _SEARCHED_ROWS)
+    z = centring.gather(x, order)
+    lengths, some = centring.lengths[order].clip(max=REACH), evenly(len(z), _SEARCHED_ROWS)
     rows, weights = z if len(some) == len(z) else z[some], 1 / np.maximum(lengths[some], 1.0)
     if z.shape[1] <= max(_COMPONENTS, len(some) // 4):
         scores = np.linalg.eigh(rows.T * weights**2 @ rows)[1].T @ z.T
@@ -283,8 +282,8 @@ def _outlier_map(
     rows = selection.searched[kept]
     folds = np.unique(selection.units[kept], return_inverse=True)[1] % _MAP_FOLDS
     scale = np.ones(x.shape[1]) if fit.scale is None else fit.scale
-    cloud = Cloud(center=fit.center, factor=1 / scale, spread=1.0, lengths=np.zeros(len(x)))
-    span = span_of(cloud, x, rows)
+    centring = Centring(center=fit.center, factor=1 / scale, radius=1.0, lengths=np.zeros(len(x)))
+    span = span_of(centring, x, rows)
     z, metric = span.coordinates, np.ones(span.coordinates.shape[1])
     units = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
     target = np.ascontiguousarray(((y[rows] - responses.center) / units)[:, varying])

@@ -22,7 +22,7 @@ import numpy as np
 from scipy import special
 
 from robreg.core.cutoffs import QUARTILE
-from robreg.core.row_space import middle
+from robreg.core.row_space import high_median
 from robreg.kernels import mixture
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.pls.ridge import ROUNDING, Predictors, Ridge
@@ -59,9 +59,12 @@ class NumericErrors:
         sizes = np.abs(self.residuals / self.deviations) / QUARTILE
         self.floor = 0.0
         if tied.any():
-            worse, share = max(middle(sizes[tied]), middle(sizes[~tied])), float(tied.mean())
+            worse, share = (
+                max(high_median(sizes[tied]), high_median(sizes[~tied])),
+                float(tied.mean()),
+            )
             self.floor = share if worse < ROUNDING else min(worse, share)
-        self.scale = max(middle(sizes[kept]), self.floor, ROUNDING)
+        self.scale = max(high_median(sizes[kept]), self.floor, ROUNDING)
         self.scales, self.line = self.scale * self.deviations, np.zeros(2)
 
     @cached_property

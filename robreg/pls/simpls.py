@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from robreg.core.checks import require_components
+from robreg.core.columns import require_components
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.core.row_space import lengths_of, project
 from robreg.exceptions import ColumnError
+from robreg.kernels import linalg
 from robreg.kernels import pls as kernels
-from robreg.kernels import projection
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.robust.cells import Cleaner
 
@@ -56,7 +56,7 @@ class Gauge:
             metric[self.bounded] = 0.0
         scores, orthogonal = project(x, self.center, self.rotations, self.loadings, metric)
         if self.bounds is not None:
-            values = x[:, self.bounded].clip(-projection.FARTHEST, projection.FARTHEST)
+            values = x[:, self.bounded].clip(-linalg.FARTHEST, linalg.FARTHEST)
             beyond = (values - values.clip(*self.bounds)) * self.factor[self.bounded]
             orthogonal = np.hypot(orthogonal, lengths_of(beyond))
         return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
@@ -157,7 +157,7 @@ class PLSFit:
         """Return the residuals, (m, q), bounded so that they can be squared."""
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = y - self.predict(x)
-        return np.fmax(np.fmin(residuals, projection.FARTHEST), -projection.FARTHEST)
+        return np.fmax(np.fmin(residuals, linalg.FARTHEST), -linalg.FARTHEST)
 
     def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
         """Return the score, orthogonal and, given `y`, residual distances of rows, each (m,)."""
@@ -203,7 +203,7 @@ class Components:
     def project(self, x: Floats, models: Ints, metric: Floats) -> tuple[Floats, Floats]:
         """Return each row's scores, (n, k), and orthogonal distance under the fit it names."""
         scores, distances = np.empty((len(x), self.rotations.shape[1])), np.empty(len(x))
-        projection.project(
+        linalg.project(
             x, models, self.x_mean, self.rotations, self.loadings, metric, scores, distances
         )
         return scores, distances
@@ -346,8 +346,8 @@ def require_variation(x: Floats, y: Floats) -> None:
 
 def _require_finite(parts: Components, x: Floats, y: Floats) -> None:
     for variance, table, role in ((parts.x_variance, x, "exog"), (parts.y_variance, y, "endog")):
-        if not (variance < projection.FARTHEST).all():
-            columns = np.flatnonzero(~(variance[0] < projection.FARTHEST))
+        if not (variance < linalg.FARTHEST).all():
+            columns = np.flatnonzero(~(variance[0] < linalg.FARTHEST))
             raise ColumnError(
                 "Values in {columns} are too large for a classical fit; the largest is at row "
                 f"position {np.abs(table[:, columns[0]]).argmax()}. Correct or rescale them, or "

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from robreg.core.row_order import canonical_order
-from robreg.core.row_space import Cloud, Span, find_cloud, middle, span_of
+from robreg.core.geometry import canonical_order
+from robreg.core.row_space import Centring, Span, high_median, robust_centring, span_of
 from robreg.exceptions import DataError
 from robreg.inference.parallel import replicate
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -78,7 +78,7 @@ class Training:
             return np.ones(m, dtype=bool)
         varying, folds = self.y[:, self.y.any(axis=0).argmax()], np.arange(m) % FOLDS
         away = held_out_paths(self.products, varying, np.ones((1, m)), folds, k)[2, 0, k]
-        return np.asarray(away <= _UNLIKE_ALL**2 * max(middle(away), ROUNDING**2))
+        return np.asarray(away <= _UNLIKE_ALL**2 * max(high_median(away), ROUNDING**2))
 
     @property
     def shares(self) -> Floats:
@@ -94,13 +94,13 @@ class Training:
 
 def kept_rows(
     fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, standardise: bool
-) -> tuple[Cloud, Span, Ints, Ints]:
-    """Return the cloud and span of the rows that `fit` kept, their positions and their ranks.
+) -> tuple[Centring, Span, Ints, Ints]:
+    """Return the centring and span of the rows that `fit` kept, their positions and their ranks.
 
     Refits that are to `standardise` need the columns themselves, however many.
     """
-    cloud = find_cloud(x, fit.scale)
-    order, ranks = canonical_order(cloud.lengths, x, y)
+    centring = robust_centring(x, fit.scale)
+    order, ranks = canonical_order(centring.lengths, x, y)
     kept = np.ones(len(x), dtype=bool) if weights is None else weights > 0
     if fit.screening is not None:
         kept &= fit.screening.weights > 0
@@ -108,10 +108,12 @@ def kept_rows(
             name = "orthogonal_distance"
             kept &= fit.screening.diagnostics[name] <= fit.screening.cutoffs[name]
     order, ranks = order[kept[order]], ranks[kept[order]]
-    cloud = replace(cloud, lengths=np.zeros(len(x)))  # a row that was fitted is not to be shrunk
+    centring = replace(
+        centring, lengths=np.zeros(len(x))
+    )  # a row that was fitted is not to be shrunk
     if standardise or x.shape[1] <= 1.5 * len(order):
-        return cloud, Span(cloud.gather(x, order), x.shape[1]), order, ranks
-    return cloud, span_of(cloud, x, order), order, ranks
+        return centring, Span(centring.gather(x, order), x.shape[1]), order, ranks
+    return centring, span_of(centring, x, order), order, ranks
 
 
 def training_of(

@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from robreg.core import geometry
-from robreg.core.checks import require_rows
-from robreg.core.columns import WILD, Columns, describe_columns
+from robreg.core.columns import WILD, Columns, describe_columns, require_rows
 from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.core.geometry import Equations
 from robreg.core.records import KEPT, RESIDUAL, Screening

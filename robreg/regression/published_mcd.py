@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 
 from robreg.core import geometry
-from robreg.core.columns import WILD, Columns
+from robreg.core.columns import WILD, Columns, DegenerateError, fit_around_degeneracy
 from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.covariance import mcd
-from robreg.covariance.degenerate import DegenerateError, fit_around_degeneracy
 from robreg.kernels.jit import Flags, Floats
 from robreg.regression.fitting import (
     Regression,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from robreg.core import tau
-from robreg.core.row_order import canonical_sample
+from robreg.core.geometry import canonical_sample
 from robreg.covariance import mcd_search
 from robreg.regression.fitting import (
     Regression,

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from robreg.core.geometry import evenly
-from robreg.core.principal_axes import Decomposer
-from robreg.core.row_order import row_hash
-from robreg.core.row_space import lengths_of, middle
+from robreg.core.geometry import evenly, row_hash
+from robreg.core.row_space import SubsetPCA, high_median, lengths_of
 from robreg.kernels.cells import find_suspects, mend
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.order import LARGEST
@@ -102,7 +100,7 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
         if not fills:
             rows = x[order[evenly(n, _GLANCE_ROWS)]]
             cleaner = _describe(rows, replaces)
-            if not len(cleaner.curve) and rows.min() >= 0 and middle(cleaner.center) > 0:
+            if not len(cleaner.curve) and rows.min() >= 0 and high_median(cleaner.center) > 0:
                 rows = x[order[evenly(n, _ROWS_OF_COUNTS)]]
                 cleaner = _describe(rows, replaces)
             if not len(cleaner.curve):
@@ -164,7 +162,7 @@ def _find_curve(centred: Floats, spread: Floats) -> tuple[Ints, Floats]:
     steps = np.abs(logs[1:] - logs[:-1])
     starts = np.flatnonzero(~np.convolve(np.append(steps >= _UNLIKE, True), [True] * _RUN, "valid"))
     curve = curve[starts[0] : starts[-1] + _RUN + 1] if len(starts) else curve[:0]
-    if len(curve) >= _FEWEST_COLUMNS and middle(steps) < _ALIKE:
+    if len(curve) >= _FEWEST_COLUMNS and high_median(steps) < _ALIKE:
         z = centred.take(np.concatenate([curve[1:2], curve, curve[-2:-1]]), axis=1)
         (rough,) = _quantiles(np.abs(z[:, 1:-1] - (z[:, 2:] + z[:, :-2]) / 2), 0.75)
         spread = spread[curve]
@@ -191,9 +189,9 @@ def _with_components(cleaner: Cleaner, x: Floats, rank: int) -> Cleaner:
     n, p = x.shape
     z = ((x - cleaner.center) / cleaner.scale).clip(-LARGEST, LARGEST)
     lengths = lengths_of(z)
-    reach = _REACH * middle(lengths) or 1.0
+    reach = _REACH * high_median(lengths) or 1.0
     z *= (reach / np.maximum(lengths, reach))[:, None]
-    axes = Decomposer(z).axes(np.ones(n, dtype=bool), min(rank, n // 2, p // 2))
+    axes = SubsetPCA(z).axes(np.ones(n, dtype=bool), min(rank, n // 2, p // 2))
     variances, total = axes.variances, (np.vdot(z, z) - n * axes.center @ axes.center) / (n - 1)
     noise = max(total - variances.sum(), 0) / (p - len(variances)) + _LEAST_NOISE
     return replace(

@@ -22,10 +22,9 @@ from robreg.core.cutoffs import (
     consistency,
     reweighting_limit,
 )
+from robreg.core.geometry import canonical_order
 from robreg.core.records import CLUSTER, KEPT, RESIDUAL, WILD_CELL
-from robreg.core.row_order import canonical_order
-from robreg.covariance.mcd_search import sample_size
-from robreg.covariance.projections import telling_directions
+from robreg.covariance.mcd_search import kurtosis_directions, sample_size
 from robreg.kernels import order
 from robreg.kernels.clusters import split_sorted
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -276,7 +275,7 @@ def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     ordered, tail = np.sort(hints), int(TUNING.tail * n)
     ends = hints <= ordered[:, tail, None], hints >= ordered[:, -1 - tail, None]
     subsets = np.concatenate([z[bimodal] > cuts[bimodal, None], *ends], dtype=float)
-    directions, outcomes = telling_directions(white, subsets, TUNING.concentration_steps)
+    directions, outcomes = kurtosis_directions(white, subsets, TUNING.concentration_steps)
     splits, explained, in_gap = outcomes.T
     # Over the whole cluster's count, so this is a condition that the gap test needs in any case.
     best = np.where(in_gap < TUNING.gap, explained, 0.0).argmax()

@@ -9,7 +9,7 @@ import numpy as np
 
 from robreg.core import geometry
 from robreg.core.canonical_correlations import canonical_pairs
-from robreg.core.checks import require_full_rank, require_rows
+from robreg.core.columns import require_full_rank, require_rows
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels import linalg, order

@@ -10,7 +10,7 @@ from scipy import special
 
 from robreg.core import geometry
 from robreg.core.cutoffs import score_moments
-from robreg.core.row_order import canonical_sample
+from robreg.core.geometry import canonical_sample
 from robreg.kernels.jit import Floats, Ints
 from robreg.robust.irls import Estimate
 from robreg.robust.tuning import TUNING

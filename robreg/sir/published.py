@@ -9,11 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from robreg.core import geometry, tau
-from robreg.core.checks import require_full_rank, require_independent, require_rows
-from robreg.core.columns import WILD, Columns
+from robreg.core.columns import (
+    WILD,
+    Columns,
+    DegenerateError,
+    fit_around_degeneracy,
+    require_full_rank,
+    require_independent,
+    require_rows,
+)
 from robreg.core.cutoffs import predictive_quantile
 from robreg.core.records import Screening
-from robreg.covariance.degenerate import DegenerateError, fit_around_degeneracy
 from robreg.kernels.jit import Flags, Floats
 from robreg.robust.screening import find_fences, screen, within_classes
 from robreg.robust.tuning import TUNING

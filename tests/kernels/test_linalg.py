@@ -5,7 +5,7 @@ import pytest
 from robreg.core import geometry
 from robreg.core.columns import describe_columns
 from robreg.covariance.mcd_search import univariate_mcd
-from robreg.kernels import linalg, order, projection
+from robreg.kernels import linalg, order
 
 
 @pytest.mark.parametrize(("p", "n"), [(1, 7), (2, 256), (5, 257), (11, 700)])
@@ -23,7 +23,7 @@ def test_moments_and_distances_match_numpy(p, n):
 @pytest.mark.parametrize(("b", "m", "n"), [(1, 1, 1), (3, 4, 16), (5, 7, 37), (10, 41, 3)])
 def test_inner_products_match_numpy(b, m, n):
     few, many = np.split(np.random.default_rng(b).normal(size=(b + m, n)), [b])
-    projection.inner_products(few, many, out := np.full((b, m), np.nan))
+    linalg.inner_products(few, many, out := np.full((b, m), np.nan))
     np.testing.assert_allclose(out, few @ many.T, atol=1e-12)
 
 

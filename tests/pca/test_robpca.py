@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
-from robreg.core.principal_axes import Decomposer
-from robreg.core.row_order import canonical_order
-from robreg.core.row_space import find_cloud, span_of
+from robreg.core.geometry import canonical_order
+from robreg.core.row_space import SubsetPCA, robust_centring, span_of
 from robreg.covariance.outlyingness import location_and_scale, outlyingness
 from robreg.pca.robpca import fit_robpca
 from tests import pls_designs as designs
@@ -106,7 +105,7 @@ def test_outlyingness_in_one_dimension_is_a_robust_z_score():
 def test_axes_of_successive_subsets_match_the_svd(shape):
     rng = np.random.default_rng(9)
     z = rng.standard_normal(shape)
-    decomposer = Decomposer(z)
+    decomposer = SubsetPCA(z)
     for rows in rng.random((2, len(z))) < 0.8:
         axes = decomposer.axes(rows, 3)
         _, singular, vectors = np.linalg.svd(z[rows] - z[rows].mean(axis=0), full_matrices=False)
@@ -119,7 +118,7 @@ def test_clear_axes_of_a_tall_table_match_the_svd():
     z = rng.standard_normal((1200, 3)) @ rng.standard_normal((3, 850)) + 2
     z += 0.1 * rng.standard_normal(z.shape)
     rows = rng.random(len(z)) < 0.8
-    axes = Decomposer(z).axes(rows, 3)
+    axes = SubsetPCA(z).axes(rows, 3)
     _, singular, vectors = np.linalg.svd(z[rows] - z[rows].mean(axis=0), full_matrices=False)
     assert_allclose(axes.variances, singular[:3] ** 2 / (rows.sum() - 1))
     assert_allclose(np.abs(axes.vectors @ vectors[:3].T), np.eye(3), atol=1e-6)
@@ -136,11 +135,11 @@ def test_coordinates_of_wide_rows_lose_nothing_beside_a_huge_row():
     x = np.random.default_rng(10).standard_normal((30, 15_000))
     x[3] *= 1e5
     x[7] = x[8]
-    cloud, rows = find_cloud(x), np.arange(30)
-    span = span_of(cloud, x, rows)
-    lengths = cloud.lengths[:, None]
+    centring, rows = robust_centring(x), np.arange(30)
+    span = span_of(centring, x, rows)
+    lengths = centring.lengths[:, None]
     assert_allclose(
-        span.expand(span.coordinates) / lengths, cloud.gather(x, rows) / lengths, atol=1e-9
+        span.expand(span.coordinates) / lengths, centring.gather(x, rows) / lengths, atol=1e-9
     )
 
 
