@@ -32,7 +32,7 @@ from robreg.pls.separate_results import SeparatePLSResults
 from robreg.pls.validation import Validation
 from robreg.regression.model import MCDRegression, RegressionResults, TauRegression
 from robreg.report.exporters import for_maketables
-from robreg.saving.loading import load, restore
+from robreg.saving.saved_model import load, restore
 from robreg.sir.model import SIR, TauSIR
 from robreg.sir.results import SIRResults
 

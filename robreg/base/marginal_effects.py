@@ -203,7 +203,7 @@ def _follows_inputs(name: str, variable: Variable) -> bool:
         return False
     with suppress(DataError):  # a lag, for one, comes out otherwise with the rows reversed
         again = variable.read(name, Frame(inputs[::-1], "data"))
-        return np.allclose(variable.code(again, np.arange(len(values))), values[::-1])
+        return np.allclose(variable.code(again), values[::-1])
     return False
 
 

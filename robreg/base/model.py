@@ -20,7 +20,7 @@ from robreg.exceptions import DataError
 from robreg.inference.plan import Plan
 from robreg.kernels.jit import Floats
 from robreg.saving import saved_model
-from robreg.saving.loading import MODELS, restore
+from robreg.saving.saved_model import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
 

@@ -26,8 +26,8 @@ from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.inference.subsets import Subsets, combined
 from robreg.kernels.jit import Flags, Floats
-from robreg.saving import archive, records, saved_model
-from robreg.saving.loading import load, restore
+from robreg.saving import archive, saved_model
+from robreg.saving.saved_model import load, restore
 
 _Results = TypeVar("_Results", bound="Results[Any]")
 
@@ -349,7 +349,7 @@ class Results(Summarised, Generic[ModelT]):
         if self._sample.x is not None:
             with suppress(ResamplingError):  # predictions do not depend on the bootstrap
                 self._remember()
-        rows, fit, plan, memo = records.without_rows(
+        rows, fit, plan, memo = saved_model.without_rows(
             (self._sample, self._fit, self._plan, self._memo)
         )
         return type(self)(self._model._of(rows), fit, self._settings, plan, memo)

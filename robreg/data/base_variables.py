@@ -6,18 +6,18 @@ The robust defaults screen these, so that formulas with the same column space gi
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from robreg.data.design import Design
-from robreg.data.expressions import Code
+from robreg.data.expressions import parse
 from robreg.data.variables import Variable
 from robreg.kernels.jit import Floats
 
 # Functions that only shift, scale or expand their first argument.
-_EXPANSIONS = {"I", "center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc", "square"}
+_EXPANSIONS = "I center scale standardize poly bs cr cs cc square".split()
 
 
 def base_variables(design: Design, x: Floats) -> Floats | None:
@@ -44,19 +44,13 @@ def _numbers(variable: Variable) -> list[Floats]:
     expression, inputs, own = variable.expression, variable.inputs, list(variable.values.T)
     if expression is None or not inputs or not expression.rowwise or expression.time_step:
         return own
-    text = re.sub("`(.*?)`", lambda name: f"Q({name[1]!r})", expression.text)
+    operands = list(_operands(tree := parse(expression.text)))
+    if operands == [tree]:
+        return own
     try:
-        operands = list(_operands(tree := ast.parse(text.strip(), mode="eval").body))
-        if operands == [tree]:
-            return own
-        values = []
-        for code in map(ast.unparse, operands):
-            value = inputs.get(code)
-            if value is None:
-                with np.errstate(all="ignore"):
-                    names = expression.namespace(None)
-                    value = Code(code, inputs.__contains__).run(inputs, names, {})[0]
-            values.append(np.asarray(value, dtype=np.float64))
+        with np.errstate(all="ignore"):
+            parts = [replace(expression, text=ast.unparse(it), state={}) for it in operands]
+            values = [np.asarray(part.call(inputs, None)[0], dtype=float) for part in parts]
     except Exception:  # noqa: BLE001 - the caller's code may raise anything on a part of itself
         return own
     found = [value for value in values if value.ndim]

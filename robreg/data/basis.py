@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import row_name
-from robreg.data.design import all_finite
-from robreg.data.frames import Frame, Tabular, as_table
+from robreg.data.frames import Frame, as_table, row_name
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Floats
@@ -51,11 +49,11 @@ def evaluate_basis(
     return _matrix(table, index)
 
 
-def _matrix(table: Tabular, index: pd.Index | None) -> Floats:
+def _matrix(table: Any, index: pd.Index | None) -> Floats:
     matrix = Frame(pd.DataFrame(table), "basis").numbers()
     if not matrix.shape[1]:
         raise DataError("basis has no columns.")
-    if not all_finite(matrix):
+    if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise DataError(
             f"basis is {matrix[row, column]} in column {column}, {row_name(index, row)}. Use "

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import Values, row_name
-from robreg.data.effects import Effect
-from robreg.data.frames import Frame, as_table, is_numeric
+from robreg.data.frames import NUMERIC, Frame, as_table, own_index, row_name
 from robreg.data.variables import Variable
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.regression.absorbed import Levels
-from robreg.regression.identification import Relations, are_estimable, find_relations
+from robreg.regression.identification import Relations, are_estimable
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Block:
     """Adjacent columns of a term: all products of its variables' columns.
 
@@ -35,8 +32,48 @@ class Block:
 
     term: str
     start: int
-    width: int = 0
+    width: int
     codings: dict[str, Floats | None]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One way of absorbed effects: a factor, or the cells of several.
+
+    Attributes
+    ----------
+    variables : dict of Variable
+    cells : ndarray of int, (L,)
+        For each level, in rising order, its place in the grid of the variables' levels.
+    """
+
+    variables: dict[str, Variable]
+    cells: Any = None
+
+    @property
+    def name(self) -> str:
+        """The term, as ``firm`` or ``firm:year``."""
+        return ":".join(self.variables)
+
+    @property
+    def shape(self) -> list[int]:
+        """Each variable's number of levels."""
+        return [len(variable.levels) for variable in self.variables.values()]
+
+    @property
+    def levels(self) -> pd.Index:
+        """The levels' labels, (L,): a MultiIndex for several variables."""
+        axes = [variable.levels for variable in self.variables.values()]
+        if len(axes) == 1:
+            return axes[0].rename(self.name)
+        codes = np.unravel_index(self.cells, self.shape)
+        return pd.MultiIndex(axes, codes, names=list(self.variables))
+
+    def code(self, new: Mapping[str, Variable]) -> Ints:
+        """Return the levels of `new` rows, with -1 for one that the fit has not seen."""
+        codes = np.array([it.code(new[name]) for name, it in self.variables.items()])
+        cells = np.ravel_multi_index(codes, self.shape, mode="clip")
+        return np.where(codes.min(axis=0) < 0, -1, pd.Index(self.cells).get_indexer(cells))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,23 +106,16 @@ class Rows:
         return full
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class NotEstimable:
-    """The columns that were left out of a matrix because earlier ones determine them.
-
-    Attributes
-    ----------
-    all_labels : Index
-        Of all columns, with these in their places.
-    relations : Relations
-    """
+    """The `relations` by which some of the columns `all_labels` follow from earlier ones."""
 
     all_labels: pd.Index
     relations: Relations
 
     @property
     def positions(self) -> Ints:
-        """Where they are in `all_labels`."""
+        """Where those columns are in `all_labels`."""
         return self.relations.positions
 
 
@@ -113,8 +143,6 @@ class Design:
         With several ways of effects, what tells which combinations of levels are estimable.
     keeps_gaps : bool
         Whether a row that lacks only some values is kept, with NaN.
-    numbers : ndarray, (rows given, width), or None
-        A private copy of the copied columns. None once the terms are coded.
     """
 
     width: int
@@ -128,7 +156,6 @@ class Design:
     effects: tuple[Effect, ...] = ()
     null_effects: tuple[Floats, ...] = ()
     keeps_gaps: bool = False
-    numbers: Any = None
 
     @property
     def index(self) -> pd.Index:
@@ -138,12 +165,12 @@ class Design:
     @property
     def names(self) -> list[str]:
         """The columns' labels as text."""
-        return [str(label) for label in self.index.tolist()]
+        return list(map(str, self.index.tolist()))
 
     @property
     def all_labels(self) -> pd.Index:
         """The labels, with those of the columns that are not estimable in their places."""
-        return self.index if self.not_estimable is None else self.not_estimable.all_labels
+        return self.not_estimable.all_labels if self.not_estimable else self.index
 
     @property
     def estimable(self) -> Ints:
@@ -153,27 +180,22 @@ class Design:
         return np.delete(np.arange(len(self.all_labels)), self.not_estimable.positions)
 
     @property
-    def copied(self) -> Ints:
-        """Where in `all_labels` the columns are that are copied from the data."""
-        copied = np.ones(len(self.all_labels), dtype=bool)
-        for block in self.blocks:
-            copied[block.start : block.start + block.width] = False
-        return np.flatnonzero(copied)
+    def _computed(self) -> dict[int, str]:
+        """From the place in `all_labels` of each computed column to its term."""
+        return {it.start + at: it.term for it in self.blocks for at in range(it.width)}
 
     @property
-    def _owners(self) -> list[str]:
-        owners = [str(label) for label in self.all_labels.tolist()]
-        for block in self.blocks:
-            owners[block.start : block.start + block.width] = [block.term] * block.width
-        return owners
+    def copied(self) -> Ints:
+        """Where in `all_labels` the columns are that are copied from the data."""
+        return np.delete(np.arange(len(self.all_labels)), list(self._computed))
 
     @property
     def terms(self) -> dict[str, list[int]]:
         """The positions of each term's columns."""
-        owners = self._owners
+        computed = self._computed
         terms: dict[str, list[int]] = {}
-        for position, place in enumerate(self.estimable):
-            terms.setdefault(owners[place], []).append(position)
+        for position, (place, name) in enumerate(zip(self.estimable, self.names, strict=True)):
+            terms.setdefault(computed.get(place, name), []).append(position)
         return terms
 
     @property
@@ -194,30 +216,6 @@ class Design:
         """Whether any column comes from an expression."""
         return any(variable.expression for variable in self.variables.values())
 
-    @property
-    def factors(self) -> list[str]:
-        """The names of the variables that are factors, before coding."""
-        return [k for k, it in self.variables.items() if isinstance(it.values, pd.Categorical)]
-
-    def empty_columns(self, kept: Flags | None) -> list[object]:
-        """Return the columns that are missing in every row kept, before coding."""
-        rows = slice(None) if kept is None else kept
-        empty = self.index[np.isnan(self.numbers[rows]).all(axis=0)].tolist()
-        variables = self.absorbed | self.variables
-        return [*empty, *(k for k, it in variables.items() if pd.isna(it.values[rows]).all())]
-
-    def without_collinear(
-        self, x: Floats, constant: bool, levels: Levels | None
-    ) -> tuple[Design, Floats]:
-        """Return the design and its matrix without the columns that `find_relations` finds."""
-        relations = find_relations(x, constant, levels)
-        if relations is None:
-            return self, x
-        kept = np.delete(np.arange(self.width), relations.positions)
-        left_out = NotEstimable(all_labels=self.index, relations=relations)
-        design = replace(self, width=len(kept), labels=self.index[kept], not_estimable=left_out)
-        return design, x.take(kept, axis=1)
-
     def assemble(self, numbers: Floats, values: Mapping[str, np.ndarray]) -> Floats:
         """Return all columns, from the copied ones and the variables' numbers or level codes."""
         if not self.blocks:
@@ -234,10 +232,9 @@ class Design:
                 if product is not None:
                     with np.errstate(over="ignore", invalid="ignore"):
                         part = part[:, :, None] * product[:, None, :]
-                    part = part.reshape(len(part), part.shape[1] * part.shape[2])
                     if np.isinf(part).any():
                         raise DataError(f"The term {block.term!r} overflows. Rescale its columns.")
-                product = part
+                product = part.reshape(len(part), np.prod(part.shape[1:]))
             matrix[:, block.start : block.start + block.width] = product
         return matrix
 
@@ -246,125 +243,118 @@ class Design:
         table = as_table([data] if isinstance(data, Real) else data, argument)
         if isinstance(table, pd.Series):
             table = self._series_as_table(table)
-        index = table.index if isinstance(table, pd.DataFrame) else None
+        index = own_index(table)
         if index is None or not self.by_name:
             table = self._by_position(table, argument)
         if isinstance(table, np.ndarray):
-            numbers, values, absorbed = np.require(table, np.float64, ["C", "W", "A", "E"]), {}, {}
+            x, new, absorbed = np.require(table, float, ["C", "W", "A"]), {}, {}
         else:
-            frame = Frame(table, argument)
-            if self.blocks or self.effects:
-                frame.adopt_levels(self.sources)
-                # One error names all the columns that are absent.
-                frame.positions([name for name in self.sources if name not in frame.outside])
-            numbers = frame.numbers(frame.positions(self.all_labels[self.copied]))
-            values = {name: it.read(name, frame) for name, it in self.variables.items()}
+            frame, copied = Frame(table, argument), self.all_labels[self.copied].tolist()
+            if self.blocks or self.effects:  # one error names all the columns that are absent
+                frame.positions([name for name in self.sources if name not in table.index.names])
+            x = frame.numbers(frame.positions(copied))
+            new = {name: it.read(name, frame) for name, it in self.variables.items()}
             absorbed = {name: it.read(name, frame) for name, it in self.absorbed.items()}
-        complete = self.complete_rows(numbers, absorbed | values, argument, index)
-        rows = np.arange(len(numbers)) if complete is None else np.flatnonzero(complete)
-        codes = np.empty((len(rows), 0), dtype=np.int64)
+        usable = ~self.incomplete_rows(x, absorbed | new, argument, index)
+        codes: Any = None
         if self.effects:
-            codes = np.column_stack([effect.code(absorbed, rows) for effect in self.effects])
-            known = are_estimable(codes, self.null_effects)
-            rows, codes = rows[known], codes[known]
-        coded = {name: self._code(name, it, rows, index) for name, it in values.items()}
-        x = self.assemble(numbers if len(rows) == len(numbers) else numbers[rows], coded)
-        if self.not_estimable is not None:
-            known = np.asarray(~self.not_estimable.relations.broken(x, codes).any(axis=1))
-            rows, codes, x = rows[known], codes[known], x[np.ix_(known, self.estimable)]
-        if len(rows) < len(numbers):
-            complete = np.isin(np.arange(len(numbers)), rows)
-        return Rows(
-            values=x, complete=complete, index=index, effect_codes=codes if self.effects else None
-        )
+            codes = np.column_stack([effect.code(absorbed) for effect in self.effects])
+            usable &= are_estimable(codes, self.null_effects)
+        values = {name: it.code(new[name]) for name, it in self.variables.items()}
+        for name, it in new.items():
+            if (
+                it.levels is not None
+                and (unseen := usable & ~it.missing & (values[name] < 0)).any()
+            ):
+                row = unseen.argmax()
+                raise DataError(
+                    f"{name!r} has the level {it.levels.tolist()[it.values[row]]!r} in "
+                    f"{row_name(index, row)}, which the fit has not seen. Its levels are "
+                    f"{listing(self.variables[name].levels.tolist())}: correct the value, or "
+                    "leave those rows out."
+                )
+        x = self.assemble(x, values)
+        if self.not_estimable:
+            usable &= ~self.not_estimable.relations.broken(x, codes).any(axis=1)
+            x = x.take(self.estimable, axis=1)
+        if usable.all():
+            return Rows(values=x, complete=None, index=index, effect_codes=codes)
+        codes = codes[usable] if self.effects else None
+        return Rows(values=x[usable], complete=usable, index=index, effect_codes=codes)
 
-    def _code(self, name: str, values: Any, rows: Ints, index: pd.Index | None) -> np.ndarray:
-        """Return a variable's numbers or codes in some new rows. An unseen level is an error."""
-        coded, levels = self.variables[name].code(values, rows), self.variables[name].levels
-        if levels is not None and len(unseen := rows[(coded < 0) & (values.codes[rows] >= 0)]):
-            raise DataError(
-                f"{name!r} has the level {values[unseen].tolist()[0]!r} in "
-                f"{row_name(index, unseen[0])}, which the fit has not seen. Its levels are "
-                f"{listing(levels.tolist())}: correct the value, or leave those rows out."
-            )
-        return coded
-
-    def complete_rows(
+    def incomplete_rows(
         self,
         numbers: Floats,
-        values: Mapping[str, Values],
+        variables: Mapping[str, Variable],
         argument: str,
         index: pd.Index | None,
-        refusal: str | None = None,
-    ) -> Flags | None:
-        """Return the rows that can be used, or None if all can.
+        refusal: str = "",
+    ) -> Flags:
+        """Return which rows lack a value or, if the design `keeps_gaps`, all their values.
 
         Infinity is an error. So is a missing value if there is a `refusal`, which ends the message.
         """
-        present = []
-        for name, held in ((None, numbers), *values.items()):
-            numeric = isinstance(held, np.ndarray)
-            part = held if numeric else np.where(pd.isna(held), np.nan, 0.0)[:, None]
-            if all_finite(part):
-                present += [np.ones(len(part), dtype=bool)] * (self.keeps_gaps and part.size > 0)
+        parts: dict[str | None, Floats] = {None: numbers}
+        for name, it in variables.items():
+            parts[name] = (
+                np.where(it.missing, np.nan, 0)[:, None] if it.kind == "labels" else it.values
+            )
+        incomplete = np.zeros(len(numbers), dtype=bool)
+        for key, part in parts.items():
+            if np.isfinite(np.vdot(part, part)):  # the usual case, in one pass of BLAS
                 continue
             faults = ~np.isfinite(part) if refusal else np.isinf(part)
             if faults.any():
-                row, column = divmod(int(faults.argmax()), part.shape[1])
-                label = self.all_labels[self.copied].tolist()[column] if name is None else name
-                infinite = np.isinf(part[row, column])
-                others = int(faults.any(axis=1).sum()) - 1
-                remedy = "Correct it, or replace it by NaN to have the row treated as missing."
+                row, column = divmod(faults.argmax(), part.shape[1])
+                label = key or self.all_labels[self.copied].tolist()[column]
+                fault, remedy = "a missing (NaN)", refusal
+                if np.isinf(part[row, column]):
+                    fault = "an infinite"
+                    remedy = "Correct it, or replace it by NaN to have the row treated as missing."
+                others = faults.any(axis=1).sum() - 1
+                where = row_name(index, row) + (f", and in {others} more rows" if others else "")
                 raise DataError(
-                    f"{argument} has {'an infinite' if infinite else 'a missing (NaN)'} value in "
-                    f"column {label!r}, {row_name(index, row)}"
-                    + (f", and in {others} more rows. " if others else ". ")
-                    + (remedy if infinite else str(refusal))
+                    f"{argument} has {fault} value in column {label!r}, {where}. {remedy}"
                 )
-            present.append(~(np.all if self.keeps_gaps else np.any)(np.isnan(part), axis=1))
-        if not present:
-            return None
-        complete = np.any(present, axis=0) if self.keeps_gaps else np.all(present, axis=0)
-        return None if complete.all() else np.asarray(complete)
+            incomplete |= np.isnan(part).any(axis=1)
+        if self.keeps_gaps:
+            for part in parts.values():
+                incomplete[incomplete] = np.isnan(part[incomplete]).all(axis=1)
+        return incomplete
 
     def _series_as_table(self, series: pd.Series) -> pd.DataFrame:
         """Return a Series as one row or, if the model reads a single column, as that column."""
         sources = self.sources
         if len(sources) != 1 or (series.index.dtype.kind == "O" and sources[0] in series.index):
             return series.to_frame().T
-        unnamed = series.name is None or sources[0] == default_labels(self.prefix, 1)[0]
+        unnamed = series.name is None or sources[0] in default_labels(self.prefix, 1)
         return series.to_frame(sources[0] if unnamed else series.name)
 
-    def _by_position(self, table: Any, argument: str) -> pd.DataFrame | np.ndarray:
+    def _by_position(self, table: Any, argument: str) -> Any:
+        """Return an array that needs no coding as it is, and else a table with the fit's names."""
         if self.effects or (self.blocks and self.inputs is None):
-            (first, *others), variables = self.sources or [None], self.variables.values()
-            if not others and any(it.fields and not it.expression for it in variables):
-                return as_table({first: np.atleast_2d(table)}, argument)  # as in y ~ X
+            sources, variables = self.sources, self.variables.values()
+            if len(sources) == 1 and any(it.fields and not it.expression for it in variables):
+                return as_table({sources[0]: np.atleast_2d(table)}, argument)  # as in y ~ X
             raise DataError(
-                f"{argument} must be a DataFrame with the columns {listing(self.sources)}, or a "
+                f"{argument} must be a DataFrame with the columns {listing(sources)}, or a "
                 "dict of them, since the formula transforms them."
             )
-        labels = self.inputs if self.not_estimable is None or self.blocks else self.all_labels
+        labels = self.all_labels if self.not_estimable and not self.blocks else self.inputs
         width = self.width if labels is None else len(labels)
         if table.ndim == 1:
-            table = table[:, None] if width == 1 else table[None, :]
+            table = table[:, None] if width == 1 else table[None]
         if table.shape[1] != width:
             raise DataError(
                 f"{argument} has {table.shape[1]} columns, but the model was fitted to {width}. "
                 "Give the same columns, with a row for each observation."
             )
-        if isinstance(table, np.ndarray) and is_numeric(table.dtype) and not self.blocks:
+        if isinstance(table, np.ndarray) and table.dtype.kind in NUMERIC and not self.blocks:
             return table
         return pd.DataFrame(table).set_axis(self.index if labels is None else labels, axis=1)
 
 
 def default_labels(prefix: str, width: int) -> pd.Index:
     """Return the labels of columns that came without: x1, x2, ..., or y for one response."""
-    if prefix == "y" and width == 1:
-        return pd.Index([prefix])
-    return pd.Index([f"{prefix}{number}" for number in range(1, width + 1)])
-
-
-def all_finite(matrix: Floats) -> bool:
-    """Return whether every entry is finite. The usual answer costs one pass of BLAS."""
-    return bool(np.isfinite(np.vdot(matrix, matrix)) or np.isfinite(matrix).all())
+    names = [f"{prefix}{number}" for number in range(1, width + 1)]
+    return pd.Index(["y"] if names == ["y1"] else names)

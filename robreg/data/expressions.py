@@ -1,4 +1,4 @@
-"""A formula's Python expression as code that can remember what it learnt from the training rows.
+"""A formula's Python code, which remembers what it learnt, and the caller's objects in it.
 
 formulaic supplies the transforms, but not the evaluation: it would code ``I(a > 0)`` as 0 where
 ``a`` is missing, lose every row of ``scale(a)`` to one gap, and take ``a.mean()`` from new rows.
@@ -7,19 +7,24 @@ formulaic supplies the transforms, but not the evaluation: it would code ``I(a >
 from __future__ import annotations
 
 import ast
+import importlib
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.data.column_values import missing_rows
+from robreg.data.frames import missing_rows
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Ints
 
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _LOOPS = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 
 # No value tells a gap that was filled from one that was compared, so these are known by name.
@@ -27,31 +32,37 @@ _FINDS_GAPS = set("isna isnan isnull notna notnull isfinite".split())
 _FILLS_GAPS = set("fillna ffill bfill interpolate combine_first nan_to_num lag shift".split())
 
 
+def parse(text: str) -> ast.expr:
+    """Return an expression's syntax tree, in which a name in backticks is ``Q("name")``."""
+    python = QUOTED.sub(lambda match: match[1] or f" Q({match[2]!r}) ", text)
+    return ast.parse(python.strip(), mode="eval").body
+
+
 class Code(ast.NodeTransformer):
-    """A compiled expression, in which any name may be a column.
+    """A compiled expression, in which any name may be one of the `columns`.
 
     Attributes
     ----------
     values, functions : dict
-        From each name that it reads, or calls, to its identifier in the code.
+        Their keys are the names that it reads, and those that it calls. In the code the former
+        start with "$", since a column may be called C or scale too.
     """
 
-    def __init__(self, text: str, is_column: Callable[[str], bool]) -> None:
-        self.values: dict[str, str] = {}
-        self.functions: dict[str, str] = {}
-        self._is_column = is_column
-        self._quoted: dict[str, str] = {}
-        tree = ast.parse(_QUOTED.sub(self._unquote, text).strip(), mode="eval").body
-        self._bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        self._bound |= {it.id for it in _names(tree) if isinstance(it.ctx, ast.Store)}
+    def __init__(self, text: str, columns: Container[str]) -> None:
+        self.values: dict[str, None] = {}
+        self.functions: dict[str, None] = {}
+        self._columns, tree = columns, parse(text)
+        nodes = list(ast.walk(tree))
+        self._callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+        self._local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        self._local |= {it.id for it in _names(nodes) if isinstance(it.ctx, ast.Store)}
         tree = self.visit(tree)
-        tests = [node for node in ast.walk(tree) if _called(node) in _FINDS_GAPS]
         parts = list(_gap_carriers(tree))
-        self._carriers = {part.id for part in parts if isinstance(part, ast.Name)}
-        self._carriers -= {name.id for test in tests for name in _names(test)}
+        tested = [it for node in nodes if _called(node) in _FINDS_GAPS for it in ast.walk(node)]
+        self._carriers = {it.id for it in _names(parts)} - {it.id for it in _names(tested)}
         for number, call in enumerate(list(_single_calls(tree)), 1):
-            arguments = [ast.Constant(str(number)), call.func]
-            call.func = ast.Call(ast.Name("_remember", ast.Load()), arguments, [])
+            call.args[:0] = ast.Constant(str(number)), call.func
+            call.func = ast.Name("_call", ast.Load())
         fills = [part for part in parts if isinstance(part, ast.Call)]
         whole = ast.Expression(ast.Tuple([*fills, tree], ast.Load()))
         self._compiled = compile(ast.fix_missing_locations(whole), "<formula>", "eval")
@@ -60,51 +71,41 @@ class Code(ast.NodeTransformer):
         self, data: Mapping[str, Any], objects: Mapping[str, Any], state: dict[str, Any]
     ) -> tuple[Any, list[Any]]:
         """Return the value, and the parts whose gaps are its gaps. What `state` lacks is learnt."""
-        names = {code: objects[name] for name, code in self.functions.items()}
-        for name, code in self.values.items():
+        names = {name: objects[name] for name in self.functions}
+        for name in self.values:
             # A copy, since the caller's function may work in place.
-            names[code] = data[name].copy() if name in data else objects[name]
-        names["_remember"] = lambda number, function: _remembering(function, number, state)
-        *fills, result = eval(self._compiled, names)
-        return result, fills + [data[name] for name in data if self.values[name] in self._carriers]
+            names[f"${name}"] = data[name].copy() if name in data else objects[name]
+        *fills, result = eval(self._compiled, names | {"_call": partial(_call, state)})
+        return result, fills + [data[name] for name in data if f"${name}" in self._carriers]
 
-    def _unquote(self, match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        identifier = f"_quoted{len(self._quoted)}"
-        self._quoted[identifier] = match[2]
-        return f" {identifier} "
-
-    def _value(self, name: str) -> ast.Name:
-        return ast.Name(self.values.setdefault(name, f"_value{len(self.values)}"), ast.Load())
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        """Rename a value."""
-        return node if node.id in self._bound else self._value(self._quoted.get(node.id, node.id))
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        """Rename a column such as Sepal.Length."""
-        dotted = ast.unparse(node)
-        return self._value(dotted) if self._is_column(dotted) else self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        """Rename a function, since a column may be called C or scale too."""
-        if isinstance(node.func, ast.Name) and (name := node.func.id) not in self._bound:
-            if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
-                return self._value(str(node.args[0].value))
-            node.func.id = self.functions.setdefault(name, f"_call_{name}")
-            self._bound.add(node.func.id)
-        return self.generic_visit(node)
+    def visit(self, node: ast.AST) -> Any:
+        """Note the names, and mark those of values."""
+        match node:
+            case ast.Name(name) if name in self._local:
+                return node
+            case ast.Name(name) if node in self._callees:
+                self.functions[name] = None
+                return node
+            case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(name)]):
+                name = str(name)
+            case ast.Attribute() if ast.unparse(node) in self._columns:  # as Sepal.Length
+                name = ast.unparse(node)
+            case _:
+                return self.generic_visit(node)
+        self.values[name] = None
+        return ast.Name(f"${name}", ast.Load())
 
 
-def _names(node: ast.AST) -> list[ast.Name]:
-    return [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+def _names(nodes: list[ast.AST]) -> list[ast.Name]:
+    return [node for node in nodes if isinstance(node, ast.Name)]
 
 
-def _called(node: ast.AST) -> str:
+def _called(node: ast.AST) -> str | None:
     """Return the name of the function or method, if the node is a call."""
-    function = getattr(node, "func", None)
-    return str(getattr(function, "attr", getattr(function, "id", ""))).removeprefix("_call_")
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            return name
+    return None
 
 
 def _single_calls(node: ast.AST) -> Iterator[ast.Call]:
@@ -130,23 +131,20 @@ def _gap_carriers(node: ast.AST) -> Iterator[ast.AST]:
             yield from _gap_carriers(part)
 
 
-def _remembering(function: Any, number: str, state: dict[str, Any]) -> Callable[..., Any]:
-    def summary(*args: Any, **kwargs: Any) -> object:
-        if number in state:
-            return state[number]
-        result = function(*args, **kwargs)
-        if isinstance(result, int | float | np.number | pd.Timestamp):
-            state[number] = result
-        return result
-
-    def transform(data: Any, *args: Any, **kwargs: Any) -> object:
-        if number not in state and (gaps := missing_rows(data)).any():
-            function(data[~gaps], *args, _state=state.setdefault(number, {}), **kwargs)
-        return function(data, *args, _state=state.setdefault(number, {}), **kwargs)
-
+def _call(state: dict[str, Any], number: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, and keep under its `number` what it learns, or the scalar that it gives."""
     # A `_state` argument is formulaic's documented mark of a stateful transform.
-    stateful = inspect.isfunction(function) and "_state" in inspect.signature(function).parameters
-    return transform if stateful else summary
+    if inspect.isfunction(function) and "_state" in inspect.signature(function).parameters:
+        learning, (data, *others) = number not in state, args
+        kwargs["_state"] = state.setdefault(number, {})
+        if learning and (gaps := missing_rows(data)).any():
+            function(data[~gaps], *others, **kwargs)
+    elif number in state:
+        return state[number]
+    result = function(*args, **kwargs)
+    if isinstance(result, int | float | np.number | pd.Timestamp):
+        state.setdefault(number, result)
+    return result
 
 
 def time_step(index: pd.Index) -> int:
@@ -157,9 +155,8 @@ def time_step(index: pd.Index) -> int:
 def lag_within_units(index: pd.Index, step: int, data: Any, offset: int = 1) -> pd.Series:
     """Return each row's value `offset` periods earlier in its own unit, or NaN if it has none."""
     times, units = _times(index), index.get_level_values(0)
-    values = pd.Series(data).set_axis(pd.MultiIndex.from_arrays([units, times]))
-    earlier = pd.MultiIndex.from_arrays([units, times - int(offset) * step])
-    return values.reindex(earlier).reset_index(drop=True)
+    values = pd.Series(data).set_axis([units, times])
+    return values.reindex([units, times - int(offset) * step]).reset_index(drop=True)
 
 
 def _times(index: pd.Index) -> Ints:
@@ -175,3 +172,50 @@ def _times(index: pd.Index) -> Ints:
         "with no pair twice. Times are whole numbers, or periods as from dates.dt.to_period('M'). "
         "For the row before, whatever its unit, write x.shift()."
     )
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Stands for an object of the caller's that was not saved. `reason` follows "which"."""
+
+    reason: str
+
+
+class Packed:
+    """A module's name, or a pickle and what `loads` it, which runs no code until it is needed.
+
+    If it may hold byte code, `python` is the only version that can run it. As a label of a row or
+    a level, it prints and compares as its value.
+    """
+
+    def __init__(self, content: Any, python: str | None = None, loads: Any = None) -> None:
+        self.content, self.python, self._loads = content, python, loads
+
+    @cached_property
+    def value(self) -> object:
+        """The object, or `Unavailable`."""
+        if self.python not in (None, PYTHON):
+            return Unavailable(f"was saved under Python {self.python}")
+        try:
+            return (self._loads or importlib.import_module)(self.content)
+        except Exception as error:  # noqa: BLE001 - this runs the caller's code
+            return Unavailable(f"cannot be rebuilt here ({error!r})")
+
+    def __eq__(self, other: object) -> bool:
+        return self.value == unpack(other)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def unpack(value: Any) -> Any:
+    """Return a value with all that is `Packed` in it rebuilt, or `Unavailable` if any of it is."""
+    if isinstance(value, Packed):
+        return value.value
+    if type(value) not in (list, tuple, dict):
+        return value
+    items = [unpack(item) for item in (value.items() if type(value) is dict else value)]
+    return next((it for it in items if isinstance(it, Unavailable)), None) or type(value)(items)

@@ -1,71 +1,82 @@
-"""Tables and arrays of any kind, brought to one form."""
+"""Tables of any kind as pandas, and their columns as numbers or as factors."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from robreg.data.column_values import read_numbers
 from robreg.exceptions import DataError, listing
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.jit import Flags, Floats
 from robreg.options import suggestion
 
-Tabular: TypeAlias = pd.DataFrame | pd.Series | np.ndarray
+NUMERIC = "biuf"  # the kinds of dtype that hold real numbers
+_NUMBERS = "integer floating mixed-integer-float decimal boolean empty".split()
+_TEXT = "string mixed mixed-integer bytes".split()
 
-_HEADINGS_EXAMINED = 8
-_UNNAMED = re.compile(r"Unnamed: \d+")  # what pandas calls a column of a file that has no heading
-_UNMATERIALISED = ("_matrix", "_array", "LazyFrame")
+_UNNAMED = re.compile(r"Unnamed: \d+")  # pandas' name for a column of a file that has no heading
+_SEPARATOR_OR_CURRENCY = "[.,'\u2019\\s%$€£¥()\u2212]|-$"
+_BOUND_OR_UNIT = r"^[<>~≤≥]|\D{1,8}$"
+# Not before a digit, as in 1.5, and no signs, as in A+ or C#: those tell levels apart.
+_PUNCTUATION = re.compile(r"[.,;:](?!\d)")
+_IF_FACTOR = "If it is a factor as it stands, use astype('category') or C()."
+
+_MOST_CODES = 10
+_FEW_LEVELS = 20
+_LEVELS_EXAMINED = 1000
 
 
-def as_table(data: Any, argument: str) -> Tabular:
-    """Return labelled data as pandas, and the rest as an array of one or two dimensions."""
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data
-    if type(data) is not np.ndarray or data.dtype.names:
-        try:
-            data = _convert(data)
-        except ValueError as error:
-            raise DataError(
-                f"{argument} is not a table: its rows or columns differ in length ({error})."
-            ) from None
-    if isinstance(data, np.ndarray) and data.ndim not in (1, 2):
-        got = type(data.item()).__name__ if data.ndim == 0 else f"the shape {data.shape}"
-        hint = " Call its toarray() or collect()." if got.endswith(_UNMATERIALISED) else ""
+def as_table(data: Any, argument: str) -> Any:
+    """Return labelled data as a DataFrame or Series, and the rest as an array of 1 or 2 axes."""
+    try:
+        table = _convert(data)
+    except ValueError as error:
         raise DataError(
-            f"{argument} must be an array or table of 1 or 2 dimensions; got {got}.{hint}"
+            f"{argument} is not a table: its rows or columns differ in length ({error})."
+        ) from None
+    if table.ndim not in (1, 2):
+        got = f"the shape {table.shape}" if table.ndim else type(data).__name__
+        raise DataError(
+            f"{argument} must be an array or table of 1 or 2 dimensions; got {got}. A sparse "
+            "matrix needs its toarray(), and a lazy table its collect()."
         )
-    return data
+    return table
 
 
-def _convert(data: Any) -> Tabular:
+def _convert(data: Any) -> Any:
     library = type(data).__module__.partition(".")[0]
-    if library == "polars" and hasattr(data, "get_columns"):
-        return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
-    if library == "polars" and hasattr(data, "to_numpy"):
-        return _from_polars(data)
+    match data:
+        case np.ma.MaskedArray():
+            return np.ma.filled(
+                data.astype(float if data.dtype.kind in NUMERIC else object), np.nan
+            )
+        case np.ndarray():
+            return pd.DataFrame(data) if data.dtype.names else np.asarray(data)
+        case pd.DataFrame() | pd.Series():
+            return data
+        case pd.Index() | pd.api.extensions.ExtensionArray():
+            return pd.Series(data)
+        case Mapping() if any(map(np.ndim, data.values())):
+            return pd.DataFrame({name: _as_column(value) for name, value in data.items()})
+        case Mapping():
+            return pd.DataFrame([dict(data)])
+        case [Mapping(), *_]:
+            return pd.DataFrame(data)
+    if library == "polars" and hasattr(data, "shape"):
+        if len(data.shape) == 1:
+            return _from_polars(data)
+        return pd.DataFrame({column.name: _from_polars(column) for column in data})
     if library == "pyarrow":
         return data.to_pandas()
-    if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
-        return pd.Series(data)
-    if isinstance(data, Mapping):
-        if all(np.ndim(value) == 0 for value in data.values()):
-            return pd.DataFrame([dict(data)])
-        return pd.DataFrame({name: _as_column(value) for name, value in data.items()})
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return pd.DataFrame(list(data))
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(
-            data.astype(np.float64 if data.dtype.kind in "biuf" else object), np.nan
-        )
     array = np.asarray(data)
-    if array.dtype.names:
-        return pd.DataFrame(array)
-    # NumPy would turn the numbers of a mixed list into text.
+    # NumPy turns the numbers of a mixed list into text.
     return np.array(data, dtype=object) if array.dtype.kind in "US" else array
 
 
@@ -90,7 +101,16 @@ def _from_polars(column: Any) -> pd.Series:
 
 def own_index(data: Any) -> pd.Index | None:
     """Return the row labels of the caller's object, if it has any."""
-    return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
+    return data.index if isinstance(data, (pd.DataFrame, pd.Series)) else None
+
+
+def row_name(index: pd.Index | None, position: Any) -> str:
+    """Return how a message refers to a row."""
+    if index is None:
+        return f"row {position}"
+    (label,) = index[[position]].tolist()
+    name = f"row {label!r}" if isinstance(label, str) else f"row {label}"
+    return name if index.is_unique else f"{name} (position {position})"
 
 
 def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
@@ -101,10 +121,9 @@ def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
             f"{name} has {len(data)} rows and {other_name} has {len(other)}. Give them the same "
             "rows, one for each observation."
         )
-    index, other_index = own_index(data), own_index(other)
-    if index is None or other_index is None or index.equals(other_index):
+    if own_index(data) is None or own_index(other) is None or data.index.equals(other.index):
         return
-    for position, (label, other_label) in enumerate(zip(index, other_index, strict=True)):
+    for position, (label, other_label) in enumerate(zip(data.index, other.index, strict=True)):
         if repr(label) != repr(other_label):
             raise DataError(
                 f"The indexes of {name} and {other_name} disagree, first at position {position} "
@@ -113,182 +132,103 @@ def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
             )
 
 
-def align(
-    data: Any, argument: str, index: pd.Index | None, kept: Flags | None, given: int
-) -> Tabular:
-    """Return the rows kept of a table that has a row for each row given, or for each row kept.
-
-    If both it and the rows given have an `index`, they are matched by label.
-    """
-    table, labels = as_table(data, argument), own_index(data)
-    used = given if kept is None else int(kept.sum())
-    if labels is not None and index is not None:
-        if not labels.equals(index):
-            wanted = index if kept is None else index[kept]
-            if labels.equals(wanted):
-                return table
-            if labels.is_unique and wanted.is_unique and wanted.isin(labels).all():
-                return pd.DataFrame(table).loc[wanted]
-            raise DataError(
-                f"The index of {argument} disagrees with that of the data. Align them, or pass "
-                "an array to pair rows by position."
-            )
-    elif len(table) == used:
-        return table
-    elif len(table) != given:
-        before = f" ({given} before dropping)" if given > used else ""
-        raise DataError(
-            f"{argument} has {len(table)} rows and the data have {used}{before}. Give it one for "
-            "each observation."
-        )
-    return table if kept is None else table[kept]
-
-
-def is_numeric(dtype: object) -> bool:
-    """Return whether NumPy alone can cast this dtype to float64."""
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
 class Frame:
-    """A DataFrame whose columns are found by name, whatever type the names have.
+    """The variables that a formula can name: columns, then index levels, then those in `scope`.
 
-    Parameters
-    ----------
-    data : DataFrame
-    argument : str
-        How messages refer to it.
+    Names are matched as text, whatever their type. Messages call the table `argument`.
     """
 
-    def __init__(self, data: pd.DataFrame, argument: str) -> None:
-        self.data = data
-        self.argument = argument
-        self.index = data.index
-        self.outside: dict[str, Any] = {}  # index levels, and the caller's variables for each row
-        self._places: dict[str, list[int]] = {}
-        self._loose: dict[str, list[int]] = {}
+    def __init__(
+        self, data: pd.DataFrame, argument: str, scope: Mapping[str, Any] | None = None
+    ) -> None:
+        self.data, self.argument, self.scope = data, argument, scope or {}
+        self.index, self.labels = data.index, data.columns.tolist()
+        self.dtypes = data.dtypes.to_numpy()
 
-    def __len__(self) -> int:
-        return len(self.data)
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        exact, loose = defaultdict(list), defaultdict(list)
+        for position, name in enumerate(map(str, self.labels)):
+            exact[name].append(position)
+            loose[_canonical(name)].append(position)
+        return loose | exact
 
-    def __contains__(self, name: object) -> bool:
-        return str(name) in self.outside or bool(self._find(name))
+    def find(self, name: object) -> tuple[int, ...]:
+        """Return the positions of the columns that have this name, or else one just like it."""
+        return tuple(self._places.get(str(name)) or self._places.get(_canonical(str(name)), ()))
 
-    def identity(self, name: str) -> int | str:
-        """Return what all spellings of a column's name share: its position."""
-        places = self._find(name)
-        return places[0] if len(places) == 1 else name
+    def has(self, name: object) -> bool:
+        """Return whether the table itself has this variable."""
+        return bool(self.find(name)) or name in self.index.names
 
-    def describe(self, name: object) -> str:
-        """Return how a message refers to a column."""
-        return f"Column {name!r} of {self.argument}"
+    def __contains__(self, name: Any) -> bool:
+        value: Any = self.scope.get(name)
+        is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
+        return self.has(name) or (is_array and np.shape(value)[:1] == self.index.shape)
 
-    def positions(self, names: Sequence[object] | pd.Index) -> Ints:
-        """Return where the named columns are."""
-        columns = self.data.columns
-        if isinstance(names, pd.Index) and columns.equals(names) and columns.is_unique:
-            return np.arange(len(names))
-        names = names.tolist() if isinstance(names, pd.Index) else names
-        found = [self._find(name) for name in names]
-        absent = [name for name, places in zip(names, found, strict=True) if not places]
-        if absent:
-            hint = suggestion(absent[0], set(map(str, columns)) - set(map(str, names)))
+    def positions(self, names: Sequence[object]) -> list[int]:
+        """Return where the named columns are. Each must be there once."""
+        if names == self.labels and self.data.columns.is_unique:
+            return list(range(len(names)))
+        found = {name: self.find(name) for name in names}
+        if absent := [name for name in found if not found[name]]:
+            headings = list(map(str, self.labels))
+            remedy = "add or rename what is missing"
+            if len(headings) == 1 and re.search(r"[;\t|,]", headings[0]):
+                remedy = "if they come from a file, read it with the right sep="
+            elif any(map(_UNNAMED.fullmatch, headings[1:])):
+                remedy = "if their file has lines above its headings, read it with header="
+            hint = suggestion(absent[0], set(headings) - set(map(str, names)))
             raise DataError(
                 f"{self.argument} has no column {listing(absent)}.{hint} Its columns are "
-                f"{listing(columns.tolist())}: {_remedy(columns)}."
+                f"{listing(self.labels)}: {remedy}."
             )
-        repeated = [name for name, places in zip(names, found, strict=True) if len(places) > 1]
-        if repeated:
+        if repeated := [name for name in found if len(found[name]) > 1]:
             raise DataError(
-                f"{self.argument} has more than one column named "
-                f"{listing(list(dict.fromkeys(repeated)))}. Rename or drop the duplicates."
+                f"{self.argument} has more than one column named {listing(repeated)}. Rename or "
+                "drop the duplicates."
             )
-        return np.array([places[0] for places in found], dtype=np.int64)
+        return [found[name][0] for name in names]
 
-    def column(self, name: object) -> Tabular:
-        """Return one column, or one of the `outside` variables."""
-        if str(name) in self.outside:
-            return self.outside[str(name)]
-        column = self.data.iloc[:, int(self.positions([name])[0])]
-        if column.dtype.name.startswith("dictionary<"):  # Arrow's factors
-            return column.array.__arrow_array__().to_pandas().set_axis(column.index)
+    def all_but(self, names: Sequence[object]) -> list[Any]:
+        """Return the other columns' labels, less the empty ones that stray separators make."""
+        taken = {position for name in names for position in self.find(name)}
+        return [
+            label
+            for position, label in enumerate(self.labels)
+            if position not in taken
+            and not (_UNNAMED.fullmatch(str(label)) and self.column(label).isna().all())
+        ]
+
+    def column(self, name: Any) -> Any:
+        """Return a variable as a Series or, if it is a matrix, as an array or DataFrame."""
+        if name in self and not self.find(name):
+            if name in self.index.names:
+                return pd.Series(self.index.get_level_values(name))
+            check_same_rows((name, self.scope[name]), (self.argument, self.data))
+            return as_table(self.scope[name], name)
+        column = self.data.iloc[:, self.positions([name])[0]]
+        if str(column.dtype).startswith("dictionary<"):  # Arrow's factors
+            return column.array.__arrow_array__().to_pandas()
         if column.dtype == object and len(column):  # it may hold a matrix, a row in each cell
-            if isinstance(column.iloc[0], dict) and all(type(row) is dict for row in column):
+            if all(type(row) is dict for row in column):
                 return pd.DataFrame(column.tolist())
             if isinstance(column.iloc[0], np.ndarray) and len(set(map(np.shape, column))) == 1:
                 return np.stack(column.tolist())
         return column
 
-    def adopt(self, name: str, scope: Mapping[str, Any]) -> bool:
-        """Return whether `name` is data: a column, an index level or a caller's column."""
-        self.adopt_levels([name])
-        value: Any = scope.get(name)
-        per_row = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
-        if name not in self and per_row and np.shape(value)[:1] == (len(self),):
-            check_same_rows((name, value), (self.argument, self.data))
-            value = np.asarray(value) if isinstance(value, list) and np.ndim(value) > 1 else value
-            self.outside[name] = value if np.ndim(value) > 1 else pd.Series(value)
-        return name in self
-
-    def adopt_levels(self, names: Iterable[Any]) -> None:
-        """Let those of the names that are levels of the index, and no columns, serve as columns."""
-        for name in names:
-            if name in self.index.names and name not in self:
-                level = self.index.get_level_values(self.index.names.index(name))
-                self.outside[str(name)] = pd.Series(level)
-
-    def numbers(self, positions: Ints | None = None) -> Floats:
+    def numbers(self, positions: list[int] | None = None) -> Floats:
         """Return a private, C-contiguous copy of some columns, or all, which have to be numeric."""
-        part = self.data
-        if positions is not None and not np.array_equal(positions, np.arange(part.shape[1])):
-            part = part.iloc[:, _as_slice(positions)]
-        dtypes = set(part.dtypes.to_numpy())
-        if all(map(is_numeric, dtypes)):
-            return np.array(part.to_numpy(dtype=np.float64), order="C")
-        if all(dtype.kind in "biuf" for dtype in dtypes):
-            return np.array(part.to_numpy(dtype=np.float64, na_value=np.nan), order="C")
-        matrix = np.empty(part.shape, order="F")
-        for place, (name, column) in enumerate(part.items()):
-            matrix[:, place] = read_numbers(column, self.describe(name), self.index)
-        return np.ascontiguousarray(matrix)
-
-    def _find(self, name: object) -> list[int]:
-        if not self._places:
-            for position, label in enumerate(self.data.columns.tolist()):
-                self._places.setdefault(str(label), []).append(position)
-        if str(name) in self._places:
-            return self._places[str(name)]
-        if not self._loose:
-            for spelling, positions in self._places.items():
-                self._loose.setdefault(_canonical(spelling), []).extend(positions)
-        return self._loose.get(_canonical(str(name)), [])
-
-
-def stray_columns(table: pd.DataFrame, names: Iterable[object], argument: str) -> list[str]:
-    """Return those of the columns named that a spreadsheet's stray separators made.
-
-    They have neither a heading nor values. One that looks like a saved index is an error.
-    """
-    empty = []
-    for name in names:
-        if not (isinstance(name, str) and _UNNAMED.fullmatch(name)):
-            continue
-        if table[name].isna().all(axis=None):
-            empty.append(name)
-        elif name == "Unnamed: 0":
-            raise DataError(
-                f"Column {name!r} of {argument} had no heading, so looks like a saved index. "
-                "Read the file with index_col=0, or drop or rename the column."
-            )
-    return empty
-
-
-def _remedy(columns: pd.Index) -> str:
-    names = [str(label) for label in columns[:_HEADINGS_EXAMINED]]
-    if len(names) == 1 and re.search(r"[;\t|,]", names[0]):
-        return "if they come from a file, read it with the right sep="
-    if any(map(_UNNAMED.fullmatch, names[1:])):
-        return "if they come from a file with lines above its headings, read it with header="
-    return "add or rename what is missing"
+        part, dtypes = self.data, self.dtypes
+        if positions is not None and positions != list(range(len(dtypes))):
+            part, dtypes = part.take(positions, axis=1), dtypes[positions]
+        if all(isinstance(it, np.dtype) and it.kind in NUMERIC for it in set(dtypes)):
+            return np.array(part.to_numpy(float), order="C")
+        columns = [
+            read_numbers(column, f"Column {name!r} of {self.argument}", self.index)
+            for name, column in part.items()
+        ]
+        return np.array(columns).T.copy()
 
 
 def _canonical(name: str) -> str:
@@ -297,7 +237,131 @@ def _canonical(name: str) -> str:
     return name.removesuffix(".0") if name[:-2].isdigit() else name
 
 
-def _as_slice(positions: Ints) -> Ints | slice:
-    """Return a run of positions as a slice, which pandas can take without a copy."""
-    run = len(positions) > 0 and bool(np.all(np.diff(positions) == 1))
-    return slice(int(positions[0]), int(positions[-1]) + 1) if run else positions
+def missing_rows(values: Any) -> Flags:
+    """Return which rows of a column or matrix have a missing value."""
+    absent: Any = np.asarray(pd.isna(values))
+    return absent.any(axis=1) if absent.ndim == 2 else absent
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Return whether a column holds only real numbers, booleans and missing values."""
+    if column.dtype.kind in NUMERIC:
+        return True
+    return column.dtype != "category" and (infer_dtype(column) in _NUMBERS or column.isna().all())
+
+
+def holds_text(column: Any) -> bool:
+    """Return whether a column holds only text and missing values."""
+    return infer_dtype(column) == "string"
+
+
+def is_boolean(column: pd.Series) -> bool:
+    """Return whether a column holds only booleans and missing values."""
+    return column.dtype.kind == "b" or infer_dtype(column) == "boolean"
+
+
+def read_numbers(column: pd.Series, what: str = "", index: pd.Index | None = None) -> Floats:
+    """Return a column that has to be numeric, (n,), with NaN for what is missing.
+
+    Messages call it `what`, and its rows by `index`.
+    """
+    if column.dtype.kind in "mMc" and column.notna().any():
+        raise _wrong_kind(what, column.dtype)
+    if column.dtype.kind not in NUMERIC:
+        column = column.astype(object).where(column.notna(), np.nan)
+    if not holds_numbers(column):
+        raise DataError(
+            f"{what} must be numeric, but holds text such as {_first_text(column, index)}. "
+            "Convert it with pandas.to_numeric, or leave it out."
+        )
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def to_factor(column: pd.Series) -> pd.Categorical:
+    """Return any column as a factor. Text loses its padding, and blank text is missing."""
+    values = column.array
+    if isinstance(values, pd.Categorical):
+        return values
+    # pandas compares an array of nothing but Python strings only up to any NUL: hence the Nones.
+    if isinstance(values, pd.arrays.NumpyExtensionArray) and values.dtype.kind == "O":
+        values = np.r_[values, None]
+    codes, seen = pd.factorize(values)
+    labels = pd.Index(seen.tolist(), tupleize_cols=False)
+    if labels.inferred_type in _TEXT:
+        texts = (it.decode() if isinstance(it, bytes) else str(it) for it in labels.tolist())
+        labels = [*(text.strip() or None for text in texts), None]
+    elif labels.dtype.kind == "f" and np.all((abs(labels) < 2**53) & (labels == np.round(labels))):
+        labels = labels.astype(np.int64)  # a missing value must not rename 1 to 1.0
+    return pd.Categorical(labels).take(codes[: len(column)], allow_fill=True)
+
+
+def read_factor(column: pd.Series, what: str, index: pd.Index) -> pd.Categorical:
+    """Return a column that is not numeric as a factor, if it plainly is one."""
+    if column.dtype == "category":
+        return column.array
+    kind = infer_dtype(column)
+    if column.dtype.kind in "mMc" or not (kind in _TEXT or isinstance(column.dtype, pd.ArrowDtype)):
+        raise _wrong_kind(what, kind)
+    try:
+        factor = to_factor(column)
+    except TypeError:
+        raise _wrong_kind(what, "nested") from None
+    check_not_numbers(column, factor, what, index)
+    levels, rows = factor.categories, column.count()
+    if len(levels) > max(_FEW_LEVELS, rows / 2):
+        raise DataError(
+            f"{what} is text with {len(levels)} different values in {rows} rows, such as "
+            f"{levels[0]!r}. Leave it out, make it the index, or convert it to numbers. "
+            f"{_IF_FACTOR}"
+        )
+    check_spelling(levels, what)
+    return factor
+
+
+def check_not_numbers(
+    column: pd.Series, factor: pd.Categorical, what: str, index: pd.Index
+) -> None:
+    """Raise if a column of text, read as `factor`, looks like numbers that were not parsed."""
+    step = len(factor.categories) // _LEVELS_EXAMINED + 1
+    levels = list(map(str, factor.categories[::step]))
+    codes = len(levels) <= _MOST_CODES and all(re.fullmatch(r"\d{1,4}", it) for it in levels)
+    if codes and column.count() == factor.notna().sum():
+        return  # with no blank among them, no parser leaves these as text: they are labels
+    if len(levels) > _FEW_LEVELS:
+        levels = [re.sub(_BOUND_OR_UNIT, "", level) for level in levels]
+    digits = [re.sub(_SEPARATOR_OR_CURRENCY, "", level) for level in levels]
+    if pd.notna(pd.to_numeric(digits, errors="coerce")).mean() >= 0.5:
+        raise DataError(
+            f"{what} looks like numbers read as text, such as {_first_text(column, index)}. "
+            "Read the file with the right decimal=, thousands= and na_values=, or convert the "
+            f"column with pandas.to_numeric. {_IF_FACTOR}"
+        )
+
+
+def check_spelling(levels: pd.Index, what: str) -> None:
+    """Raise if two labels look like spellings of one."""
+    spellings: dict[str, Any] = {}
+    for level in levels.tolist():
+        text = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
+        text = " ".join(text.split())
+        visible = text if text.isprintable() else "".join(filter(str.isprintable, text))
+        if (other := spellings.setdefault(visible, level)) != level:
+            raise DataError(
+                f"{what} has the levels {other!r} and {level!r}, which differ only in case, "
+                f"spacing, punctuation or encoding. Spell them alike. {_IF_FACTOR}"
+            )
+
+
+def _first_text(column: pd.Series, index: pd.Index | None) -> str:
+    """Return the first value that is no number, or else the first value, and its row."""
+    values = column.tolist()
+    unparsed = pd.isna(pd.to_numeric(list(map(str, values)), errors="coerce"))
+    position = np.argmax(column.notna() * (1 + unparsed))
+    return f"{values[position]!r} in {row_name(index, position)}"
+
+
+def _wrong_kind(what: str, kind: object) -> DataError:
+    return DataError(
+        f"{what} holds {kind} values, which are neither real numbers nor labels. Convert it to "
+        "numbers, make it a factor with astype('category'), or leave it out."
+    )

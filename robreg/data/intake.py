@@ -10,49 +10,54 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
-from robreg.data import formula as formulas
-from robreg.data.column_values import read_numbers, row_name
-from robreg.data.design import Design
-from robreg.data.effects import code_effects, read_effects, without_singletons
-from robreg.data.frames import Frame, align, as_table, check_same_rows, own_index
-from robreg.data.sample import Needs, Sample
-from robreg.data.terms import code_terms, read_table, read_terms
+from robreg.data.design import Design, Effect, NotEstimable
+from robreg.data.formula import NO_INSTRUMENTS, code_terms, parse, read_table
+from robreg.data.frames import Frame, as_table, check_same_rows, own_index, read_numbers, row_name
+from robreg.data.sample import Needs, Sample, align
 from robreg.exceptions import DataError, listing
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.regression.absorbed import Levels
-from robreg.regression.identification import null_effects
+from robreg.regression.identification import find_relations, not_singletons, null_effects
 
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_NO_ROWS = "The data have no rows. Check any filter that was applied to them."
+_NO_RESPONSE = Design(width=0, prefix="y")
+
+Side = tuple[Design, Floats]  # of the model: its design, not yet coded, and the copied columns
 
 
 def from_tables(
     needs: Needs, endog: Any, exog: Any, missing: str, sample_weight: Any = None
 ) -> Sample:
     """Return the sample of arrays or tables. `endog` is ignored if there is to be no response."""
-    _check_missing(needs, missing)
     argument = "exog" if needs.response else "data"
-    table = columns = as_table(exog, argument)
-    source = table if isinstance(table, pd.DataFrame) else None
-    if np.isscalar(sample_weight):
-        if source is None:
+    columns, index = as_table(exog, argument), own_index(exog)
+    table = columns if isinstance(columns, pd.DataFrame) else None
+    if sample_weight is not None and np.isscalar(sample_weight):
+        if table is None:
             raise DataError(
                 f"sample_weight={sample_weight!r} names a column, but {argument} has no named "
                 "columns. Pass the weights themselves, or use from_formula."
             )
-        name = source.columns[Frame(source, argument).positions([sample_weight])[0]]
-        sample_weight, columns = source[name].array, source.drop(columns=[name])
-    predictors = read_table(columns, argument, "x")
-    responses, index = None, own_index(exog)
+        name = table.columns[Frame(table, argument).positions([sample_weight])[0]]
+        sample_weight, columns = table[name].array, table.drop(columns=[name])
+    predictors, x = read_table(columns, argument, "x", "either")
+    responses, y = _NO_RESPONSE, np.empty((len(x), 0))
     if needs.response:
-        responses = read_table(endog, "endog", "y", needs.inverse)
+        kind: Any = "classes" if needs.inverse else "either"
+        responses, y = read_table(as_table(endog, "endog"), "endog", "y", kind)
         check_same_rows(
-            ("endog", responses.numbers if own_index(endog) is None else endog),
-            ("exog", predictors.numbers if index is None else exog),
+            ("endog", y if own_index(endog) is None else endog),
+            ("exog", x if index is None else exog),
         )
         index = own_index(endog) if index is None else index
-        _check_not_both(responses, predictors)
-    return _gather(needs, responses, predictors, missing, sample_weight, index, source)
+    if responses.by_name and predictors.by_name:
+        names = predictors.index.tolist()
+        for name, values in zip(responses.index.tolist(), y.T, strict=True):
+            if name in names and np.array_equal(values, x[:, names.index(name)], equal_nan=True):
+                raise DataError(f"The response {name!r} is also in exog. Drop it from there.")
+    return _sample(needs, (responses, y), (predictors, x), missing, sample_weight, index, table)
 
 
 def from_formula(
@@ -64,44 +69,19 @@ def from_formula(
     sample_weight: Any = None,
 ) -> Sample:
     """Return the sample of a formula, whose names are columns of `data` or else in `scope`."""
-    _check_missing(needs, missing)
     table = as_table(data, "data")
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(formula, str) or not isinstance(table, pd.DataFrame):
         raise TypeError(
-            f"data must be a table with named columns, such as a DataFrame; got "
-            f"{type(data).__name__}. Pass arrays to {needs.name}() itself."
+            "formula must be a string, as 'y ~ x1 + x2', and data a table with named columns, "
+            f"such as a DataFrame; got {type(formula).__name__} and {type(data).__name__}. "
+            f"Pass arrays to {needs.name}() itself."
         )
-    _require_rows(len(table))
-    frame = Frame(table, "data")
-    named = [sample_weight] if np.isscalar(sample_weight) else []
-    left, right, after_bar = formulas.parse(formula, frame, named)
-    _check_formula(needs, formula, left, right, after_bar)
-    responses, panel = None, bool(after_bar.terms)
-    if needs.response:
-        responses = read_terms(
-            frame, left.terms, left.evaluate(frame, scope, panel), "y", needs.inverse
-        )
-    predictors = read_terms(frame, right.terms, right.evaluate(frame, scope, panel), "x")
-    effects = read_effects(
-        frame, after_bar.terms, after_bar.evaluate(frame, scope, panel, factors=True)
-    )
-    predictors = replace(predictors, effects=effects)
-    weights = frame.column(sample_weight) if named else sample_weight
-    constant = right.intercept or panel or not needs.optional_intercept
-    return _gather(
-        needs, responses, predictors, missing, weights, table.index, table, formula, constant
-    )
-
-
-def _check_missing(needs: Needs, missing: str) -> None:
-    if not needs.imputes and isinstance(missing, str) and missing == "impute":
-        raise ValueError(f"{needs.name} does not take missing='impute'. Use missing='drop'.")
-    options.choice("missing", missing, ("raise", "drop", "impute")[: 2 + needs.imputes])
-
-
-def _check_formula(
-    needs: Needs, formula: str, left: formulas.Part, right: formulas.Part, absorbed: formulas.Part
-) -> None:
+    if not len(table):
+        raise DataError(_NO_ROWS)
+    frame, named = Frame(table, "data", scope), []
+    if np.isscalar(sample_weight):
+        named, sample_weight = [sample_weight], Frame(table, "data").column(sample_weight).array
+    left, right, absorbed = parse(formula, frame, named)
     if needs.response and not left.terms:
         raise DataError(f"{needs.name} needs a response: write 'y ~ x1 + x2', not {formula!r}.")
     if left.terms and not needs.response:
@@ -109,129 +89,132 @@ def _check_formula(
     if absorbed.terms and not needs.absorbs:
         raise DataError(
             f"{needs.name} does not absorb effects after a |. Add them as factors, with C(), or "
-            f"use TauRegression. {formulas.NO_INSTRUMENTS}"
+            f"use TauRegression. {NO_INSTRUMENTS}"
         )
     if not (right.terms or absorbed.terms or (right.intercept and needs.optional_intercept)):
         raise DataError(f"The formula {formula!r} has no predictors.")
     if needs.response and not (right.intercept or needs.inverse or needs.optional_intercept):
         raise DataError(f"{needs.name} always fits an intercept. Remove '- 1' or '0 +'.")
+    responses = left.read("y", "classes" if needs.inverse else "either")
+    exog, x = right.read("x", "either")
+    predictors = replace(exog, effects=absorbed.read_effects()), x
+    constant = right.intercept or right.panel or not needs.optional_intercept
+    return _sample(
+        needs, responses, predictors, missing, sample_weight, table.index, table, formula, constant
+    )
 
 
-def _check_not_both(responses: Design, predictors: Design) -> None:
-    left, right = responses.labels, predictors.labels
-    if left is None or right is None:
-        return
-    for name, values in zip(left, responses.numbers.T, strict=True):
-        if name in right:
-            twin = predictors.numbers[:, right.get_loc(name)]
-            if np.array_equal(values, twin, equal_nan=True):
-                raise DataError(f"The response {name!r} is also in exog. Drop it from there.")
-
-
-def _require_rows(count: int) -> None:
-    if count == 0:
-        raise DataError("The data have no rows. Check any filter that was applied to them.")
-
-
-def _gather(
+def _sample(
     needs: Needs,
-    responses: Design | None,
-    predictors: Design,
+    responses: Side,
+    predictors: Side,
     missing: str,
-    sample_weight: Any,
+    weights: Any,
     index: pd.Index | None,
     table: pd.DataFrame | None,
     formula: str | None = None,
     constant: bool = True,
 ) -> Sample:
-    given = len(predictors.numbers)
-    _require_rows(given)
-    sides = [predictors] if responses is None else [responses, predictors]
-    absorbed = predictors.effects
-    arguments = ["endog", "exog"] if responses and not formula else ["data"] * len(sides)
-    kept = _complete_rows(needs, sides, arguments, index, missing)
-    complete = _count(kept, given)
-    weights = None
-    if sample_weight is not None:
-        weights = _read_weights(sample_weight, index, kept, given)
-        kept = kept if weights.all() else weights > 0
-    weighted = _count(kept, given)
-    if absorbed:
-        kept = without_singletons(absorbed, kept)
+    """Drop the rows that are incomplete, have no weight or are singletons, and code the rest."""
+    if not needs.imputes and isinstance(missing, str) and missing == "impute":
+        raise ValueError(f"{needs.name} does not take missing='impute'. Use missing='drop'.")
+    options.choice("missing", missing, ("raise", "drop", "impute")[: 2 + needs.imputes])
+    (exog, x), imputing = predictors, missing == "impute"
+    if not len(x):
+        raise DataError(_NO_ROWS)
+    refusal = "Fill it in, or pass missing='drop' to leave such rows out"
+    refusal += ", or missing='impute' to keep them." if needs.imputes else "."
+    kept = np.ones(len(x), dtype=bool)
+    for argument, (design, numbers) in ("endog", responses), ("exog", predictors):
+        kept &= ~(replace(design, keeps_gaps=True) if imputing else design).incomplete_rows(
+            numbers,
+            design.absorbed | design.variables,
+            "data" if formula or not needs.response else argument,
+            index,
+            refusal if missing == "raise" else "",
+        )
+    complete = weighted = int(np.count_nonzero(kept))
+    if not complete:
+        empty = _empty_columns([responses, predictors], ~kept)
+        cause = f"{listing(empty)} is missing in every row" if empty else "each has a missing value"
+        raise DataError(
+            f"No rows are left of {len(kept)}: {cause}. Fill in the values, or leave out the "
+            "columns that lack them."
+        )
     if weights is not None:
-        weights = weights if kept is None else weights[kept]
-        weights /= weights.max()  # so that their sum cannot overflow
-        weights /= weights.mean()
-    if missing == "impute" and (empty := [it for side in sides for it in side.empty_columns(kept)]):
+        weights = _read_weights(weights, index, kept)
+        kept, weighted = weights > 0, int(np.count_nonzero(weights))
+    if imputing and (empty := _empty_columns([responses, predictors], kept)):
         raise DataError(f"{listing(empty)} is missing in every row, so cannot be imputed. Drop it.")
-    endog, y = _code_responses(needs, responses, kept, _count(kept, given))
-    effect_codes = levels = None
-    if absorbed:
-        effects, effect_codes = code_effects(absorbed, kept)
-        levels = Levels.number(effect_codes)
+    codes = levels = None
+    if exog.effects:
+        effects, codes = _code_effects(exog.effects, kept)
+        levels = Levels.number(codes)
         null = null_effects(levels) if levels.ways > 1 else ()
-        predictors = replace(predictors, effects=effects, null_effects=null)
-    exog, x = _code_predictors(needs, predictors, kept, constant, levels, missing == "impute")
+        exog = replace(exog, effects=effects, null_effects=null)
+    if weights is not None:
+        weights = weights[kept] / weights[kept].max()  # so that their sum cannot overflow
+        weights /= weights.mean()
+
+    endog, y = _code_responses(needs, responses, kept)
+    if not needs.response and (factors := _factors(exog)):
+        raise DataError(
+            f"{needs.name} takes numbers only, and {listing(factors)} holds labels. "
+            "Leave it out, or make it the index."
+        )
+    exog, x = code_terms(exog, x, kept, constant, codes)
+    if imputing:
+        exog = replace(exog, keeps_gaps=True)
+        endog = replace(endog, keeps_gaps=bool(np.isnan(y).any()))
+    elif needs.drops_collinear and (relations := find_relations(x, constant, levels)):
+        others = np.delete(np.arange(exog.width), relations.positions)
+        if len(others) or (constant and needs.optional_intercept):
+            labels, left_out = exog.index[others], NotEstimable(exog.index, relations)
+            exog = replace(exog, width=len(others), labels=labels, not_estimable=left_out)
+            x = x.take(others, axis=1)
     return Sample(
         x=x,
         y=y,
         exog=exog,
         endog=endog,
         nobs=len(x),
-        dropped=given - complete,
+        dropped=len(kept) - complete,
         zero_weight=complete - weighted,
         singletons=weighted - len(x),
-        labelled=any(side.by_name for side in sides),
+        labelled=exog.by_name or endog.by_name,
         formula=formula,
-        kept=kept,
+        kept=kept if len(x) < len(kept) else None,
         index=None if index is None else index.copy(),
         table=None if table is None else table.copy(deep=not _COPY_ON_WRITE),
-        intercept=constant and not absorbed,
+        intercept=constant and not exog.effects,
         weighted=weights is not None,
         sample_weight=weights if weights is not None and np.ptp(weights) else None,
-        effect_codes=effect_codes,
+        effect_codes=codes,
     )
 
 
-def _count(kept: Flags | None, given: int) -> int:
-    return given if kept is None else int(kept.sum())
+def _factors(design: Design) -> list[str]:
+    return [name for name, it in design.variables.items() if it.levels is not None]
 
 
-def _complete_rows(
-    needs: Needs, sides: list[Design], arguments: list[str], index: pd.Index | None, missing: str
-) -> Flags | None:
-    refusal = None
-    if missing == "raise":
-        refusal = "Fill it in, or pass missing='drop' to leave such rows out"
-        refusal += ", or missing='impute' to keep them." if needs.imputes else "."
-    found = []
-    for side, argument in zip(sides, arguments, strict=True):
-        design = replace(side, keeps_gaps=True) if missing == "impute" else side
-        values = {name: it.values for name, it in (side.absorbed | side.variables).items()}
-        found.append(design.complete_rows(side.numbers, values, argument, index, refusal))
-    complete = [rows for rows in found if rows is not None]
-    if not complete:
-        return None
-    kept = np.logical_and.reduce(complete)
-    if not kept.any():
-        empty = [name for side in sides for name in side.empty_columns(None)]
-        cause = f"{listing(empty)} is missing in every row" if empty else "each has a missing value"
-        raise DataError(
-            f"No rows are left of {len(kept)}: {cause}. Fill in the values, or leave out the "
-            "columns that lack them."
-        )
-    return np.asarray(kept)
+def _empty_columns(sides: list[Side], rows: Flags) -> list[object]:
+    """Return the columns and variables that are missing in all these `rows`."""
+    empty = []
+    for design, numbers in sides:
+        empty += design.index[np.isnan(numbers[rows]).all(axis=0)].tolist()
+        variables = design.absorbed | design.variables
+        empty += [name for name, it in variables.items() if it.missing[rows].all()]
+    return empty
 
 
-def _read_weights(data: Any, index: pd.Index | None, kept: Flags | None, given: int) -> Floats:
+def _read_weights(data: Any, index: pd.Index | None, kept: Flags) -> Floats:
     """Return a weight for each row given: 0 for those that are not kept, whatever they had."""
-    table = pd.DataFrame(align(data, "sample_weight", index, kept, given))
+    table = pd.DataFrame(align(data, "sample_weight", index, kept))
     if table.shape[1] != 1:
         raise DataError(f"sample_weight must be one column; got {table.shape[1]}.")
-    rows = np.arange(given) if kept is None else np.flatnonzero(kept)
-    labels = pd.Index(rows) if index is None else index[rows]
-    weights = np.zeros(given)
-    weights[rows] = read_numbers(table.iloc[:, 0], "sample_weight", labels)
+    labels = pd.RangeIndex(len(kept)) if index is None else index
+    weights = np.zeros(len(kept))
+    weights[kept] = read_numbers(table.iloc[:, 0], "sample_weight", labels[kept])
     if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
         value = "missing" if np.isnan(weights[wrong[0]]) else weights[wrong[0]]
         raise DataError(
@@ -243,56 +226,54 @@ def _read_weights(data: Any, index: pd.Index | None, kept: Flags | None, given: 
     return weights
 
 
-def _code_predictors(
-    needs: Needs,
-    terms: Design,
-    kept: Flags | None,
-    constant: bool,
-    levels: Levels | None,
-    imputing: bool,
-) -> tuple[Design, Floats]:
-    if terms.factors and not needs.response:
+def _code_effects(effects: tuple[Effect, ...], kept: Flags) -> tuple[tuple[Effect, ...], Ints]:
+    """Take the singletons out of `kept`. Return the effects and the rows' levels, (n, ways)."""
+    coded, codes = [], np.empty((np.count_nonzero(kept), len(effects)), np.int64, "F")
+    for way, effect in enumerate(effects):
+        used = {name: it.only(kept).with_used_levels() for name, it in effect.variables.items()}
+        parts, shape = [it.values for it in used.values()], Effect(used).shape
+        if len(parts) == 1:
+            codes[:, way], cells = parts[0], np.arange(shape[0])
+        else:
+            codes[:, way], cells = pd.factorize(np.ravel_multi_index(parts, shape), sort=True)
+        without_rows = {name: replace(it, values=None, inputs=None) for name, it in used.items()}
+        coded.append(Effect(without_rows, cells))
+    stay = not_singletons(codes)
+    if stay.all():
+        return tuple(coded), codes
+    if not stay.any():
         raise DataError(
-            f"{needs.name} takes numbers only, and {listing(terms.factors)} holds labels. "
-            "Leave it out, or make it the index."
+            "No rows are left once those that are alone in a level of the absorbed effects are "
+            f"dropped. Absorb fewer effects, or coarser ones. {NO_INSTRUMENTS}"
         )
-    exog, x = code_terms(terms, kept, constant, levels)
-    if imputing:
-        return replace(exog, keeps_gaps=True), x
-    if needs.drops_collinear:
-        fewer, columns = exog.without_collinear(x, constant, levels)
-        if fewer.width or (constant and needs.optional_intercept):
-            return fewer, columns
-    return exog, x
+    kept[np.flatnonzero(kept)] = stay
+    return _code_effects(effects, kept)
 
 
-def _code_responses(
-    needs: Needs, terms: Design | None, kept: Flags | None, rows: int
-) -> tuple[Design, Floats]:
-    if terms is None:
-        return Design(width=0, prefix="y"), np.empty((rows, 0))
-    if terms.factors and not (needs.inverse or needs.classes):
+def _code_responses(needs: Needs, responses: Side, kept: Flags) -> tuple[Design, Floats]:
+    endog, y = code_terms(*responses, kept, as_codes=True)
+    factors = _factors(endog)
+    if factors and not (needs.inverse or needs.classes):
         raise DataError(
-            f"{needs.name} needs a numeric response, and {listing(terms.factors)} holds labels. "
+            f"{needs.name} needs a numeric response, and {listing(factors)} holds labels. "
             "Convert it to numbers, or use TauSIR or RSIMPLS, which take classes."
         )
-    endog, y = code_terms(terms, kept, as_codes=True)
     if needs.inverse and endog.width > 1:
         raise DataError(
             f"{needs.name} takes one response, and got {listing(endog.names)}. Fit each by "
             "itself, or use RSIMPLS or TauRegression, which take several."
         )
-    if terms.factors and (endog.width > 1 or len(terms.variables) > 1):
+    if factors and max(endog.width, len(endog.variables)) > 1:
         raise DataError(
-            f"{needs.name} takes one response if it holds labels, as {listing(terms.factors)} "
+            f"{needs.name} takes one response if it holds labels, as {listing(factors)} "
             f"does, and got {listing(endog.names)}. Fit each by itself."
         )
-    if terms.factors and not endog.transforms:
-        endog = replace(endog, inputs=pd.Index(terms.factors))  # so that labels can be an array
-    if len(y) > 1 and (np.fmax.reduce(y) == np.fmin.reduce(y)).all():
-        same = "is constant" + " (one class)" * bool(terms.factors)
+    if len(y) > 1 and needs.response and (np.fmax.reduce(y) == np.fmin.reduce(y)).all():
+        same = "is constant (one class)" if factors else "is constant"
         raise DataError(
             f"The response {listing(endog.names)} {same}, so there is nothing to explain. "
             "Check the column, and any filter that was applied to the rows."
         )
-    return replace(endog, keeps_gaps=True) if np.isnan(y).any() else endog, y
+    if factors and not endog.transforms:
+        endog = replace(endog, inputs=pd.Index(factors))  # so that labels can be an array
+    return endog, y

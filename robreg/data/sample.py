@@ -10,9 +10,8 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from robreg.core.records import per_row
-from robreg.data.column_values import is_boolean, row_name, to_factor, used_levels
 from robreg.data.design import Design
-from robreg.data.frames import Frame, Tabular, align, own_index
+from robreg.data.frames import Frame, as_table, is_boolean, own_index, row_name, to_factor
 from robreg.exceptions import DataError
 from robreg.kernels.jit import Flags, Floats, Ints
 
@@ -113,39 +112,50 @@ class Sample:
         return next((variable.levels for variable in self.endog.variables.values()), None)
 
     @property
+    def _used(self) -> Flags:
+        return np.ones(self.given, dtype=bool) if self.kept is None else self.kept
+
+    @property
+    def _labels_given(self) -> pd.Index:
+        return pd.RangeIndex(self.given) if self.index is None else self.index
+
+    @property
     def row_labels(self) -> pd.Index:
         """The labels of the rows used."""
-        index = pd.RangeIndex(self.given) if self.index is None else self.index
-        return index.copy() if self.kept is None else index[self.kept]
+        return self._labels_given.copy() if self.kept is None else self._labels_given[self.kept]
 
     def with_response(self, position: int) -> Sample:
         """Return the sample with only one of its responses."""
         one = slice(position, position + 1)
-        labels, by_name = self.endog.index[one], self.endog.by_name
-        endog = Design(width=1, prefix="y", labels=labels, by_name=by_name)
+        endog = Design(
+            width=1, prefix="y", labels=self.endog.index[one], by_name=self.endog.by_name
+        )
         return replace(self, endog=endog, y=None if self.y is None else self.y[:, one])
 
     def only(self, rows: Flags) -> Sample:
         """Return the sample with some of its rows, and the others counted as missing."""
-        kept = np.ones(self.given, dtype=bool) if self.kept is None else self.kept.copy()
-        kept[np.flatnonzero(kept)] = rows
-        count, weights = int(rows.sum()), self.sample_weight
-        variables = {name: it.only(rows) for name, it in self.exog.variables.items()}
-        return replace(
-            self,
-            x=self.x[rows],
-            y=self.y[rows],
-            exog=replace(self.exog, variables=variables),
-            effect_codes=None if self.effect_codes is None else self.effect_codes[rows],
-            nobs=count,
-            dropped=self.dropped + self.nobs - count,
-            kept=kept,
-            sample_weight=None if weights is None else weights[rows] / weights[rows].mean(),
-        )
+        kept, exog, weights = rows.copy(), self.exog, self.sample_weight
+        if self.kept is not None:
+            kept = self.kept.copy()
+            kept[self.kept] = rows
+        if exog.variables:
+            exog = replace(exog, variables={k: it.only(rows) for k, it in exog.variables.items()})
+        x = self.x.compress(rows, axis=0)
+        changes: dict[str, Any] = {
+            "x": x,
+            "y": self.y.compress(rows, axis=0),
+            "exog": exog,
+            "effect_codes": None if self.effect_codes is None else self.effect_codes[rows],
+            "nobs": len(x),
+            "dropped": self.dropped + self.nobs - len(x),
+            "kept": kept,
+            "sample_weight": None if weights is None else weights[rows] / weights[rows].mean(),
+        }
+        return Sample(**vars(self) | changes)  # every refit comes here, and `replace` is slow
 
-    def align(self, data: Any, argument: str) -> Tabular:
+    def align(self, data: Any, argument: str) -> Any:
         """Return the rows used of a table that has a row for each row given, or each row used."""
-        return align(data, argument, self.index, self.kept, self.given)
+        return align(data, argument, self.index, self._used)
 
     def kept_by_user(self, keep: Any) -> Flags:
         """Return which of the rows used, (n,), a caller's ``keep=`` selects. None selects none.
@@ -154,24 +164,18 @@ class Sample:
         """
         if keep is None:
             return np.zeros(self.nobs, dtype=bool)
-        if np.ndim(np.asarray(keep, dtype=object)) > 1 and not isinstance(keep, list):
-            raise DataError(
-                f"keep must be a mask or labels of rows; got the shape {np.shape(keep)}."
-            )
-        one_label = not is_list_like(keep) or (
-            isinstance(keep, tuple) and isinstance(self.index, pd.MultiIndex)
-        )
+        if len(getattr(keep, "shape", ())) > 1:
+            raise DataError(f"keep must be a mask or labels of rows; got the shape {keep.shape}.")
+        index = self._labels_given
+        one_label = not is_list_like(keep) or (isinstance(keep, tuple) and index.nlevels > 1)
         values = pd.Series([keep] if one_label else list(keep), dtype=object)
         dummy = len(values) in (self.nobs, self.given) and values.dropna().isin([0, 1]).all()
         if dummy or is_boolean(values):
-            mask = np.ravel(
-                self.align(values.to_numpy() if own_index(keep) is None else keep, "keep")
-            )
+            mask = np.ravel(self.align(values.array if own_index(keep) is None else keep, "keep"))
             if (gaps := pd.isna(mask)).any():
-                where = row_name(self.row_labels, int(gaps.argmax()))
+                where = row_name(self.row_labels, gaps.argmax())
                 raise DataError(f"keep is missing in {where}. Make it True or False.")
             return mask.astype(bool)
-        index = pd.RangeIndex(self.given) if self.index is None else self.index
         chosen = np.zeros(self.given, dtype=bool)
         for label in values:
             try:
@@ -181,7 +185,7 @@ class Sample:
                     f"keep names {label!r}, which is not the label of a row. Give labels from "
                     "the data's index, or a mask such as data['treated'] == 1."
                 ) from None
-        return chosen if self.kept is None else chosen[self.kept]
+        return chosen[self._used]
 
     def cluster_ways(self, groups: Any) -> Ints:
         """Return codes 0, 1, ... for the rows used in each way of clustering, (n, k).
@@ -190,17 +194,16 @@ class Sample:
         """
         ways = []
         for way in groups if self._lists_ways(groups) else [groups]:
-            labels = self.align(self._column(way) if np.isscalar(way) else way, "groups")
-            for name, column in pd.DataFrame(labels).items():
-                named = np.isscalar(way) or isinstance(way, pd.DataFrame)
-                what = f"groups {way if np.isscalar(way) else name!r}" if named else "groups"
-                codes, levels = used_levels(to_factor(column))
-                if codes.min() < 0:
-                    where = row_name(self.row_labels, int(codes.argmin()))
+            labels = self._column(way) if np.isscalar(way) else way
+            for name, column in pd.DataFrame(self.align(labels, "groups")).items():
+                what = f"groups {name!r}" if isinstance(name, str) else "groups"
+                factor = to_factor(column)
+                if (gaps := factor.isna()).any():
+                    where = row_name(self.row_labels, gaps.argmax())
                     raise DataError(f"{what} is missing in {where}. Fill it in, or drop the row.")
-                if len(levels) < 2:
+                ways.append(pd.factorize(factor.codes, sort=True)[0])
+                if not ways[-1].any():
                     raise DataError(f"{what} has one cluster only; clustering needs at least 2.")
-                ways.append(codes)
         if not ways:
             raise DataError("groups has no columns.")
         return np.column_stack(ways)
@@ -209,18 +212,41 @@ class Sample:
         """Return whether `groups` lists names or columns, and is not itself a list of labels."""
         if not isinstance(groups, list | tuple) or len(groups) >= self.nobs:
             return False
-        names = [way for way in groups if isinstance(way, str)]
+        names = {way for way in groups if isinstance(way, str)}
         columns = [way for way in groups if np.ndim(way) == 1 and len(way) >= self.nobs]
-        return len(set(names)) + len(columns) == len(groups)
+        return len(names) + len(columns) == len(groups)
 
-    def _column(self, name: Any) -> Tabular:
+    def _column(self, name: Any) -> Any:
         """Return a column of the rows given, or else a level of their index."""
         frame = Frame(pd.DataFrame(self.table, self.index), "data")
-        frame.adopt_levels([name])
         if self.table is None and name not in frame:
             raise DataError(
                 f"groups={name!r} names a column, but the model has no table to find it in. "
                 "Pass the labels themselves, or use from_formula."
             )
-        column = frame.column(name)
-        return getattr(column, "array", column)
+        return pd.DataFrame(frame.column(name)).set_axis(self._labels_given)
+
+
+def align(data: Any, argument: str, index: pd.Index | None, kept: Flags) -> Any:
+    """Return the rows `kept` of a table that has a row for each row given, or for each row kept.
+
+    If both it and the rows given have an `index`, they are matched by label.
+    """
+    table, labels = as_table(data, argument), own_index(data)
+    if labels is None or index is None or labels.equals(index):
+        if len(table) in (kept.sum(), len(kept)):
+            return table if len(table) == kept.sum() else table[kept]
+        before = "" if kept.all() else f" ({len(kept)} before dropping)"
+        raise DataError(
+            f"{argument} has {len(table)} rows and the data have {kept.sum()}{before}. Give it "
+            "one for each observation."
+        )
+    wanted = index[kept]
+    if labels.equals(wanted):
+        return table
+    if labels.is_unique and wanted.is_unique and wanted.isin(labels).all():
+        return table.reindex(wanted)
+    raise DataError(
+        f"The index of {argument} disagrees with that of the data. Align them, or pass an array "
+        "to pair rows by position."
+    )

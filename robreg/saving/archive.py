@@ -11,14 +11,14 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
 from robreg.exceptions import DataError
 
-File: TypeAlias = str | os.PathLike[str] | IO[bytes]
-State: TypeAlias = dict[str, Any]
+File = str | os.PathLike[str] | IO[bytes]
+State = dict[str, Any]
 
 _MANIFEST = "robreg.json"
 _SEAL_LENGTH = 24
@@ -107,14 +107,13 @@ def _from_bytes(content: bytes) -> State:
                 raise ValueError("its checksum is wrong")
         # Only reading a member to its end verifies it.
         members = {name: archive.read(name) for name in archive.namelist()}
-    first_version = json.loads(members[_MANIFEST])["version"] == 1
+    array = "array" if json.loads(members[_MANIFEST])["version"] == 1 else "$array"
 
     def from_json(entry: dict[str, Any]) -> object:
-        if len(entry) != 1:
-            return entry
-        ((tag, item),) = entry.items()
-        if tag == ("array" if first_version else "$array"):
-            return np.lib.format.read_array(io.BytesIO(members.pop(item)), allow_pickle=False)
-        return tuple(item) if tag == "$tuple" else float(item) if tag == "$float" else entry
+        if array in entry:
+            return np.load(io.BytesIO(members.pop(entry[array])))  # which refuses pickles
+        if "$tuple" in entry:
+            return tuple(entry["$tuple"])
+        return float(entry["$float"]) if "$float" in entry else entry
 
-    return dict(json.loads(members[_MANIFEST], object_hook=from_json))
+    return json.loads(members[_MANIFEST], object_hook=from_json)

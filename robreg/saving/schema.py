@@ -1,13 +1,13 @@
-"""What is stored of each record."""
+"""What is stored of each record, and how records become plain state and come back."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from robreg.core.columns import Columns
 from robreg.core.geometry import Equations
 from robreg.core.records import ExactFit, Screening
 from robreg.covariance.mcd import MCDFit
-from robreg.data.design import Block, Design, NotEstimable
-from robreg.data.effects import Effect
+from robreg.data.design import Block, Design, Effect, NotEstimable
 from robreg.data.sample import Sample
 from robreg.data.variables import Expression, Variable
 from robreg.inference.dimension import DimensionTest
@@ -24,14 +24,109 @@ from robreg.regression.linear_fit import RegressionFit
 from robreg.robust.cells import Cleaner
 from robreg.robust.screening import Fences
 from robreg.robust.variance import VarianceFunction
-from robreg.saving.records import Each, Either, Record
-from robreg.saving.version_2 import LogLinearSizes
+from robreg.saving import values
+from robreg.saving.older_formats import LogLinearSizes
 from robreg.sir.classical import SIRFit
 from robreg.sir.diagnostics import DiscriminantFit, ForwardFit
 from robreg.sir.forward import IndexModel
 from robreg.sir.link import Link
 from robreg.sir.slicing import Regressors
 from robreg.sir.tau_distances import Metric, ResponseRange, TauModel
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is stored of a dataclass. Its state is a dict by stored name, or None for None.
+
+    Attributes
+    ----------
+    cls : type
+    plain : str
+        The stored names of the fields that hold no records, with spaces between them.
+    nested : dict of Record or Each
+        The stored names of the fields that do.
+    renamed : dict of str
+        From a stored name to the field's name, where they differ.
+    added : dict
+        From a stored name to the plain state that it has in files which lack it.
+    unsaved : str
+        The fields that are not stored, and so take their defaults on loading.
+    """
+
+    cls: type
+    plain: str
+    nested: dict[str, Any] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
+    added: dict[str, Any] = field(default_factory=dict)
+    unsaved: str = ""
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """From each stored name to the name of its field."""
+        stored = [*self.plain.split(), *self.nested, *self.added]
+        return {name: self.renamed.get(name, name) for name in stored}
+
+    def encode(self, record: Any) -> Any:
+        """Return the state of a record."""
+        if record is None:
+            return None
+        return {
+            name: self.nested.get(name, values).encode(getattr(record, attribute))
+            for name, attribute in self.fields.items()
+        }
+
+    def decode(self, state: Any) -> Any:
+        """Return the record that has this state."""
+        if state is None:
+            return None
+        state, fields = {**self.added, **state}, self.fields
+        if odd := sorted(state.keys() ^ fields.keys()):
+            raise ValueError(f"the file and the schema of {self.cls.__name__} differ in {odd}")
+        found = {fields[name]: self.nested.get(name, values).decode(state[name]) for name in state}
+        return self.cls(**found)
+
+
+@dataclass(frozen=True)
+class Each:
+    """A tuple, list or dict of records. Its state is the same kind of collection."""
+
+    record: Record
+
+    def encode(self, records: Any) -> object:
+        """Return the state of the records."""
+        state = _map(self.record.encode, records)
+        return values.mapping(list(state.items())) if isinstance(state, dict) else state
+
+    def decode(self, state: Any) -> Any:
+        """Return the records that have this state."""
+        if isinstance(state, dict) and "$dict" in state:
+            state = dict(state["$dict"])
+        return _map(self.record.decode, state)
+
+
+@dataclass(frozen=True)
+class Either:
+    """The `usual` record, or one of some `others`, each under a stored name that it alone has."""
+
+    usual: Record
+    others: dict[str, Record]
+
+    def encode(self, record: Any) -> Any:
+        """Return the state of a record of any of the kinds."""
+        kinds = (it for it in self.others.values() if isinstance(record, it.cls))
+        return next(kinds, self.usual).encode(record)
+
+    def decode(self, state: Any) -> Any:
+        """Return the record that has this state."""
+        kinds = (it for name, it in self.others.items() if name in (state or ()))
+        return next(kinds, self.usual).decode(state)
+
+
+def _map(function: Any, items: Any) -> Any:
+    if isinstance(items, dict):
+        return {key: function(item) for key, item in items.items()}
+    return None if items is None else type(items)(map(function, items))
+
 
 # The rows, and the recipe that turns new data into columns
 EXPRESSION = Record(
@@ -42,7 +137,7 @@ VARIABLE = Record(
     "levels",
     {"expression": EXPRESSION},
     added={"fields": (), "values": None, "inputs": None},
-    unsaved="marked boolean",
+    unsaved="marked",
 )
 BLOCK = Record(Block, "term start width codings")
 EFFECT = Record(Effect, "cells", {"variables": Each(VARIABLE)})
@@ -58,7 +153,6 @@ DESIGN = Record(
         "effects": Each(EFFECT),
     },
     added={"not_estimable": None, "effects": (), "null_effects": (), "keeps_gaps": False},
-    unsaved="numbers",
 )
 SAMPLE = Record(
     Sample,

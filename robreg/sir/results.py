@@ -22,7 +22,7 @@ from robreg.base.supervised import SupervisedResults
 from robreg.data.base_variables import base_variables
 from robreg.data.basis import evaluate_basis
 from robreg.data.design import Rows
-from robreg.data.user_objects import unpack
+from robreg.data.expressions import unpack
 from robreg.exceptions import DataError, listing
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws

@@ -115,8 +115,10 @@ def test_a_model_may_have_no_predictors():
 
 
 @pytest.mark.parametrize("twin", ["Firm\xa00", "FIRM 0", "Firm 0\x00."])
-def test_two_spellings_of_a_unit_are_not_taken_for_two_units(twin):
-    data = table().assign(id=[twin] + [f"Firm {k // 4}" for k in range(1, 100)])
+@pytest.mark.parametrize("dtype", [object, "string[python]", str])
+def test_two_spellings_of_a_unit_are_not_taken_for_two_units(twin, dtype):
+    names = [twin] + [f"Firm {k // 4}" for k in range(1, 100)]
+    data = table().assign(id=pd.Series(names, dtype=dtype))
     with pytest.raises(rr.DataError, match=r"'id' of data has the levels.*Spell them alike"):
         of_formula("y ~ a | id", data)
     assert of_formula("y ~ a | C(id)", data).singletons == 1

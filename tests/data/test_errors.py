@@ -301,6 +301,6 @@ def test_requests_past_a_size_limit_are_refused_before_any_work(monkeypatch):
         rr.SIMPLS.from_formula("y ~ C(person)", data)
     with refused(r"'C\(u\):C\(v\)' has 9,900 levels", rr.SizeLimitError):
         rr.SIMPLS.from_formula("y ~ C(u) * C(v)", data)
-    monkeypatch.setattr("robreg.data.terms.MOST_CODED_CELLS", 10**6)
+    monkeypatch.setattr("robreg.data.formula.MOST_CODED_CELLS", 10**6)
     with refused(r"'C\(u\)' would take 100 columns", rr.SizeLimitError):
         rr.SIMPLS.from_formula("y ~ C(u)", data)

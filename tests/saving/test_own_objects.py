@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.saving import values, version_1
+from robreg.saving import older_formats, values
 from tests.base.helpers import arrays, fit, fit_formula, table
 from tests.saving.make_fixtures import to_bytes
 
@@ -43,7 +43,7 @@ def test_periods_come_back_however_pandas_spelt_them(spellings):
     pd.testing.assert_index_equal(values.decode(values.encode(index)), index)
     for spelling in spellings.split():
         old = {"labels": {"index": [{"periods": [index.asi8, spelling]}, [None]]}}
-        pd.testing.assert_index_equal(values.decode(version_1.respell(old))["labels"], index)
+        pd.testing.assert_index_equal(values.decode(older_formats.respell(old))["labels"], index)
 
 
 @pytest.mark.parametrize(

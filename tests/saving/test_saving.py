@@ -140,7 +140,7 @@ def test_a_basis_function_takes_no_rows_into_a_stripped_file():
 def test_byte_code_from_another_python_is_never_run(monkeypatch):
     results = fit_formula("SIMPLS", table(), "twice(a) + b", context={"twice": lambda v: 2 * v})
     stream = saved(results)
-    monkeypatch.setattr("robreg.data.user_objects.PYTHON", "4.0")
+    monkeypatch.setattr("robreg.data.expressions.PYTHON", "4.0")
     with pytest.raises(rr.DataError, match="'twice', which was saved under Python 3"):
         rr.load(stream).predict(table())
 

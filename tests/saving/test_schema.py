@@ -7,7 +7,7 @@ import pytest
 
 import robreg as rr
 from robreg.saving import archive, saved_model, schema
-from robreg.saving.records import Each, Either, Record
+from robreg.saving.schema import Each, Either, Record
 from tests.base.helpers import arrays, fit
 from tests.saving.make_fixtures import SAVED
 
