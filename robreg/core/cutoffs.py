@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
-from math import exp, log
+from math import exp
 
 import numpy as np
 from scipy import special
@@ -15,8 +16,8 @@ LEVEL = 0.975
 QUARTILE = float(special.ndtri(0.75))
 
 # Fitted to simulations at the normal by tests/benchmarks/mcd_constants.py.
-_VOLUME_TERMS = (0.727, -0.847, 0.575, 0.734, 0.282, 1.567)
-_CUTOFF_TERMS = (3.095, -0.591, -0.28, 2.307, -3.114, 3.623)
+VOLUME_CONSTANTS = (0.638, 2.38)
+CUTOFF_CONSTANTS = (27.6, 1.67, 3.02, 0.862)
 
 
 @lru_cache
@@ -27,7 +28,8 @@ def chi2_quantile(level: float, p: float) -> float:
 
 def chi2_grid(p: int) -> tuple[Floats, Floats]:
     """Return values of χ² on `p` degrees of freedom and their chances, for taking means."""
-    edges = np.linspace(max(p**0.5 - 8, 0), p**0.5 + 8, 8001)
+    reach = 8  # χ has a standard deviation under 1
+    edges = np.linspace(max(p**0.5 - reach, 0), p**0.5 + reach, 8001)
     squares = ((edges[1:] + edges[:-1]) / 2) ** 2
     log_density = ((p - 1) * np.log(squares) - squares) / 2
     mass = np.exp(log_density - log_density.max())
@@ -63,30 +65,28 @@ def score_moments(totals: Floats) -> tuple[float, float]:
     return float(own.sum()), float(max(between, own.sum() ** 2 / len(totals) / 2))
 
 
-def reweighting_limit(n: int, p: int, h: int, small_sample: bool = True) -> float:
+def reweighting_limit(n: float, p: int, h: float, small_sample: bool = True) -> float:
     """Return the `LEVEL` quantile of clean rows' squared distances from the MCD's h-subset."""
+    quantile = chi2_quantile(LEVEL, p)
     if small_sample:
-        quantile = predictive_quantile(LEVEL, p, h - 1) * _small_sample_factor(
-            _CUTOFF_TERMS, n, p, h
-        )
-    else:
-        quantile = chi2_quantile(LEVEL, p)
+        quantile = predictive_quantile(LEVEL, p, h - 1) * raw_cutoff_factor(n, p, h)
     return quantile * consistency(h / n, p) * h / (h - 1)
 
 
-def raw_volume_factor(n: int, p: int, h: int) -> float:
-    """Return what gives the consistent raw MCD scatter the right volume in a small sample."""
-    return _small_sample_factor(_VOLUME_TERMS, n, p, h)
+def raw_volume_factor(n: int, p: int, h: int, fitted: Sequence[float] = VOLUME_CONSTANTS) -> float:
+    """Return what gives the consistent raw MCD scatter the right volume in a small sample.
+
+    It allows for the h-subset being the smallest of very many.
+    """
+    a, b = fitted
+    return exp(p**a * (n / h) ** b / (n - p)) if h < n else 1.0
 
 
-def small_sample_terms(n: int, p: int, h: int) -> list[float]:
-    """Return the terms in which the log of the log of a small-sample factor is linear."""
-    return [1.0, log(n), log(p), log(2 * (n - h) / n), 1 / p, p / n]
-
-
-def _small_sample_factor(coefficients: tuple[float, ...], n: int, p: int, h: int) -> float:
-    """Return a factor, 1 or more, that allows for the h-subset being the flattest of many."""
+def raw_cutoff_factor(
+    n: float, p: int, h: float, fitted: Sequence[float] = CUTOFF_CONSTANTS
+) -> float:
+    """Return what the cutoff of the raw distances gains, as the h-subset is also the flattest."""
+    a, b, c, d = fitted
     if h >= n or p == 0:
         return 1.0
-    terms = small_sample_terms(n, p, h)
-    return exp(min(exp(sum(c * term for c, term in zip(coefficients, terms, strict=True))), 3.0))
+    return exp(min(a * (2 - 2 * h / n) ** b * exp(-c / p) / max(h - p, 1) ** d, 3))

@@ -65,7 +65,12 @@ def whitening(z: Floats, weights: Floats | Flags, ridge: Floats | float = 0.0) -
     """
     moments = moments_of(z, weights)
     moments.reshape(-1)[len(z) + 2 :: len(z) + 2] += ridge
-    return factorise(moments)[1][1:]
+    return whitening_of(moments)
+
+
+def whitening_of(moments: Floats) -> Floats:
+    """Do as `whitening`, given the moments or a stack of them."""
+    return factorise(moments)[1][..., 1:, :]
 
 
 def apply(transform: Floats, z: Floats) -> Floats:
@@ -204,12 +209,17 @@ def canonical_order(key: Floats, *tables: Floats) -> tuple[Ints, Ints]:
     return order, np.cumsum(fresh) - 1
 
 
-def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
-    """Return the usable observations of `z`, (p, n), or about `size` of them if there are many.
+def canonical_order_of(z: Floats, usable: Flags) -> Ints:
+    """Return the usable observations of `z`, (p, n), in the order of their Mahalanobis distances.
 
-    Neither the choice nor its order depends on the order of the rows or on the coordinates,
-    so random starts drawn from it leave a fit affine equivariant.
+    It depends neither on the order of the rows nor on the coordinates, so random starts drawn
+    from it leave a fit affine equivariant.
     """
     order = canonical_order(squared_distances(z, whitening(z, usable)), z.T)[0]
-    order = order[usable[order]]
-    return order if len(order) <= 1.5 * size else order[evenly(len(order), size)]
+    return order[usable[order]]
+
+
+def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
+    """Return `canonical_order_of` the observations, or `size` of them if there are many more."""
+    order = canonical_order_of(z, usable)
+    return order if 2 * len(order) <= 3 * size else order[evenly(len(order), size)]

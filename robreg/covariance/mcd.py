@@ -1,4 +1,4 @@
-"""The reweighted minimum covariance determinant estimator."""
+"""The reweighted minimum covariance determinant estimator, and its influence function."""
 
 from __future__ import annotations
 
@@ -7,23 +7,17 @@ from math import log
 
 import numpy as np
 
-from robreg.core import geometry
+from robreg.core import cutoffs, geometry
 from robreg.core.columns import Columns, describe_columns, require_independent, require_rows
-from robreg.core.cutoffs import (
-    LEVEL,
-    consistency,
-    predictive_quantile,
-    raw_volume_factor,
-    reweighting_limit,
-)
+from robreg.core.cutoffs import LEVEL, consistency
 from robreg.core.geometry import Equations
 from robreg.core.records import ExactFit, Screening, per_row
-from robreg.covariance.mcd_search import MOST_STARTS, best_subset
+from robreg.covariance.mcd_search import best_subset
 from robreg.exceptions import DataError
 from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 
-POPULATION_STEPS = 10
+_WEIGHTED_STEPS = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +37,8 @@ class MCDFit:
         Set if h rows lie on a hyperplane. Rows off it are at an infinite distance.
     screening : Screening
         With the diagnostic "distance".
+    columns, transform, planes
+        How rows are standardised, their whitening then, and the hyperplanes of an exact fit.
     """
 
     location: Floats
@@ -60,11 +56,10 @@ class MCDFit:
 
     def diagnose(self, x: Floats, y: None = None) -> dict[str, Floats]:
         """Return the robust distances of new rows, (m, p)."""
-        z = self.columns.standardise(x)
-        return {"distance": np.sqrt(_squared_distances(z, self.transform, self.planes))}
+        return _diagnose(self.columns.standardise(x), self.transform, self.planes)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Concentration:
     """The MCD's two choices of rows in standardised data.
 
@@ -74,15 +69,13 @@ class Concentration:
         1 for the h-subset, and for the rows kept by reweighting; else 0.
     moments : ndarray, (p + 1, p + 1)
         Of the h-subset.
-    limit : float
-        The squared distance, under those moments, up to which rows were kept.
     planes : Equations or None
+        The hyperplanes that hold the h-subset.
     """
 
     members: Floats
     weights: Floats
     moments: Floats
-    limit: float
     planes: Equations | None
 
 
@@ -102,45 +95,48 @@ def subset_size(support: float, n: int, p: int) -> int:
 def fit_mcd(
     x: Floats, support: float, rng: np.random.Generator, *, sample_weight: Floats | None = None
 ) -> MCDFit:
-    """Fit the reweighted MCD to `x`, (n, p).
+    """Fit the reweighted MCD (Rousseeuw and Van Driessen, 1999) to `x`, (n, p).
 
+    The raw estimate is the mean and covariance of the h rows whose covariance has the least
+    determinant. The final one is that of the rows within the 0.975 quantile of the raw distances.
     The raw estimate ignores any `sample_weight`, (n,), so that a heavy outlier cannot choose it.
     """
     n, p = x.shape
     require_rows(n, p, "MCD")
-    h = subset_size(support, n, p)
-    columns = describe_columns(x)
+    h, columns = subset_size(support, n, p), describe_columns(x)
     z = columns.standardise(x)
     usable = geometry.not_gross(z, h)
-    found = concentrate(z, h, usable, rng)
-    planes = found.planes
-    if planes is not None and planes.hold(z).all():
-        require_independent(z, usable)
-    rank = p if planes is None else p - len(planes.variables)
+    raw = concentrate(z, h, usable, rng)
+    weights, planes, rank, exact_fit = raw.weights, raw.planes, p, None
+    if planes:
+        rank -= len(planes.variables)
+        exact_fit = columns.exact_fit(planes.equations, planes.hold(z))
+        if exact_fit.rows.all():
+            require_independent(z, usable)
+    elif sample_weight is not None:
+        weights = _kept_in_population(z, raw, sample_weight)
 
-    weights = found.weights
-    if sample_weight is not None and planes is None:
-        weights = _reweigh_for_population(z, weights, sample_weight)
     kept = float(weights.sum())
     moments = geometry.moments_of(z, weights if sample_weight is None else weights * sample_weight)
     factor = consistency(LEVEL, rank) * kept / (kept - 1)
-    transform = geometry.factorise(moments)[1][1:] / factor**0.5
-    raw_factor = consistency(h / n, rank) * h / (h - 1) * raw_volume_factor(n, rank, h)
-    units = np.outer(columns.scale, columns.scale)
-    spreads = geometry.factorise(found.moments)[0].diagonal()[1:] * columns.scale
+    transform = geometry.whitening_of(moments) / factor**0.5
+    raw_factor = consistency(h / n, rank) * cutoffs.raw_volume_factor(n, rank, h) * h / (h - 1)
+    units = columns.scale * columns.scale[:, None]
+    pivots = geometry.factorise(raw.moments)[0].diagonal()[1:] * columns.scale
+    limits = {"distance": cutoffs.predictive_quantile(LEVEL, rank, kept - 1) ** 0.5}
     return MCDFit(
         location=columns.center + columns.scale * moments[0, 1:],
         scatter=geometry.covariance_of(moments) * factor * units,
-        raw_location=columns.center + columns.scale * found.moments[0, 1:],
-        raw_scatter=geometry.covariance_of(found.moments) * raw_factor * units,
-        raw_support=found.members > 0,
+        raw_location=columns.center + columns.scale * raw.moments[0, 1:],
+        raw_scatter=geometry.covariance_of(raw.moments) * raw_factor * units,
+        raw_support=raw.members > 0,
         h=h,
-        log_det=-np.inf if planes else 2 * float(np.log(spreads).sum()) + p * log(h / (h - 1)),
-        exact_fit=None if planes is None else columns.exact_fit(planes.equations, planes.hold(z)),
+        log_det=-np.inf if planes else 2 * float(np.log(pivots).sum()) + p * log(h / (h - 1)),
+        exact_fit=exact_fit,
         screening=Screening(
-            cutoffs={"distance": predictive_quantile(LEVEL, rank, kept - 1) ** 0.5},
-            decisive=("distance",),
-            diagnostics={"distance": np.sqrt(_squared_distances(z, transform, planes))},
+            cutoffs=limits,
+            decisive=tuple(limits),
+            diagnostics=_diagnose(z, transform, planes),
             weights=weights,
         ),
         columns=columns,
@@ -149,64 +145,56 @@ def fit_mcd(
     )
 
 
-def population_limit(kept: float, p: int) -> float:
-    """Return the squared distance, under the `kept` rows' own moments, up to which rows stay."""
-    return predictive_quantile(LEVEL, p, kept - 1) * consistency(LEVEL, p) * kept / (kept - 1)
-
-
-def _reweigh_for_population(z: Floats, weights: Floats, sample_weight: Floats) -> Floats:
-    """Trim about the weighted moments, which may lie off the sample's own, until the rows stay."""
-    limit = population_limit(weights.sum(), len(z))
-    for _ in range(POPULATION_STEPS):
-        squares = geometry.squared_distances(z, geometry.whitening(z, weights * sample_weight))
-        weights, last = (squares <= limit).astype(np.float64), weights
-        if (weights == last).all():
-            break
-    return weights
-
-
 def concentrate(
-    z: Floats,
-    h: int,
-    usable: Flags,
-    rng: np.random.Generator,
-    *,
-    small_sample: bool = True,
-    most_starts: int = MOST_STARTS,
+    z: Floats, h: int, usable: Flags, rng: np.random.Generator, *, small_sample: bool = True
 ) -> Concentration:
     """Find the h-subset of standardised `z`, (p, n), and the rows that reweighting keeps."""
     p, n = z.shape
-    members = best_subset(z, h, usable, rng, most_starts)
-    moments = geometry.moments_of(z, members)
-    transform = geometry.factorise(moments)[1][1:]
-    rank = int(np.count_nonzero(transform.diagonal(1)))
-    planes = None
-    while rank < p and (found := Equations.through(z, members)) is not None:
-        if planes is not None and len(found.variables) <= len(planes.variables):
+    members, planes, rank = best_subset(z, h, usable, rng), None, p
+    while True:
+        transform = geometry.whitening_of(moments := geometry.moments_of(z, members))
+        if np.count_nonzero(transform.diagonal(1)) >= rank:
             break
         # Every subset on the hyperplanes is singular, so choose among them by what is left.
-        planes, rank = found, p - len(found.variables)
-        rows = planes.hold(z) | (members > 0)
-        if rank > 0:
+        planes = Equations.through(z, members)
+        assert planes
+        rank, rows = p - len(planes.variables), planes.hold(z) | (members > 0)
+        if rank:
             inside = np.delete(z, planes.variables, axis=0).compress(rows, axis=1)
-            members = np.zeros(n)
             members[rows] = best_subset(inside, h, geometry.not_gross(inside, h), rng)
-        moments = geometry.moments_of(z, members)
-        transform = geometry.factorise(moments)[1][1:]
-    limit = reweighting_limit(n, rank, h, small_sample)
-    weights = (_squared_distances(z, transform, planes) <= limit).astype(np.float64)
-    return Concentration(
-        members=members, weights=weights, moments=moments, limit=limit, planes=planes
-    )
+    limit = cutoffs.reweighting_limit(n, rank, h, small_sample)
+    kept = _diagnose(z, transform, planes)["distance"] <= limit**0.5
+    return Concentration(members, kept.astype(np.float64), moments, planes)
 
 
-def _squared_distances(z: Floats, transform: Floats, planes: Equations | None) -> Floats:
-    distances = geometry.squared_distances(z, transform)
-    return distances if planes is None else np.where(planes.hold(z), distances, np.inf)
+def _kept_in_population(z: Floats, raw: Concentration, sample_weight: Floats) -> Floats:
+    """Move the h-subset to the population's by weighted C-steps, and reweight from there.
+
+    The subset holds the share h / n of the weight. Rows beyond the cutoff count with the mean
+    weight of the others, so that heavy outliers cannot force their way in.
+    """
+    (p, n), members, share, kept = z.shape, raw.members, raw.members.mean(), raw.weights > 0
+    # Unequal weights add noise to the distances, so a row that the unweighted fit keeps has
+    # the wider cutoff of the effective sample size (Kish, 1965).
+    effective = max(sample_weight[kept].mean() ** 2 / np.mean(sample_weight[kept] ** 2) * n, 3 * p)
+    narrow, wide = (cutoffs.reweighting_limit(m, p, share * m) for m in (n, effective))
+    limits = np.where(kept, wide, narrow)
+    for _ in range(_WEIGHTED_STEPS):
+        squares = geometry.squared_distances(z, geometry.whitening(z, members * sample_weight))
+        order, kept = squares.argsort(), squares <= limits
+        below = np.where(kept, sample_weight, sample_weight[kept].mean())[order].cumsum()
+        edge = max(below.searchsorted(share * below[-1]), p + 1)
+        members = squares <= squares[order[edge]]
+    return kept.astype(np.float64)
+
+
+def _diagnose(z: Floats, transform: Floats, planes: Equations | None) -> dict[str, Floats]:
+    distances = np.sqrt(geometry.squared_distances(z, transform))
+    return {"distance": np.where(planes.hold(z), distances, np.inf) if planes else distances}
 
 
 def linearise_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
-    """Linearise an equation for each column: its location, then its row of the scatter."""
+    """Linearise each column's location and row of the scatter, with the rows kept held fixed."""
     (n, p), kept = x.shape, fit.screening.weights
     mass = kept if sample_weight is None else kept * sample_weight
     shares, factor = mass / mass.sum(), consistency(LEVEL, p)

@@ -1,4 +1,4 @@
-"""The search for the MCD's subset: its starts, and its stages on large data."""
+"""The search for the MCD's subset: FAST-MCD (Rousseeuw and Van Driessen, 1999) with exchanges."""
 
 from __future__ import annotations
 
@@ -7,75 +7,75 @@ from scipy.linalg import lapack
 
 from robreg.core import geometry
 from robreg.core.cutoffs import reweighting_limit
-from robreg.core.geometry import canonical_sample
 from robreg.kernels import mcd as kernels
 from robreg.kernels.clusters import pursue
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
 
-MOST_STARTS = 400
-
-_FIRST_STEPS = 3
-_MOST_STEPS = 500
+_SAMPLE = 1000
+# So many random starts, or as many as hold `_SAMPLE` rows in all: tiny samples have many minima.
+_STARTS = 20
 _FINALISTS = 8
-_SMALLEST_BAND = 500
+# Above this, far rows cost a subset less than the wider choice gains it.
 _MANY_DIMENSIONS = 20
 
 
 def sample_size(p: int) -> int:
     """Return how many observations a search in `p` dimensions looks at."""
-    return max(1000, 20 * p)
+    return max(_SAMPLE, 20 * p)
 
 
 def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
     """Return the raw MCD mean and variance (divisor h) of each sorted row of `ordered`, (m, n)."""
-    location, variance = np.empty(len(ordered)), np.empty(len(ordered))
+    location, variance = np.empty((2, len(ordered)))
     kernels.univariate_mcd(ordered, h, location, variance)
     return location, variance
 
 
-def best_subset(
-    z: Floats, h: int, usable: Flags, rng: np.random.Generator, most_starts: int = MOST_STARTS
-) -> Floats:
-    """Return 1 for the `h` observations of least covariance determinant, else 0, (n,)."""
+def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> Floats:
+    """Return 1 for the `h` observations of least covariance determinant, else 0, (n,).
+
+    Large data are searched in three disjoint samples, as one may lack the best minimum.
+    Their solutions are compared on a larger one.
+    """
     p, n = z.shape
     if h >= n:
         return np.ones(n)
     if p == 1:
         return _nearest(np.abs(z[0] - univariate_mcd(np.sort(z), h)[0][0]), h)
-    positions = canonical_sample(z, usable, sample_size(p))
-    m, n_usable = len(positions), int(np.count_nonzero(usable))
-    # Tiny samples have many good subsets far apart, and cost little to search.
-    starts = int(min(max(6e5 * (1 - h / n) * 4 / m**2, 40 if p <= 10 else 400 / p), most_starts))
-    members, moments = _search(z.take(positions, axis=1), -(-h * m // n_usable), starts, rng)
-    if m == n_usable:
+    order, size = geometry.canonical_order_of(z, usable), sample_size(p)
+
+    def sampled(rows: Ints) -> tuple[Floats, int]:
+        return z.take(rows, axis=1), -(-h * len(rows) // len(order))
+
+    if 2 * len(order) <= 3 * size:
         subset = np.zeros(n)
-        subset[positions] = members[0]
+        subset[order] = _search(*sampled(order), _FINALISTS, rng)[0]
         return subset
-    finalists = moments[: max(min(30_000 // n, 3), 1)]
-    return min((_extend(z, h, start) for start in finalists), key=lambda found: found[0])[1]
+    samples = order[geometry.evenly(len(order), size // 2 * 3)].reshape(-1, 3).T
+    solutions = np.array([_search(*sampled(rows), 1, rng)[1] for rows in samples])
+    larger = sampled(order[geometry.evenly(len(order), 10 * size)])
+    log_dets, _, moments = _restart(*larger, solutions, 2)
+    return _extend(z, h, moments[[log_dets.argmin()]])
 
 
-def _search(z: Floats, h: int, n_random: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Return the best subsets of `z` found, (s, n), and their moments, best first."""
+def _search(z: Floats, h: int, finalists: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Take two steps from each start, and converge from the best; return members and moments."""
     p, n = z.shape
-    members = _starts(z, n_random, 1 - h / n, rng)
+    members = _starts(z, h, rng)
     moments = np.zeros((len(members), p + 1, p + 1))
-    # The last start hangs on the coordinates, so it must win clearly to win at all.
-    handicap = np.zeros(len(members))
-    handicap[-1] = 0.1 + 0.02 * p
-    log_dets = _concentrate(z, h, members, moments, _FIRST_STEPS)[0] + handicap
-    if p > _MANY_DIMENSIONS:
-        # Here far rows cost a subset less than the wider choice gains it, so bar such subsets.
-        distances = geometry.squared_distances(z, geometry.factorise(moments[-1] / h)[1][1:])
+    # The last start is not affine equivariant, so it must win clearly to win at all.
+    penalty = np.zeros(len(members))
+    penalty[-1] = 0.1 + 0.02 * p
+    log_dets = _concentrate(z, h, members, moments, 2)[0] + penalty
+    if p > _MANY_DIMENSIONS:  # so bar the subsets with rows far from the last start's solution
+        distances = geometry.squared_distances(z, geometry.whitening_of(moments[-1] / h))
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
-    best = np.unique(log_dets.round(8), return_index=True)[1][:_FINALISTS]
+    best = np.unique(np.rint(log_dets / 1e-8), return_index=True)[1][:finalists]
     best = best[log_dets[best] < np.inf]
-    members, moments, log_dets = members[best], moments[best], log_dets[best]
-    if log_dets[0] > -np.inf:
-        log_dets = _concentrate(z, h, members, moments, _MOST_STEPS, True)[0]
-        log_dets += handicap[best]
-    order = np.argsort(log_dets.round(8), kind="stable")
-    return members[order], moments[order]
+    members, moments = members[best], moments[best]
+    log_dets = _concentrate(z, h, members, moments, n)[0] + penalty[best]
+    winner = np.rint(log_dets / 1e-8).argmin()
+    return members[winner], moments[winner]
 
 
 def random_subsets(n: int, size: int, count: int, rng: np.random.Generator) -> Floats:
@@ -85,59 +85,63 @@ def random_subsets(n: int, size: int, count: int, rng: np.random.Generator) -> F
     return (keys <= np.partition(keys, rank, axis=1)[:, rank, None]).astype(np.float64)
 
 
-def _starts(z: Floats, n_random: int, trimmed: float, rng: np.random.Generator) -> Floats:
+def _starts(z: Floats, h: int, rng: np.random.Generator) -> Floats:
+    """Return elemental subsets, all observations, and last the half nearest the medians."""
     p, n = z.shape
-    everyone = np.ones(n)
-    starts = [random_subsets(n, p + 1, n_random, rng), everyone[None]]
-    # Where a random start is unlikely to be clean, take the densest half of telling projections.
-    if n_random * (1 - trimmed) ** (p + 1) < 3:
+    count, everyone = max(_STARTS, _SAMPLE // n), np.ones(n)
+    starts = [random_subsets(n, p + 1, count, rng), everyone]
+    # If few of those can be clean, add the rows near the centre of skewed and flat projections.
+    if count * (h / n) ** (p + 1) < 3:
         white = geometry.apply(geometry.whitening(z, everyone), z)
         projected = kurtosis_directions(white)[0] @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
-        starts.append(((projected - location[:, None]) ** 2 <= 9 * variance[:, None]).astype(float))
-    starts.append(_nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)[None])
-    return np.concatenate(starts)
+        starts.append(np.abs(projected - location[:, None]) <= 3 * np.sqrt(variance[:, None]))
+    return np.vstack([*starts, _nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)])
 
 
 def _nearest(distances: Floats, h: int) -> Floats:
     members = np.zeros(len(distances))
-    members[np.argpartition(distances, h - 1)[:h]] = 1.0
+    members[distances.argpartition(h - 1)[:h]] = 1.0
     return members
 
 
 def _concentrate(
-    z: Floats, h: int, members: Floats, moments: Floats, steps: int, exchange: bool = False
+    z: Floats, h: int, members: Floats, moments: Floats, steps: int
 ) -> tuple[Floats, Floats]:
     log_dets, distances = np.empty(len(members)), np.empty(z.shape[1])
-    kernels.concentrate(z, h, members, moments, steps, exchange, log_dets, distances)
+    kernels.concentrate(z, h, members, moments, steps, log_dets, distances)
     return log_dets, distances
 
 
-def _extend(z: Floats, h: int, start: Floats) -> tuple[float, Floats]:
-    """Carry a sample's solution to all observations; return its log-determinant and members.
+def _restart(z: Floats, h: int, solutions: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
+    """Take steps from other samples' moments; return log-determinants, members and moments."""
+    transforms = geometry.whitening_of(solutions)
+    members = np.array([_nearest(geometry.squared_distances(z, it), h) for it in transforms])
+    moments = np.zeros(solutions.shape)
+    return _concentrate(z, h, members, moments, steps)[0], members, moments
 
-    Only those near the subset's edge change sides, so most steps look at that band alone.
+
+def _extend(z: Floats, h: int, solution: Floats) -> Floats:
+    """Carry a sample's moments, (1, p + 1, p + 1), to a minimum on `z`; return its members.
+
+    Only observations near the subset's edge change sides, so most steps look at that band alone.
     """
     n = z.shape[1]
-    members = _nearest(geometry.squared_distances(z, geometry.factorise(start)[1][1:]), h)[None]
-    moments = np.zeros((1, *start.shape))
-    width, log_det = max(n // 25, _SMALLEST_BAND), np.inf
-    while True:
+    _, members, moments = _restart(z, h, solution, 0)
+    width, log_det = int(6 * n**0.5), np.inf
+    while log_det > -np.inf:
         (reached,), distances = _concentrate(z, h, members, moments, 1)
         if not -np.inf < reached < log_det - 1e-10:
-            return reached, members[0]
+            break
         ranks = max(h - width, 0), min(h + width, n - 1)
         low, high = (np.partition(distances, rank)[rank] for rank in ranks)
         band = np.flatnonzero((distances >= low) & (distances <= high))
         edge = members.take(band, axis=1)
-        (log_det,), _ = _concentrate(
-            z.take(band, axis=1), int(edge.sum()), edge, moments, _MOST_STEPS, True
-        )
+        (in_band,), _ = _concentrate(z.take(band, axis=1), int(edge.sum()), edge, moments, n)
         members[0, band] = edge[0]
-        if log_det == -np.inf:
-            return log_det, members[0]
         # Rounding can lift the band's figure above the last, and the two would alternate for ever.
-        width, log_det = max(width // 2, _SMALLEST_BAND), min(log_det, reached)
+        log_det = min(in_band, reached)
+    return members[0]
 
 
 def kurtosis_directions(

@@ -1,4 +1,4 @@
-"""The search for the h observations whose covariance has the least determinant."""
+"""The minimum covariance determinant: exact in one dimension, and by C-steps in more."""
 
 from __future__ import annotations
 
@@ -8,36 +8,34 @@ from robreg.kernels.jit import Floats, inner, kernel
 from robreg.kernels.linalg import add_moments, squared_distances, whiten
 from robreg.kernels.order import kth_smallest
 
-_EXCHANGE_CANDIDATES = 24
-
 
 @kernel
 def univariate_mcd(ordered: Floats, h: int, location: Floats, variance: Floats) -> None:
-    """Find the exact raw MCD of each sorted row of `ordered`, (m, n).
+    """Find the exact raw MCD of each sorted row of `ordered`, (m, n), for an h above n / 2.
 
     Fills `location` and `variance`, (m,), with the mean and the variance (divisor h) of the h
     neighbouring values that vary least.
     """
-    m, n = ordered.shape
-    sums, squares = np.empty(n + 1), np.empty(n + 1)
-    # Sums run outward from the middle, so that a far value enters no window but its own.
-    middle = n // 2
-    for j in range(m):
-        origin = ordered[j, middle]
-        sums[middle] = squares[middle] = 0.0
-        for i in range(middle, n):
-            value = ordered[j, i] - origin
-            sums[i + 1], squares[i + 1] = sums[i] + value, squares[i] + value * value
-        for i in range(middle - 1, -1, -1):
-            value = ordered[j, i] - origin
-            sums[i], squares[i] = sums[i + 1] - value, squares[i + 1] - value * value
-        least, best = np.inf, 0.0
-        for start in range(n - h + 1):
-            total = sums[start + h] - sums[start]
-            spread = h * (squares[start + h] - squares[start]) - total * total
-            if spread < least:
-                least, best = spread, total
-        location[j], variance[j] = origin + best / h, max(least, 0.0) / (h * h)
+    spare = ordered.shape[1] - h
+    sums, squares = np.zeros(spare + 1), np.zeros(spare + 1)
+    # Sums run outward from the values that all windows share, so that a far value enters no
+    # window but its own.
+    for j in range(len(ordered)):
+        origin, total, square, least = ordered[j, spare], 0.0, 0.0, np.inf
+        for i in range(np.uint64(spare), np.uint64(h)):
+            total += ordered[j, i] - origin
+            square += (ordered[j, i] - origin) ** 2
+        for i in range(spare, 0, -1):
+            value = ordered[j, i - 1] - origin
+            sums[i - 1], squares[i - 1] = sums[i] + value, squares[i] + value * value
+        for start in range(spare + 1):
+            value = ordered[j, start + h - 1] - origin if start else 0.0
+            total, square = total + value, square + value * value
+            window = total + sums[start]
+            scatter = h * (square + squares[start]) - window * window
+            if scatter < least:
+                least, location[j] = scatter, origin + window / h
+        variance[j] = max(least, 0.0) / (h * h)
 
 
 @kernel
@@ -47,33 +45,29 @@ def concentrate(
     members: Floats,
     moments: Floats,
     steps: int,
-    exchange: bool,
     log_dets: Floats,
-    distances: Floats,
+    ranked: Floats,
 ) -> None:
-    """Improve each of several subsets by up to `steps` concentration steps.
+    """Improve each of several subsets of `z`, (p, n), by up to `steps` steps.
+
+    A C-step takes the `h` observations nearest the subset's mean, under its covariance (Rousseeuw
+    and Van Driessen, 1999, Theorem 1). If that changes nothing, two observations are exchanged.
 
     Parameters
     ----------
-    z : (p, n)
-    h : int
-        How many of these observations a subset is to hold.
     members : (s, n)
         1 for the observations in each subset and 0 for the rest. Updated.
     moments : (s, p + 1, p + 1)
         Each subset's moments, or zeros to have them computed. They may include observations
         beyond `z`, which then stay in. Updated.
-    exchange : bool
-        Whether to go on with exchanges of two observations once concentration stalls.
     log_dets : (s,)
         Gets the log-determinants of the moments; -inf where a subset of h is singular.
-    distances : (n,)
+    ranked : (n,)
         Gets the squared distances, up to a factor, that the last step ranked.
     """
     p, n = z.shape
     factor, transform = np.empty((p + 1, p + 1)), np.empty((p + 1, p + 1))
     change = np.empty(n)
-    edge = np.empty((2 * _EXCHANGE_CANDIDATES, p + 2))
     for s in range(len(members)):
         member, moment = members[s], moments[s]
         for i in range(n):
@@ -91,18 +85,18 @@ def concentrate(
                 break
             if step > 1 and log_det > previous - 1e-12:  # only tied observations changed places
                 break
-            squared_distances(z, transform[1:], distances)
-            limit = kth_smallest(distances, h - 1, change)
-            if _mark_nearest(distances, limit, h, member, change) or step == 0:
+            squared_distances(z, transform[1:], ranked)
+            if _mark_nearest(ranked, h, member, change) or step == 0:
                 continue
-            if not (exchange and _mark_exchange(z, transform, distances, member, edge, change)):
+            if not _mark_exchange(z, transform, ranked, member, change):
                 break
         log_dets[s] = log_det
 
 
 @inner
-def _mark_nearest(distances: Floats, limit: float, h: int, member: Floats, change: Floats) -> bool:
-    total = 0.0
+def _mark_nearest(distances: Floats, h: int, member: Floats, change: Floats) -> bool:
+    """Set `change` to what makes the `h` nearest observations the members; say if any moves."""
+    limit, total, moved = kth_smallest(distances, h - 1, change), 0.0, 0.0
     for i in range(len(distances)):
         inside = 1.0 if distances[i] <= limit else 0.0
         change[i] = inside - member[i]
@@ -113,7 +107,6 @@ def _mark_nearest(distances: Floats, limit: float, h: int, member: Floats, chang
         if distances[i] == limit:
             change[i] -= 1.0
             total -= 1.0
-    moved = 0.0
     for i in range(len(distances)):
         moved += abs(change[i])
     return moved > 0
@@ -121,6 +114,7 @@ def _mark_nearest(distances: Floats, limit: float, h: int, member: Floats, chang
 
 @inner
 def _apply(z: Floats, change: Floats, member: Floats, moment: Floats) -> None:
+    """Update the members and their moments, from the observations that move if they are few."""
     p, n = z.shape
     count = 0
     for i in range(n):
@@ -142,51 +136,37 @@ def _apply(z: Floats, change: Floats, member: Floats, moment: Floats) -> None:
 
 @inner
 def _mark_exchange(
-    z: Floats, transform: Floats, distances: Floats, member: Floats, edge: Floats, change: Floats
+    z: Floats, transform: Floats, distances: Floats, member: Floats, change: Floats
 ) -> bool:
-    """Mark the exchange that lowers the determinant most, if there is one.
+    """Mark an exchange of one of the furthest members that lowers the determinant, if any does.
 
-    With leverages h, swapping i out and j in multiplies it by (1 - h_ii)(1 + h_jj) + h_ij²,
-    so only observations at the subset's edge can gain. A row of `edge` holds one of those,
-    whitened, and then its position.
+    With the hat matrix H of the subset, taking i out and k in multiplies the determinant by
+    (1 - H_ii)(1 + H_kk) + H_ik², so only observations at the subset's edge can gain.
     """
     p, n = z.shape
-    base = transform[0, 0] ** 2
-    furthest, nearest = 0.0, np.inf
-    for i in range(n):
-        if member[i] > 0:
-            furthest = max(furthest, distances[i] + base)
-        else:
-            nearest = min(nearest, distances[i] + base)
-    leaving = entering = 0
-    for i in range(n):
-        leverage = distances[i] + base
-        if member[i] > 0:
-            if (1 - leverage) * (1 + nearest) >= 1 or leaving == _EXCHANGE_CANDIDATES:
-                continue
-            slot = leaving
-            leaving += 1
-        else:
-            if (1 - furthest) * (1 + leverage) >= 1 or entering == _EXCHANGE_CANDIDATES:
-                continue
-            slot = _EXCHANGE_CANDIDATES + entering
-            entering += 1
+    base, tried = transform[0, 0] ** 2, np.inf
+    for _ in range(4):
+        out, furthest = 0, 0.0
+        for i in range(n):
+            if furthest < member[i] * distances[i] < tried:
+                out, furthest = i, distances[i]
+        combination = np.zeros(p + 1)  # H_ik is its inner product with (1, z_k)
         for j in range(p + 1):
-            total = transform[j, 0]
+            white = transform[j, 0]
             for k in range(j):
-                total += transform[j, k + 1] * z[k, i]
-            edge[slot, j] = total
-        edge[slot, p + 1] = i
-    best, out, into = 1 - 1e-10, -1, -1
-    for a in range(leaving):
-        for b in range(_EXCHANGE_CANDIDATES, _EXCHANGE_CANDIDATES + entering):
-            cross = 0.0
-            for j in range(p + 1):
-                cross += edge[a, j] * edge[b, j]
-            i, k = int(edge[a, p + 1]), int(edge[b, p + 1])
-            ratio = (1 - base - distances[i]) * (1 + base + distances[k]) + cross * cross
+                white += transform[j, k + 1] * z[k, out]
+            for k in range(j + 1):
+                combination[k] += white * transform[j, k]
+        tried, best, into = furthest, 1 - 1e-10, -1
+        for k in range(n):
+            ratio = (1 - base - furthest) * (1 + base + distances[k]) + member[k]
             if ratio < best:
-                best, out, into = ratio, i, k
-    if out >= 0:
-        change[out], change[into] = -1.0, 1.0
-    return out >= 0
+                cross = combination[0]
+                for j in range(p):
+                    cross += combination[j + 1] * z[j, k]
+                if ratio + cross * cross < best:
+                    best, into = ratio + cross * cross, k
+        if into >= 0 and furthest:
+            change[out], change[into] = -1.0, 1.0
+            return True
+    return False

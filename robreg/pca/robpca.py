@@ -41,7 +41,6 @@ _ORTHOGONAL_LEVEL = 0.995
 _TAIL = 4.0
 _TAIL_STEPS = 4
 _ENOUGH_VARIANCE = 0.9
-_MOST_STARTS = 40
 _FOLDS = 5
 _FEW_DIMENSIONS = 10
 _LARGEST_CROSS_FITTED = 64
@@ -263,7 +262,7 @@ def _exact_plane(decomposer: SubsetPCA, axes: Axes, h: int) -> tuple[Flags, Axes
 def central_rows(z: Floats, h: int, rng: np.random.Generator, small_sample: bool = False) -> Flags:
     """Return the observations of standardised `z`, (k, n), that the reweighted MCD keeps."""
     usable = geometry.not_gross(z, h)
-    found = concentrate(z, h, usable, rng, small_sample=small_sample, most_starts=_MOST_STARTS)
+    found = concentrate(z, h, usable, rng, small_sample=small_sample)
     return found.weights > 0
 
 

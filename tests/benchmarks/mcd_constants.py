@@ -9,13 +9,8 @@ import itertools
 import numpy as np
 from scipy.optimize import least_squares
 
-from robreg.core import geometry
-from robreg.core.cutoffs import (
-    LEVEL,
-    consistency,
-    predictive_quantile,
-    small_sample_terms,
-)
+from robreg.core import cutoffs, geometry
+from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.covariance import mcd
 from robreg.covariance.mcd_search import best_subset
 
@@ -27,7 +22,7 @@ def shortfalls(n, p, h, rng):
         z = rng.normal(size=(p, n))
         moments = geometry.moments_of(z, best_subset(z, h, np.ones(n, dtype=bool), rng))
         log_dets.append(np.linalg.slogdet(moments)[1] / p)
-        distances.append(geometry.squared_distances(z, geometry.factorise(moments)[1][1:]))
+        distances.append(geometry.squared_distances(z, geometry.whitening_of(moments)))
     factor = consistency(h / n, p) * h / (h - 1)
     cutoff = np.quantile(distances, LEVEL) / predictive_quantile(LEVEL, p, h - 1)
     return -np.mean(log_dets) - np.log(factor), np.log(cutoff / factor)
@@ -35,18 +30,23 @@ def shortfalls(n, p, h, rng):
 
 def main():
     rng = np.random.default_rng(0)
-    terms, observed = [], []
+    sizes, observed = [], []
     for p, ratio, support in itertools.product(
         (1, 2, 3, 5, 8, 12, 20, 40), (3, 5, 8, 15, 40), (0.5, 0.625, 0.75, 0.9)
     ):
         n = max(p * ratio, 3 * ratio + 1)
         h = mcd.subset_size(support, n, p)
-        terms.append(small_sample_terms(n, p, h))
+        sizes.append((n, p, h))
         observed.append(shortfalls(n, p, h, rng))
-    terms = np.array(terms)
-    for name, target in zip(("VOLUME", "CUTOFF"), np.transpose(observed), strict=True):
-        fit = least_squares(lambda c, target=target: np.exp(terms @ c) - target, np.zeros(6))
-        print(f"_{name}_TERMS = {tuple(fit.x.round(3).tolist())}  # rms error {fit.fun.std():.3f}")
+    formulas = {"VOLUME": cutoffs.raw_volume_factor, "CUTOFF": cutoffs.raw_cutoff_factor}
+    for (name, factor), target in zip(formulas.items(), np.transpose(observed), strict=True):
+
+        def errors(constants, factor=factor, target=target):
+            return np.log([factor(*size, constants) for size in sizes]) - target
+
+        fit = least_squares(errors, getattr(cutoffs, f"{name}_CONSTANTS"))
+        constants = ", ".join(f"{value:.3g}" for value in fit.x)
+        print(f"{name}_CONSTANTS = ({constants})  # rms error {fit.fun.std():.3f}")
 
 
 if __name__ == "__main__":

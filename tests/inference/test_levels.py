@@ -21,10 +21,9 @@ def test_mcd_errors_follow_the_trimming_of_skewed_data(weighted):
         x = rng.exponential(size=(1500, 2))
         fit = rr.MCD(x, sample_weight=rng.uniform(0.3, 1.7, len(x)) if weighted else None).fit()
         estimates.append([fit.location, fit.scatter.diagonal()])
-        if repeat < 30:
+        if repeat < 60:
             errors.append([fit.location_bse, fit.scatter_bse.diagonal()])
-    tolerance = 0.3 if weighted else 0.2  # refits find only four fifths of the weighted fit's
-    np.testing.assert_allclose(np.mean(errors, axis=0), np.std(estimates, axis=0), rtol=tolerance)
+    np.testing.assert_allclose(np.mean(errors, axis=0), np.std(estimates, axis=0), rtol=0.2)
 
 
 def test_mcd_of_all_rows_has_the_errors_of_a_mean_and_a_variance():
