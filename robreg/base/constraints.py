@@ -19,6 +19,7 @@ from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Floats, Ints
 from robreg.options import locate, suggestion
 
+_IDENTIFIER = "_parameter"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -34,7 +35,7 @@ class Constraints:
     def on_estimable(self, places: Ints, names: Sequence[str]) -> Constraints:
         """Return the constraints on the parameters at `places`, skipping any on others alone."""
         known = np.isin(self.positions, places)
-        rows = np.asarray(self.matrix[:, known].any(axis=1))
+        rows: Any = self.matrix[:, known].any(axis=1)
         if not rows.any() or self.matrix[rows][:, ~known].any():
             lacking = listing([names[position] for position in self.positions[~known]])
             raise DataError(
@@ -67,8 +68,8 @@ def read_constraints(given: Any, names: Sequence[str], shared: Sequence[str]) ->
         return _from_text(", ".join(given), names, shared)
     pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
     matrix, values = given if pair else (given, 0.0)
-    matrix = np.atleast_2d(np.asarray(matrix, dtype=np.float64))
-    values = np.ravel(np.asarray(values, dtype=np.float64))
+    matrix = np.atleast_2d(np.asarray(matrix, float))
+    values = np.ravel(values).astype(float)
     if matrix.ndim != 2 or matrix.shape[1] != len(names) or len(values) not in (1, len(matrix)):
         raise ValueError(
             f"A constraint matrix needs a column for each of the {len(names)} parameters and a "
@@ -89,95 +90,82 @@ def _left_side(key: object, names: Sequence[str]) -> str:
 
 
 def _from_text(text: str, names: Sequence[str], shared: Sequence[str]) -> Constraints:
-    equations = len(names) // max(len(shared), 1)
-    places: dict[str, list[int]] = {}
-    for position, name in enumerate(shared):
-        if name in text:
-            places[name] = [position + number * len(shared) for number in range(equations)]
-    places |= {name: [position] for position, name in enumerate(names) if name in text}
+    # Each name that is mentioned stands for one parameter, or for one in each equation.
+    places = {
+        name: range(at, len(names), len(shared)) for at, name in enumerate(shared) if name in text
+    }
+    places |= {name: range(at, at + 1) for at, name in enumerate(names) if name in text}
     mentioned = sorted(places, key=len, reverse=True)
-    code = _with_identifiers(text, mentioned)
+    # Names may hold any character, so identifiers take their place.
+    spellings = {f"`{name}`": at for at, name in enumerate(mentioned)}
+    spellings |= {name: at for at, name in enumerate(mentioned) if not _NUMBER.fullmatch(name)}
+    pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, spellings)) or '(?!)'})(?![\w.])"
+    code = re.sub(pattern, lambda match: f"{_IDENTIFIER}{spellings[match[0]]}", text)
 
-    rows: list[dict[int, float]] = []
-    values = []
+    rows, values = [], []
     for constraint in code.split(","):
         for form in _forms(constraint, text, len(mentioned), names):
-            involved = {mentioned[at]: form[at] for at in np.flatnonzero(form[:-1])}
-            copies = {len(places[name]) for name in involved}
-            if len(copies) != 1:
+            involved = np.flatnonzero(form[:-1])
+            copies = [places[mentioned[at]] for at in involved]
+            if len(set(map(len, copies))) != 1:
                 raise ValueError(
                     f"Each constraint in {text!r} must involve a parameter, and name either all "
                     "its parameters with their equation or none. A name that is a number goes "
                     "in backticks."
                 )
-            for copy in range(copies.pop()):
-                rows.append({places[name][copy]: weight for name, weight in involved.items()})
+            for positions in zip(*copies, strict=True):
+                rows.append(dict(zip(positions, form[involved], strict=True)))
                 values.append(0.0 - form[-1])
-    positions = sorted({position for row in rows for position in row})
-    matrix = np.array([[row.get(position, 0.0) for position in positions] for row in rows])
+    used = sorted(set().union(*rows))
+    matrix = np.array([[row.get(position, 0.0) for position in used] for row in rows])
     labels = [_describe(row, value, names) for row, value in zip(rows, values, strict=True)]
-    return Constraints(np.array(positions), matrix, np.array(values), labels)
-
-
-def _with_identifiers(text: str, mentioned: list[str]) -> str:
-    """Replace names, which may hold any character, by Python identifiers."""
-    spellings = {f"`{name}`": at for at, name in enumerate(mentioned)}
-    spellings |= {name: at for at, name in enumerate(mentioned) if not _NUMBER.fullmatch(name)}
-    if not spellings:
-        return text
-    pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, spellings))})(?![\w.])"
-    return re.sub(pattern, lambda match: f"_parameter{spellings[match[0]]}", text)
+    return Constraints(np.array(used), matrix, np.array(values), labels)
 
 
 def _forms(constraint: str, text: str, count: int, names: Sequence[str]) -> list[Floats]:
-    """Return what must be zero: the weights of the mentioned names, then a constant."""
-    basis = {f"_parameter{at}": at for at in range(count)}
+    """Return what must be zero: the weights of the `count` mentioned names, then a constant."""
     try:
-        sides = [
-            _linear(ast.parse(side.strip(), mode="eval").body, basis)
-            for side in re.split("==?", constraint)
-        ]
+        trees = [ast.parse(side.strip(), mode="eval") for side in re.split("==?", constraint)]
+        *sides, last = (_linear(tree.body, count) for tree in trees)
     except SyntaxError as error:
-        unknown = re.search(r"(?<![\w.])(?!_parameter)[^\W\d][^\s=+*/,-]*", constraint)
-        cause = error.msg
-        if unknown:
+        cause = f"{error.msg}."
+        if unknown := re.search(rf"(?<![\w.])(?!{_IDENTIFIER})[^\W\d][^\s=+*/,-]*", constraint):
             cause = f"there is no parameter {unknown[0]!r}.{suggestion(unknown[0], names)}"
         raise ValueError(
-            f"Cannot read the constraints {text!r}: {cause.rstrip('.')}"
-            f"{'' if cause.endswith('?') else '.'} The parameters are {listing(names)}."
+            f"Cannot read the constraints {text!r}: {cause} The parameters are {listing(names)}."
         ) from None
-    return [side - sides[-1] for side in sides[:-1]] or sides
+    return [side - last for side in sides] or [last]
 
 
-def _linear(node: ast.AST, basis: Mapping[str, int]) -> Floats:
-    form = np.zeros(len(basis) + 1)
+def _linear(node: ast.AST, count: int) -> Floats:
     match node:
-        case ast.Name(name) if name in basis:
-            form[basis[name]] = 1.0
-            return form
+        case ast.Name(name) if name.startswith(_IDENTIFIER):
+            return np.eye(1, count + 1, int(name.removeprefix(_IDENTIFIER)))[0]
         case ast.Constant(int() | float() as number):
-            form[-1] = number
-            return form
-        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-            return _linear(operand, basis) * (-1 if isinstance(sign, ast.USub) else 1)
+            return np.append(np.zeros(count), number)
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return _linear(operand, count)
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_linear(operand, count)
         case ast.BinOp(left, operator, right):
-            first, second = _linear(left, basis), _linear(right, basis)
-            if isinstance(operator, ast.Add | ast.Sub):
-                return first + second if isinstance(operator, ast.Add) else first - second
-            if isinstance(operator, ast.Mult) and not first[:-1].any():
-                return first[-1] * second
-            if isinstance(operator, ast.Mult) and not second[:-1].any():
-                return first * second[-1]
-            if isinstance(operator, ast.Div) and not second[:-1].any() and second[-1]:
-                return first / second[-1]
+            first, second = _linear(left, count), _linear(right, count)
+            match operator:
+                case ast.Add():
+                    return first + second
+                case ast.Sub():
+                    return first - second
+                case ast.Mult() if not first[:-1].any():
+                    return first[-1] * second
+                case ast.Mult() if not second[:-1].any():
+                    return first * second[-1]
+                case ast.Div() if second[-1] and not second[:-1].any():
+                    return first / second[-1]
     raise SyntaxError("they must be linear in the parameters")
 
 
-def _describe(row: Mapping[int, float], value: float, names: Sequence[str]) -> str:
-    parts = [
-        ("- " if weight < 0 else "+ ")
-        + ("" if abs(weight) == 1 else f"{abs(weight):g}*")
-        + names[at]
-        for at, weight in sorted(row.items())
-    ]
-    return f"{' '.join(parts).removeprefix('+ ')} = {value:g}"
+def _describe(row: dict[int, float], value: float, names: Sequence[str]) -> str:
+    text = ""
+    for at, weight in sorted(row.items()):
+        factor = "" if abs(weight) == 1 else f"{abs(weight):g}*"
+        text += f"{'-' if weight < 0 else '+'} {factor}{names[at]} "
+    return f"{text.removeprefix('+ ')}= {value:g}"

@@ -279,13 +279,11 @@ def read_numbers(column: pd.Series, what: str = "", index: pd.Index | None = Non
 
 def to_factor(column: pd.Series) -> pd.Categorical:
     """Return any column as a factor. Text loses its padding, and blank text is missing."""
-    values = column.array
-    if isinstance(values, pd.Categorical):
-        return values
+    if column.dtype == "category":
+        return column.array
     # pandas compares an array of nothing but Python strings only up to any NUL: hence the Nones.
-    if isinstance(values, pd.arrays.NumpyExtensionArray) and values.dtype.kind == "O":
-        values = np.r_[values, None]
-    codes, seen = pd.factorize(values)
+    objects = isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
+    codes, seen = pd.factorize(np.r_[column, None] if objects else column)
     labels = pd.Index(seen.tolist(), tupleize_cols=False)
     if labels.inferred_type in _TEXT:
         texts = (it.decode() if isinstance(it, bytes) else str(it) for it in labels.tolist())

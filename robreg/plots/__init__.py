@@ -4,11 +4,9 @@ Each draws on `ax`, or on a new figure, and returns the figure. Results are read
 public attributes only, and matplotlib is imported on use.
 """
 
-from robreg.plots.cells import cell_map, contributions, scores
-from robreg.plots.components import cross_validation, ladle, scree
-from robreg.plots.predictors import coefficients, loadings, vip
-from robreg.plots.references import permutations, validation
-from robreg.plots.rows import distances, link, outlier_map, predictions
+from robreg.plots.components import cross_validation, ladle, permutations, scree
+from robreg.plots.predictors import cell_map, coefficients, contributions, loadings, vip
+from robreg.plots.rows import distances, link, outlier_map, predictions, scores, validation
 
 __all__ = [
     "cell_map",

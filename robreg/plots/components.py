@@ -1,4 +1,4 @@
-"""Plots that help to choose the number of components."""
+"""Plots that help to choose the number of components, and to test a calibration."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robreg.plots.canvas import FLAGGED, GUIDE, axes, finish, plain
+from robreg.plots.canvas import GUIDE, axes, finish, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,16 +26,12 @@ def scree(results: Any, ax: Axes | None = None) -> Figure:
     Figure
     """
     if hasattr(results, "vip"):
-        curves = dict(
-            zip(["predictors", "responses"], np.asarray(results.explained_variance).T, strict=True)
-        )
-        quantity = "Share of variance explained"
+        values, quantity = results.explained_variance, "Share of variance explained"
+        label: Any = ["predictors", "responses"]
     else:
-        curves, quantity = {"eigenvalue": np.asarray(results.eigenvalues)}, "Eigenvalue"
-    ax = axes(ax)
-    for name, values in curves.items():
-        ax.plot(np.arange(1, len(values) + 1), values, "o-", label=name)
-    kept = results.n_components
+        values, label, quantity = results.eigenvalues, "eigenvalue", "Eigenvalue"
+    ax, kept = axes(ax), results.n_components
+    ax.plot(range(1, len(values) + 1), np.asarray(values), "o-", label=label)
     return _finish(ax, kept if 0 < kept < len(values) else None, "Component", quantity)
 
 
@@ -86,12 +82,13 @@ def cross_validation(
     if test is None or test.shape[1] == 1:
         ax.errorbar(table.index, table["rmse"], table["std_err"], fmt="o-", label=label)
         if test is not None:
-            ax.plot(test, "D--", color=FLAGGED, label="test")
+            ax.plot(test, "D--C1", label="test")
     else:  # the pooled error has no units, so each response gets its own pair of curves
         for j, name in enumerate(test):
-            label = f"cross-validation, {plain(name)}"
-            ax.plot(table[f"rmse_{j + 1}"], "o-", color=f"C{j}", label=label)
-            ax.plot(test[name], "D--", color=f"C{j}", label=f"test, {plain(name)}")
+            ax.plot(
+                table[f"rmse_{j + 1}"], "o-", c=f"C{j}", label=f"cross-validation, {plain(name)}"
+            )
+            ax.plot(test[name], "D--", c=f"C{j}", label=f"test, {plain(name)}")
     quantity = "Cross-validated RMSE" if test is None else "RMSE"
     return _finish(ax, validation.n_components, "Number of components", quantity)
 
@@ -102,3 +99,21 @@ def _finish(ax: Axes, chosen: int | None, xlabel: str, ylabel: str) -> Figure:
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.set_ylim(bottom=0)
     return finish(ax, xlabel, ylabel)
+
+
+def permutations(test: Any, ax: Axes | None = None) -> Figure:
+    """Plot the statistic of the data against a histogram of those of the shuffles.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Figure
+    """
+    ax = axes(ax)
+    ax.hist(test.null[np.isfinite(test.null)], "sqrt", label="shuffled responses")
+    ax.axvline(test.statistic, color="C1", label=f"the data, p = {test.pvalue:.3g}")
+    return finish(ax, test.name, "Shuffles")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from robreg.exceptions import DataError, listing
-from robreg.kernels.jit import Floats
-from robreg.plots.canvas import GUIDE, axes, finish, legend_entry, plain
+from robreg.plots.canvas import GUIDE, axes, finish, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,21 +56,19 @@ def coefficients(
     (name,) = view.equation_names
     if term is not None:
         return _event_study(view, ax, term, alpha)
-    estimable = np.flatnonzero(~np.isnan(np.asarray(view.params)))
-    slopes = estimable[len(estimable) - len(results.model.exog_names) :]
-    values = {name: np.asarray(view.params)[slopes]}
-    interval = np.asarray(view.conf_int(alpha))[slopes]
+    table = np.c_[view.params, view.conf_int(alpha)]
+    slopes = table[~np.isnan(table[:, 0])][-len(results.model.exog_names) :]
     quantity = f"{name}: slope, {100 * (1 - alpha):g}% interval"
-    return by_predictor(results, ax, values, quantity, 0, interval)
+    return _by_predictor(results, ax, {name: slopes[:, 0]}, quantity, interval=slopes[:, 1:].T)
 
 
 def _event_study(view: Any, ax: Axes | None, term: str, alpha: float) -> Figure:
     design = view.model._sample.exog
-    blocks = [it for it in design.blocks if any(c is not None for c in it.codings.values())]
-    blocks = [it for it in blocks if it.term in design.terms]  # and not absorbed
+    factors = {name for name, it in design.variables.items() if it.levels is not None}
+    blocks = [it for it in design.blocks if factors & set(it.codings) and it.term in design.terms]
     found = [it for it in blocks if it.term.replace(" ", "") == term.replace(" ", "")]
     found = found or [it for it in blocks if term in it.term]
-    codings = {k: c for it in found for k, c in it.codings.items() if c is not None}
+    codings = {name: it.codings[name] for it in found for name in it.codings if name in factors}
     factor = max(codings, key=lambda name: len(codings[name]), default="")
     if len(found) != 1 or found[0].width != codings[factor].shape[1]:
         raise DataError(
@@ -83,17 +80,17 @@ def _event_study(view: Any, ax: Axes | None, term: str, alpha: float) -> Figure:
     contrasts = np.zeros((len(coding), len(view.params)))
     contrasts[:, start : start + found[0].width] = coding
     reference = ~coding.any(axis=1)
-    estimable = ~reference & ~contrasts[:, np.isnan(np.asarray(view.params))].any(axis=1)
+    estimable = ~reference & ~contrasts[:, np.isnan(view.params)].any(axis=1)
     test = view.t_test(contrasts[estimable])
 
     ax, periods = axes(ax), variable.levels
     where = np.asarray(periods) if periods.dtype.kind in "iuf" else np.arange(len(periods))
-    (line,) = ax.plot(where[estimable], test.effect, "o")
-    ax.vlines(where[estimable], *test.conf_int(alpha).T, color=line.get_color())
-    ax.plot(where[reference], np.zeros(reference.sum()), "o", color=line.get_color(), mfc="white")
+    colour = ax.plot(where[estimable], test.effect, "o")[0].get_color()
+    ax.vlines(where[estimable], *test.conf_int(alpha).T, color=colour)
+    ax.plot(where[reference], np.zeros(reference.sum()), "o", color=colour, mfc="white")
     ax.axhline(0, **GUIDE)
     ticks = np.flatnonzero(estimable | reference)[:: len(periods) // _MOST_TICKS + 1]
-    ax.set_xticks(where[ticks], [plain(period) for period in periods[ticks]])
+    ax.set_xticks(where[ticks], list(map(plain, periods[ticks])))
     effect = f"Effect on {view.equation_names[0]}, {100 * (1 - alpha):g}% interval"
     return finish(ax, ", ".join(variable.sources(factor)), effect)
 
@@ -114,7 +111,7 @@ def loadings(results: Any, ax: Axes | None = None, *, n_components: int = 3) -> 
     """
     columns = np.asarray(results.loadings).T[:n_components]
     values = {f"component {number}": column for number, column in enumerate(columns, 1)}
-    return by_predictor(results, ax, values, "Loading", 0)
+    return _by_predictor(results, ax, values, "Loading")
 
 
 def vip(results: Any, ax: Axes | None = None) -> Figure:
@@ -129,49 +126,109 @@ def vip(results: Any, ax: Axes | None = None) -> Figure:
     -------
     Figure
     """
-    values = {"VIP": np.asarray(results.vip)}
-    return by_predictor(results, ax, values, "VIP", 1)
+    return _by_predictor(results, ax, {"VIP": results.vip}, "VIP", guide=1)
 
 
-def by_predictor(
+def contributions(
+    results: Any,
+    ax: Axes | None = None,
+    *,
+    exog: Any = None,
+    rows: Any = None,
+    distance: str | None = None,
+) -> Figure:
+    """Plot how much each column adds to the distance of some rows from the fit.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    exog, distance
+        As for ``contributions``.
+    rows : label or list of labels, optional
+        By default, the three furthest rows.
+
+    Returns
+    -------
+    Figure
+    """
+    table = pd.DataFrame(results.contributions(exog, distance))
+    if rows is None:
+        chosen = table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")[:3]]
+    else:
+        chosen = table.loc[rows if isinstance(rows, list | np.ndarray | pd.Index) else [rows]]
+    values = {f"row {label} (sum {row.sum():.3g})": row for label, row in chosen.iterrows()}
+    return _by_predictor(results, ax, values, "Contribution, in squared cutoffs")
+
+
+def cell_map(results: Any, ax: Axes | None = None, *, exog: Any = None) -> Figure:
+    """Plot where cells were replaced as bad, or filled as missing.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    exog : DataFrame or array_like, (m, p), optional
+        New rows, to plot in place of the training rows.
+
+    Returns
+    -------
+    Figure
+    """
+    filled, replaced = results.find_bad_cells(exog, missing=True), results.find_bad_cells(exog)
+    ax, (where, title) = axes(ax), _wavelengths(results.model.exog_names)
+    for kind, cells, marker, size in ("filled", filled, "sC0", 2), ("replaced", replaced, "sC3", 4):
+        rows, columns = np.nonzero(cells)
+        ax.plot(where[columns], rows, marker, ms=size, label=f"{kind}: {len(rows)}")
+    ax.update_datalim([(where[0], 0), (where[-1], len(filled) - 1)])
+    ax.autoscale_view()
+    ax.yaxis.set_inverted(True)
+    ax.locator_params("y", integer=True, min_n_ticks=1)
+    figure = finish(ax, title or "Predictor", "Row position")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=2, fontsize="small", frameon=False)
+    return figure
+
+
+def _by_predictor(
     results: Any,
     ax: Axes | None,
-    values: Mapping[str, Floats],
+    values: dict[str, Any],
     quantity: str,
-    guide: float,
-    interval: Floats | None = None,
+    guide: float = 0,
+    interval: Any = None,
 ) -> Figure:
-    """Plot each of `values`, (p,), with a line at `guide`."""
-    names = [str(label) for label in results.model.exog_labels]
-    where, title = wavelengths(names)
+    """Plot each of `values`, (p,), with any `interval`, (2, p), and a line at `guide`."""
+    names = list(map(plain, results.model.exog_names))
+    where, title = _wavelengths(names)
+    # The space makes a legend show a label that starts with an underscore.
+    values = {f" {plain(label)}": np.asarray(it) for label, it in values.items()}
     if len(names) > _MOST_NAMED and (title == "Wavelength" or hasattr(results, "loadings")):
         ax = axes(ax)
         if not title:
             ticks = np.linspace(0, len(names) - 1, 8).round().astype(int)
-            ax.set_xticks(ticks, [plain(names[at]) for at in ticks], rotation=30, ha="right")
+            ax.set_xticks(ticks, np.take(names, ticks), rotation=30, ha="right")
         for label, curve in values.items():
-            (line,) = ax.plot(where, curve, linewidth=1.2, label=legend_entry(label))
-            if interval is not None:
-                ax.fill_between(where, *interval.T, color=line.get_color(), alpha=0.3, linewidth=0)
+            (line,) = ax.plot(where, curve, lw=1.2, label=label)
+        if interval is not None:
+            ax.fill_between(where, *interval, color=line.get_color(), alpha=0.3, lw=0)
         ax.axhline(guide, **GUIDE)
         return finish(ax, title or "Predictor", quantity)
 
-    ax = axes(ax, height=min(max(2.5, 1 + 0.2 * len(names)), _TALLEST))
-    rows = np.arange(len(names))
+    ax, rows = axes(ax, np.clip(1 + 0.2 * len(names), 2.5, _TALLEST)), range(len(names))
     for label, points in values.items():
-        (line,) = ax.plot(points, rows, "o", label=legend_entry(label))
-        if interval is not None:
-            ax.hlines(rows, *interval.T, color=line.get_color())
+        (line,) = ax.plot(points, rows, "o", label=label)
+    if interval is not None:
+        ax.hlines(rows, *interval, color=line.get_color())
     ax.axvline(guide, **GUIDE)
-    ax.set_yticks(rows, [plain(name) for name in names])
-    room = ax.bbox.height * 72 / ax.figure.dpi / max(len(names), 1)
+    ax.set_yticks(rows, names)
+    room = ax.bbox.height * 72 / ax.figure.dpi / len(names)
     if room < _LINE_HEIGHT:
         ax.tick_params("y", labelsize=max(room * 0.9, 1))
     ax.set_ylim(len(names) - 0.5, -0.5)
     return finish(ax, quantity, "")
 
 
-def wavelengths(names: list[str]) -> tuple[Floats, str]:
+def _wavelengths(names: list[str]) -> tuple[np.ndarray, str]:
     """Return where to put each column: at the number in a name like "nm900", if ordered."""
     parts = [match for name in names if (match := _NUMBERED_NAME.fullmatch(name))]
     if len(parts) == len(names) and len({(part[1], part[3]) for part in parts}) == 1:
@@ -180,4 +237,4 @@ def wavelengths(names: list[str]) -> tuple[Floats, str]:
         if (steps > 0).all() or (steps < 0).all():
             counting = numbers[0] <= 1 and (steps == 1).all()
             return numbers, "Predictor" if counting else "Wavelength"
-    return np.arange(len(names), dtype=float), ""
+    return np.arange(len(names)), ""

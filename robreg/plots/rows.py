@@ -6,11 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
+from robreg.core.cutoffs import predictive_quantile
 from robreg.exceptions import DataError
-from robreg.kernels.jit import Flags, Floats
-from robreg.options import choice, locate
-from robreg.plots.canvas import FLAGGED, GUIDE, OUTLIER, REGULAR, axes, finish, plain
+from robreg.kernels.jit import Floats
+from robreg.options import choice, fraction, locate
+from robreg.plots import canvas
+from robreg.plots.canvas import (
+    GUIDE,
+    axes,
+    diagonal,
+    draw_kind,
+    draw_points,
+    finish,
+    kinds_of,
+    name_furthest,
+    plain,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,17 +32,9 @@ if TYPE_CHECKING:
 # In order of preference. The outlier map has leverage across and misfit up.
 _LEVERAGE = ("score_distance", "leverage_distance", "distance")
 _MISFIT = ("residual_distance", "response_distance", "tied_distance", "orthogonal_distance")
-_MARKERS: dict[str, dict[str, Any]] = {
-    "regular": {"marker": "o", "color": REGULAR, "alpha": 0.6},
-    "only flagged": {"marker": "s", "color": FLAGGED},
-    "no weight": {"marker": "^", "color": OUTLIER},
-    "outlier": {"marker": "^", "color": OUTLIER},  # among new rows, which have no weights
-}
+_SETS = {"calibration": "calibration", "cv": "cross-validation", "test": "test"}
 _GRID = 100
 _CUTOFFS_BEFORE_LOG = 50
-_LARGEST_DRAWN = 1e150
-_MANY_POINTS = 5000
-_MOST_POINTS_AVOIDED = 200
 
 
 def outlier_map(
@@ -63,27 +68,25 @@ def outlier_map(
     -------
     Figure
     """
-    cutoffs = results.cutoffs
-    if diagnostics is None:
-        diagnostics, kinds = results.diagnostics, kinds_of(results)
-    else:
-        kinds = np.where(diagnostics["outlier"].fillna(False).to_numpy(bool), "outlier", "regular")
-    beyond = {name: diagnostics[name] > cutoffs[name] for name in cutoffs if name in diagnostics}
-    if not hasattr(results, "outliers"):  # a classical fit gives all rows weight
-        kinds = np.where(np.any(list(beyond.values()), axis=0), "only flagged", "regular")
-    x, y = _map_axes({name: rows.sum() for name, rows in beyond.items()}, x, y)
-    flagged = kinds != "regular"
-    ax = axes(ax)
-    vertical = _distance_axis(ax, "y", diagnostics[y], cutoffs[y])
-    reach = _in_cutoffs(vertical, cutoffs[y])
-    if x is None:
-        horizontal = np.arange(len(vertical), dtype=float)
-    else:
-        horizontal = _distance_axis(ax, "x", diagnostics[x], cutoffs[x])
-        reach = np.fmax(reach, _in_cutoffs(horizontal, cutoffs[x]))
-    by_other = flagged & ~(beyond[y] | beyond[x or y]).to_numpy()
-    draw_points(ax, horizontal, vertical, kinds, by_other)
-    name_furthest(ax, horizontal, vertical, diagnostics.index, reach * flagged, n_labels)
+    table = results.diagnostics if diagnostics is None else diagnostics
+    cutoffs = {name: cutoff for name, cutoff in results.cutoffs.items() if name in table}
+    names, beyond = list(cutoffs), table[list(cutoffs)] > pd.Series(cutoffs)
+    if hasattr(results, "outliers"):
+        kinds = kinds_of(results, diagnostics)
+    else:  # a classical fit gives all rows weight
+        kinds = np.where(beyond.any(axis=1), "only flagged", "regular")
+    if y is None:
+        # An inverse regression has no residual: show whichever distance catches the most rows.
+        misfits = [name for name in _MISFIT if name in names and name != x] or names
+        y = max(misfits, key=lambda name: (name == "residual_distance", beyond[name].sum()))
+    x = x or next((name for name in (*_LEVERAGE, *names) if name in names and name != y), None)
+    shown = [choice("y", y, names), choice("x", x or y, names)]
+    ax, flagged = axes(ax), kinds != "regular"
+    up = _distance_axis(ax, "y", table[y], cutoffs[y])
+    across = _distance_axis(ax, "x", table[x], cutoffs[x]) if x else np.arange(len(up))
+    draw_points(ax, across, up, kinds, flagged & ~beyond[shown].to_numpy().any(axis=1))
+    reach = np.fmax(*(table[name].to_numpy() / (cutoffs[name] or 1) for name in shown))
+    name_furthest(ax, across, up, table.index, np.where(flagged, reach, 0), n_labels)
     return finish(ax, _title(x or "row_position"), _title(y))
 
 
@@ -109,19 +112,103 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     if not results.model.exog_names:
         raise DataError("This fit has no predictors, and so no distances among them to plot.")
     name = next(name for name in (*_LEVERAGE, *results.cutoffs) if name in results.cutoffs)
-    cutoff = results.cutoffs[name]
-    table = results.scores if name == "score_distance" else results.model.exog
-    classical, rank = _mahalanobis(np.asarray(table))
+    table = np.asarray(results.scores if name == "score_distance" else results.model.exog)
+    centred = table - table.mean(axis=0)
+    size = np.abs(centred).max(axis=0)
+    basis = orth(centred[:, size > 0] / size[size > 0], rcond=1e-10)
+    mahalanobis = np.sqrt(len(table) - 1) * np.linalg.norm(basis, axis=1)
+    cutoff, classical_cutoff = results.cutoffs[name], np.sqrt(chdtri(basis.shape[1], 0.025))
     ax = axes(ax)
-    classical_cutoff = np.sqrt(chdtri(rank, 0.025))
-    horizontal = _distance_axis(ax, "x", classical, classical_cutoff)
-    vertical = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
-    draw_points(ax, horizontal, vertical, kinds_of(results))
+    across = _distance_axis(ax, "x", mahalanobis, classical_cutoff)
+    up = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
+    draw_points(ax, across, up, kinds_of(results))
     if cutoff > 0.9 * classical_cutoff:  # else the robust distance leaves out tied columns
-        diagonal(ax, 0, min(horizontal.max(), vertical.max()))
-    reach = np.where(vertical > cutoff, vertical, 0)
-    name_furthest(ax, horizontal, vertical, results.model.row_labels, reach, n_labels)
+        diagonal(ax, 0, min(across.max(), up.max()))
+    name_furthest(ax, across, up, results.model.row_labels, up * (up > cutoff), n_labels)
     return finish(ax, "Classical distance", f"Robust {_title(name).lower()}")
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _distance_axis(ax: Any, axis: str, values: Any, cutoff: float) -> Floats:
+    """Draw a cutoff, choose the scale, and return the distances with infinite ones at the edge."""
+    values = np.asarray(values)
+    edge = values.max(initial=cutoff, where=values < canvas.LARGEST_DRAWN)
+    draw_line, set_scale = (
+        (ax.axvline, ax.set_xscale) if axis == "x" else (ax.axhline, ax.set_yscale)
+    )
+    if np.isfinite(cutoff):
+        draw_line(cutoff, **GUIDE)
+    if 0 < _CUTOFFS_BEFORE_LOG * cutoff < edge:
+        decades = np.log10(edge / cutoff)
+        set_scale("symlog", linthresh=10 ** np.ceil(np.log10(cutoff)), linscale=decades / 2)
+        ax.locator_params(axis, numticks=6)
+    return np.minimum(values, 2 * edge or 1.0)
+
+
+def scores(
+    results: Any,
+    ax: Axes | None = None,
+    *,
+    components: tuple[int, ...] | None = None,
+    exog: Any = None,
+    alpha: float = 0.01,
+    n_labels: int = 6,
+) -> Figure:
+    """Plot two scores against each other, or one by row, with Hotelling's limit for them.
+
+    The limit rests on the rows that have weight. An outlier inside it stands out in another way.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    components : tuple of int, optional
+        One or two numbers, from 1. By default, the first two.
+    exog : DataFrame or array_like, (m, p), optional
+        New rows, to plot in place of the training rows.
+    alpha : float
+        The share of regular rows expected outside the limit.
+    n_labels : int
+        The most rows outside the limit to label with their index.
+
+    Returns
+    -------
+    Figure
+    """
+    numbers, level = range(1, results.n_components + 1), 1 - fraction("alpha", alpha)
+    if not numbers:
+        raise DataError("This fit has no scores to plot. Give n_components to get some.")
+    chosen = np.ravel(numbers[:2] if components is None else components)
+    if not 0 < len(chosen) == len(set(chosen) & set(numbers)) <= 2:
+        raise ValueError(f"components must be one or two of {list(numbers)}, not {components!r}.")
+    kinds, table = kinds_of(results), pd.DataFrame(results.transform(exog))
+    used = np.asarray(results.scores)[kinds != "no weight"][:, chosen - 1]
+    if exog is not None:
+        flags = (
+            results.diagnose(exog) if hasattr(results, "cutoffs") else table.assign(outlier=False)
+        )
+        kinds = kinds_of(results, flags)
+    center, points = used.mean(axis=0), table.to_numpy()[:, chosen - 1]
+    variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(used.T)))
+    limit = predictive_quantile(level, len(chosen), len(used) - 1)
+    radii = rotation * np.sqrt(limit * variances.clip(0))
+    reach = np.linalg.norm((points - center) @ np.linalg.pinv(radii).T, axis=1)
+    ax, label = axes(ax), f"{100 * level:g}% limit"
+    titles = [f"Component {number}" for number in chosen]
+    if len(chosen) == 2:
+        angles = np.linspace(0, 2 * np.pi, 2 * _GRID)
+        ax.plot(*center[:, None] + radii @ [np.cos(angles), np.sin(angles)], label=label, **GUIDE)
+    else:
+        points, titles = np.c_[np.arange(len(points)), points], ["Row position", *titles]
+        ax.axhline(center[0] + radii[0, 0], label=label, **GUIDE)
+        ax.axhline(center[0] - radii[0, 0], **GUIDE)
+    across, up = points.T
+    draw_points(ax, across, up, kinds)
+    name_furthest(ax, across, up, table.index, reach * (reach > 1), n_labels)
+    return finish(ax, *titles)
 
 
 def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = None) -> Figure:
@@ -145,44 +232,56 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
     position = locate("direction", direction or 0, results.equation_names)
-    indices, kinds = np.asarray(results.indices), kinds_of(results)
+    model, indices, kinds = results.model, np.asarray(results.indices), kinds_of(results)
     used = indices[kinds != "no weight"]
-    ranges = np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
-    ax = axes(ax)
+    ax, ranges = axes(ax), np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
     if direction is None and results.n_components == 2:
-        return _surface(results, ax, indices, kinds, np.meshgrid(*ranges.T))
+        return _surface(results, ax, indices, kinds, ranges)
     grid = np.tile(np.median(used, axis=0), (_GRID, 1))
     grid[:, position] = ranges[:, position]
-    observed, fitted = _on_one_axis(results, [results.model.endog, results.link(grid)], [ax.yaxis])
-    draw_points(ax, indices[:, position], observed, kinds)
-    label = "link" if results.n_components == 1 else "link (others at median)"
-    ax.plot(grid[:, position], fitted, color="k", label=label)
-    title = f"Index {position + 1}" if results.n_components > 1 else "Index"
-    return finish(ax, title, results.model.endog_names)
+    draw_points(ax, indices[:, position], model.endog, kinds)
+    label, title = "link (others at median)", f"Index {position + 1}"
+    if results.n_components == 1:
+        label, title = "link", "Index"
+    ax.plot(grid[:, position], _coded(model, results.link(grid)), "k", label=label)
+    _name_classes(model, ax.yaxis)
+    return finish(ax, title, model.endog_names)
 
 
-def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, grid: Any) -> Figure:
-    responses = [results.model.endog, results.link(np.reshape(grid, (2, -1)).T)]
-    observed, fitted = _on_one_axis(results, responses, [])
-    heights, used = fitted.reshape(grid[0].shape), kinds != "no weight"
-    dots = {"s": 4 if len(used) > _MANY_POINTS else 16, "rasterized": len(used) > _MANY_POINTS}
+def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, ranges: Floats) -> Figure:
+    model, used, grid = results.model, kinds != "no weight", np.meshgrid(*ranges.T)
+    heights = _coded(model, results.link(np.reshape(grid, (2, -1)).T)).reshape(_GRID, _GRID)
+    many = len(used) > canvas.MANY_POINTS
+    dots = {"s": 4 if many else 16, "rasterized": many}
     if ax.name == "3d":
         ax.plot_surface(*grid, heights, cmap="viridis", alpha=0.6)
-        ax.scatter(*indices[used].T, observed[used], color="0.2", **dots)
+        ax.scatter(*indices[used].T, model.endog[used], color="0.2", **dots)
         scale = ax.zaxis
     else:
-        classes = results.model.classes
-        levels = 14 if classes is None else np.arange(len(classes) + 1) - 0.5
+        levels = 14 if model.classes is None else np.arange(len(model.classes) + 1) - 0.5
         bands = ax.contourf(*grid, heights, levels, alpha=0.7)
-        colours = {"c": observed[used], "norm": bands.norm, "edgecolors": "w"}
-        ax.scatter(*indices[used].T, **colours, **dots, linewidths=dots["s"] / 40, zorder=3)
+        edges = {"ec": "w", "lw": dots["s"] / 40}
+        ax.scatter(
+            *indices[used].T, c=model.endog[used], norm=bands.norm, zorder=3, **dots, **edges
+        )
         across, up = indices[~used].T
-        draw_points(ax, across, up, kinds[~used], **point_style(len(used)))
-        ax.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0])
+        draw_kind(ax, across, up, "no weight", len(used))
+        ax.set(xlim=ranges[[0, -1], 0], ylim=ranges[[0, -1], 1])
         scale = ax.figure.colorbar(bands, ax=ax).ax.yaxis
-    _on_one_axis(results, responses, [scale])
-    scale.set_label_text(plain(results.model.endog_names))
+    _name_classes(model, scale)
+    scale.set_label_text(plain(model.endog_names))
     return finish(ax, "Index 1", "Index 2")
+
+
+def _coded(model: Any, responses: Any) -> np.ndarray:
+    """Return responses as numbers to draw: for classes, their codes."""
+    return np.asarray(responses if model.classes is None else model.classes.get_indexer(responses))
+
+
+def _name_classes(model: Any, axis: Any, rotation: float = 0) -> None:
+    if model.classes is not None:
+        names = list(map(plain, model.classes))
+        axis.set_ticks(range(len(names)), names, rotation=rotation if len(names) > 5 else 0)
 
 
 def predictions(
@@ -204,140 +303,90 @@ def predictions(
     Figure
     """
     model, kinds = results.model, kinds_of(results)
-    flagged = kinds != "regular"
     names = np.atleast_1d(model.endog_names).tolist()
-    position = locate("response", response, names)
-    columns = [
-        np.asarray(table).reshape(len(flagged), -1)[:, position]
-        for table in (model.endog, results.predict())
-    ]
+    position, regular = locate("response", response, names), kinds == "regular"
+    observed = model.endog.reshape(len(kinds), -1)[:, position]
+    predicted = _coded(model, results.predict()).reshape(len(kinds), -1)[:, position]
     ax = axes(ax)
-    observed, predicted = _on_one_axis(results, columns, [ax.xaxis, ax.yaxis])
+    _name_classes(model, ax.xaxis, 90)
+    _name_classes(model, ax.yaxis)
     draw_points(ax, observed, predicted, kinds)
-    diagonal(ax, observed[~flagged].min(), observed[~flagged].max())
-    reach = np.abs(observed - predicted) * flagged
+    diagonal(ax, observed[regular].min(), observed[regular].max())
+    reach = np.abs(observed - predicted) * ~regular
     name_furthest(ax, observed, predicted, model.row_labels, reach, n_labels)
     return finish(ax, f"Observed {names[position]}", f"Predicted {names[position]}")
 
 
-def _map_axes(beyond: dict[str, int], x: str | None, y: str | None) -> tuple[str | None, str]:
-    """Choose the diagnostics to show, given the number of rows beyond the cutoff of each."""
-    names = list(beyond)
-    for argument, name in [("x", x), ("y", y)]:
-        if name is not None:
-            choice(argument, name, names)
-    if y is None:
-        # An inverse regression has no residual: show whichever distance catches the most rows.
-        misfits = [name for name in _MISFIT if name in names and name != x]
-        y = max(misfits or names, key=lambda name: (name == "residual_distance", beyond[name]))
-    across = (name for name in (*_LEVERAGE, *names) if name in names and name != y)
-    return x or next(across, None), y
+def validation(
+    results: Any,
+    ax: Axes | None = None,
+    *,
+    new: Any = None,
+    endog: Any = None,
+    response: int | str = 0,
+    n_labels: int = 6,
+) -> Figure:
+    """Plot predicted against reference values for calibration, cross-validation and a test set.
+
+    For classes, plot the confusion table of the test set, or else of cross-validation.
+
+    Parameters
+    ----------
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    new, endog
+        As for ``validate``.
+    response : int or str
+        The response, by position or name.
+    n_labels : int
+        The most rows to label with their index: the worst of the test set, or else of those
+        without weight or not scored.
+
+    Returns
+    -------
+    Figure
+    """
+    found = results.validate(new, endog)
+    if found.confusion is not None:
+        name = found.table.index[-1]
+        return _confusion(axes(ax), found.confusion.loc[name], _SETS[name])
+    if new is None:
+        _ = results.model.row_labels  # says so if the rows have been removed
+    names = results.equation_names
+    name = names[locate("response", response, names)]
+    errors = (found.table.loc[name] if len(names) > 1 else found.table)["rmse"]
+    rows = found.predictions.query("split == 0 and response == @name")
+    used, out = rows.query("weight > 0"), rows.query("weight == 0 and set == 'calibration'")
+    unscored = rows[~rows.index.isin(out.index)].query("weight == 0 and set == 'cv'")
+    parts = [
+        (part, _SETS[key], f"{_SETS[key]}, RMSE {errors[key]:.3g}")
+        for key, part in used.groupby("set")
+    ]
+    parts += [
+        (out, "no weight", "no weight"),
+        (unscored, "not scored", "cross-validation, not scored"),
+    ]
+    ax = axes(ax)
+    for part, kind, label in parts:
+        count = len(part) if kind == "test" else results.nobs
+        draw_kind(ax, part["reference"], part["predicted"], kind, count, label=label)
+    diagonal(ax, used["reference"].min(), used["reference"].max())
+    named = pd.concat([out, unscored]) if new is None else used.query("set == 'test'")
+    across, up = named[["reference", "predicted"]].to_numpy().T
+    name_furthest(ax, across, up, named.index, np.abs(across - up), n_labels)
+    return finish(ax, f"Reference {name}", f"Predicted {name}")
 
 
-def _title(name: str) -> str:
-    return name.replace("_", " ").capitalize()
-
-
-def kinds_of(results: Any) -> np.ndarray:
-    """Return each training row's key in `_MARKERS`."""
-    if not hasattr(results, "outliers"):
-        return np.full(results.nobs, "regular")
-    kinds = np.where(results.outliers, "only flagged", "regular")
-    return np.where(np.asarray(results.weights) == 0, "no weight", kinds)
-
-
-def _on_one_axis(results: Any, columns: list[Any], axis_list: list[Any]) -> list[Floats]:
-    """Return responses as numbers to draw, naming the classes on the axes if they are classes."""
-    classes = results.model.classes
-    if classes is None:
-        return [np.asarray(column, dtype=float).ravel() for column in columns]
-    for axis in axis_list:
-        slant = 90 if axis.axis_name == "x" and len(classes) > 5 else 0
-        axis.set_ticks(range(len(classes)), [plain(name) for name in classes], rotation=slant)
-    observed, fitted = columns
-    return [np.ravel(observed), pd.Index(classes).get_indexer(np.ravel(fitted)).astype(float)]
-
-
-def _mahalanobis(table: Floats) -> tuple[Floats, int]:
-    """Return the classical distances and the rank of the table."""
-    centred = table - table.mean(axis=0)
-    size = np.abs(centred).max(axis=0)
-    basis, singular_values, _ = np.linalg.svd(centred[:, size > 0] / size[size > 0], False)
-    basis = basis[:, singular_values > 1e-10 * singular_values[0]]
-    return np.sqrt(len(table) - 1) * np.linalg.norm(basis, axis=1), basis.shape[1]
-
-
-def _in_cutoffs(values: Floats, cutoff: float) -> Floats:
-    return values / cutoff if cutoff > 0 else values
-
-
-def _distance_axis(ax: Axes, axis: str, values: Any, cutoff: float) -> Floats:
-    """Draw a cutoff, choose the scale, and return the distances with infinite ones at the edge."""
-    values = np.asarray(values, dtype=float)
-    edge = np.max(values, initial=cutoff, where=values < _LARGEST_DRAWN)
-    drawn = np.minimum(values, 2 * edge or 1.0)
-    if np.isfinite(cutoff):
-        (ax.axvline if axis == "x" else ax.axhline)(cutoff, **GUIDE)
-    if 0 < _CUTOFFS_BEFORE_LOG * cutoff < edge:
-        set_scale = ax.set_xscale if axis == "x" else ax.set_yscale
-        decades = np.log10(edge / cutoff)
-        set_scale("symlog", linthresh=10 ** np.ceil(np.log10(cutoff)), linscale=decades / 2)
-        ax.locator_params(axis, numticks=6)  # type: ignore[arg-type]
-    return drawn
-
-
-def point_style(count: int) -> dict[str, Any]:
-    """Return the style of markers in a plot of so many rows."""
-    many = count > _MANY_POINTS
-    return {"linestyle": "", "markersize": 2 if many else 4.5, "rasterized": many}
-
-
-def draw_points(
-    ax: Axes, x: Floats, y: Floats, kinds: np.ndarray, hollow: Flags | bool = False, **style: Any
-) -> None:
-    """Draw a marker of its kind for each row."""
-    style = point_style(len(x)) | style
-    x, y = (np.clip(values, -_LARGEST_DRAWN, _LARGEST_DRAWN) for values in (x, y))
-    for kind, marker in _MARKERS.items():
-        for empty in (False, True):
-            rows = (kinds == kind) & (hollow == empty)
-            look = {**marker, "fillstyle": "none" if empty else "full"}
-            label = f"{kind}, within both cutoffs" if empty else kind
-            if rows.any():
-                alone = kind == "regular" and rows.all()
-                ax.plot(x[rows], y[rows], label=None if alone else label, **look, **style)
-
-
-def diagonal(ax: Axes, start: float, stop: float) -> None:
-    """Draw the line on which both axes agree."""
-    line = np.linspace(start, stop, 100)  # a curve if only one axis is logarithmic
-    ax.plot(line, line, ":", color="0.4", linewidth=0.9, zorder=1)
-
-
-def name_furthest(
-    ax: Axes, x: Floats, y: Floats, labels: pd.Index, reach: Floats, count: int
-) -> None:
-    """Label the rows of largest positive `reach`, moving a label down until it stands free."""
-    ax.margins(0.08)
-    ax.autoscale_view()
-    rows = np.argsort(-reach, kind="stable")[: min(np.sum(reach > 0), _MOST_POINTS_AVOIDED)]
-    points = np.clip(np.column_stack([x[rows], y[rows]]), -_LARGEST_DRAWN, _LARGEST_DRAWN)
-    places = ax.transData.transform(points) * 72 / ax.figure.dpi
-    taken = [(across - 3, across + 3, height) for across, height in places]
-    for at in sorted(range(min(count, len(rows))), key=lambda at: -places[at, 1]):
-        text = plain(labels[rows[at]])
-        left, height = places[at, 0] + 6, places[at, 1]
-        right, drop = left + 6 * len(text), 0
-        while any(left < b and a < right and abs(height - drop - h) < 9 for a, b, h in taken):
-            drop += 3
-        taken.append((left, right, height - drop))
-        leader = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (0, 0.5), "shrinkA": 0}
-        ax.annotate(
-            text,
-            tuple(points[at]),
-            (6, -drop),
-            textcoords="offset points",
-            fontsize="small",
-            verticalalignment="center",
-            arrowprops=leader if drop > 3 else None,
+def _confusion(ax: Axes, table: pd.DataFrame, title: str) -> Figure:
+    counts, names = table.to_numpy(), list(map(plain, table.index))
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1e-9)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for row, column in np.argwhere(counts):
+        text, colour = (
+            f"{round(counts[row, column], 1):g}",
+            "w" if shares[row, column] > 0.6 else "k",
         )
+        ax.text(column, row, text, ha="center", va="center", color=colour)
+    ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
+    ax.set_yticks(range(len(names)), names)
+    return finish(ax, f"Predicted class ({title})", "True class")

@@ -10,153 +10,174 @@ import csv
 import html
 import io
 import math
+import re
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from statsmodels.iolib import summary2
 from statsmodels.iolib.table import SimpleTable
-
-from robreg.report.escaping import latex_text, one_line, spreadsheet_text
 
 _WIDTH = 78
 _GAP = 3
 _SMALLEST_FIXED, _LARGEST_FIXED = 1e-3, 1e6
+_FLOATS: Any = (float, np.floating)
+_STATISTIC = re.compile(r"z|t|pvalue|P>.*")
 _NOT_MATH = "tex2jax_ignore mathjax_ignore"  # or notebooks typeset a name with dollar signs
+# What a spreadsheet would run: text that starts with a sign, and is no plain number.
+_SPREADSHEET_FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)(e[+-]?\d+)?$)\s*[=+@-]")
+
+_SYMBOLS = "αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ≤≥≠≈±×∞√µ"
+_COMMANDS = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi "
+    "Omega leq geq neq approx pm times infty surd mu"
+).split()
+_LATEX = {
+    **{it: rf"\ensuremath{{\{name}}}" for it, name in zip(_SYMBOLS, _COMMANDS, strict=True)},
+    **{character: "\\" + character for character in "&%$#_{}"},
+    # After a line break, a bare bracket or star would be read as its argument.
+    **{character: f"{{{character}}}" for character in "[]*`"},
+    **{raised: rf"\textsuperscript{{{digit}}}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{lowered: rf"\textsubscript{{{digit}}}" for digit, lowered in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    "ο": "o",
+    "⁻": r"\ensuremath{^-}",
+    "−": r"\ensuremath{-}",
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+}
+# With no package, pdflatex can set ASCII, most accented Latin letters and a few signs.
+_NO_FONT = re.compile("[^ -~À-ž£€°§–—‘’“”…‰]|[ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
 
 
-def format_number(value: float, decimals: int | None = None) -> str:
+def _one_line(value: object) -> str:
+    """Return a name as text, with a space for each line break or control character."""
+    text = unicodedata.normalize("NFC", str(value))
+    return text if text.isprintable() else "".join(it if it.isprintable() else " " for it in text)
+
+
+def _latex(text: str) -> str:
+    """Return LaTeX that prints `text`; in pdflatex, the code point of what it has no font for."""
+    escaped = re.sub("-(?=-)", "-{}", "".join(map(_LATEX.get, text, text)))
+    return _NO_FONT.sub(
+        lambda it: rf"{{\ifdefined\Umathchar {it[0]}\else [U+{ord(it[0]):04X}]\fi}}", escaped
+    )
+
+
+def format_number(value: float, decimals: int = 4) -> str:
     """Return a number with at least three significant digits, or nothing for NaN.
 
-    Parameters
-    ----------
-    value : float
-        The number. Below 1e-3 and from 1e6 it is given with an exponent.
-    decimals : int, optional
-        The decimals of the form without an exponent, to line up with other numbers.
+    Below 1e-3 and from 1e6 it has an exponent, and otherwise at least so many `decimals`.
     """
-    if math.isnan(value):
-        return ""
-    if value != 0 and not _is_fixed(value):
-        return f"{value:.3e}"
-    return f"{value + 0.0:.{_decimals([value]) if decimals is None else decimals}f}"
+    if value and not _SMALLEST_FIXED <= abs(value) < _LARGEST_FIXED:
+        return "" if math.isnan(value) else f"{value:.3e}"
+    return f"{value + 0.0:.{5 if _is_small(value) else decimals}f}"
 
 
-def _is_fixed(value: float) -> bool:
-    return _SMALLEST_FIXED <= abs(value) < _LARGEST_FIXED
+def _is_small(value: Any) -> bool:
+    """Return whether a number needs a fifth decimal for its third significant digit."""
+    return isinstance(value, _FLOATS) and _SMALLEST_FIXED <= abs(value) < 0.01
 
 
-def _is_float(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, Integral)
-
-
-def _decimals(values: Iterable[float]) -> int:
-    """Return the decimals that give three significant digits to each of these numbers."""
-    return 5 if any(_is_fixed(value) and abs(value) < 0.01 for value in values) else 4
-
-
-def _is_statistic(column: object) -> bool:
-    return column in ("z", "t", "pvalue") or str(column).startswith("P>")
-
-
-def _display(value: Any, decimals: int | None = None, statistic: bool = False) -> str:
-    if value is None or value is pd.NA:
-        return ""
-    if not _is_float(value):
-        return one_line(value)
+def _display(value: Any, decimals: int = 4, statistic: object = False) -> str:
+    if not isinstance(value, _FLOATS):
+        return "" if value is None or value is pd.NA else _one_line(value)
     if statistic and abs(value) < _LARGEST_FIXED:
         return f"{value:.3f}"
-    return format_number(value, decimals)
-
-
-def _csv_cell(value: Any) -> str:
-    if _is_float(value) and not math.isnan(value):
-        return repr(float(value))
-    return spreadsheet_text(_display(value))
+    return format_number(float(value), decimals)
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue()
+    def cell(value: Any) -> str:
+        if isinstance(value, _FLOATS) and not math.isnan(value):
+            return repr(float(value))
+        text = _display(value)
+        return "'" + text if _SPREADSHEET_FORMULA.match(text) else text
+
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return stream.getvalue()
 
 
-def _html_cell(text: str, tag: str, align: str, span: int = 1) -> str:
-    colspan = f' colspan="{span}"' if span > 1 else ""
-    style = f"text-align: {align}; padding: 0.1em 0.6em"
-    return f'<{tag}{colspan} style="{style}">{html.escape(text)}</{tag}>'
+class _Cell(NamedTuple):
+    """A cell's text, and its role: "heading", "name" of a row, "number", "text" or "long" text."""
+
+    text: str
+    role: str
+
+    def html(self, alignment: str) -> str:
+        tag = "th" if self.role in ("heading", "name") else "td"
+        span = ' colspan="3"' if self.role == "long" else ""
+        side = "left" if alignment == "l" or span else "right"
+        style = f"text-align: {side}; padding: 0.1em 0.6em"
+        return f'<{tag}{span} style="{style}">{html.escape(self.text)}</{tag}>'
+
+    def latex(self) -> str:
+        if self.role == "number" and self.text[-1:].isdigit():
+            digits, _, exponent = self.text.partition("e")
+            return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
+        text = _latex(self.text)
+        if self.role == "long":
+            return rf"\multicolumn{{3}}{{p{{0.6\linewidth}}}}{{\raggedright {text}}}"
+        return rf"\textbf{{{text}}}" if text and self.role == "heading" else text
 
 
-def _latex_bold(text: str) -> str:
-    return rf"\textbf{{{latex_text(text)}}}" if text else ""
-
-
-def _latex_cell(text: str, value: object) -> str:
-    if not (_is_float(value) and math.isfinite(value)):  # type: ignore[arg-type]
-        return latex_text(text)
-    digits, _, exponent = text.partition("e")
-    return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
-
-
-class _Exports:
+class _Printed:
     """What Python and notebooks print."""
 
-    as_text: Any
-    as_html: Any
-    as_latex: Any
-
-    def __str__(self) -> str:
+    def __str__(self: Any) -> str:
         return self.as_text()
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self: Any) -> str:
         return self.as_html()
 
-    def _repr_latex_(self) -> str:
+    def _repr_latex_(self: Any) -> str:
         return self.as_latex()
 
 
-class _Grid(_Exports, SimpleTable):
-    """The frame of a table in each format. Subclasses supply the rows."""
+class _Grid(_Printed, SimpleTable):
+    """A table in each format. Subclasses give the cells, their values, and the rows as text."""
 
-    _values: list[list[Any]]
+    _least_width = _WIDTH
+    _cells: list[list[_Cell]]
+    _values: list[Any]
     _alignment: str
-
-    def _least_width(self) -> int:
-        return _WIDTH
-
-    def _text_rows(self, width: int) -> list[str]:
-        raise NotImplementedError
-
-    def _html_rows(self) -> list[str]:
-        raise NotImplementedError
-
-    def _latex_rows(self) -> list[str]:
-        raise NotImplementedError
 
     def as_text(self, width: int = _WIDTH) -> str:
         """Return the table as text, at least `width` characters wide."""
-        width = max(width, self._least_width())
+        width = max(width, self._least_width)
         title = [line.center(width) for line in textwrap.wrap(self.title, width)]
         lines = [*title, "=" * width, *self._text_rows(width), "=" * width]
-        return "\n".join(line.rstrip() for line in lines)
+        return "\n".join(map(str.rstrip, lines))
 
     def as_html(self) -> str:
         """Return the table as HTML."""
         caption = [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
-        rows = [f"<tr>{row}</tr>" for row in self._html_rows()]
+        rows = [f"<tr>{''.join(map(_Cell.html, row, self._alignment))}</tr>" for row in self._cells]
         opening = f'<table class="simpletable {_NOT_MATH}" style="margin-bottom: 1em">'
         return "\n".join([opening, *caption, *rows, "</table>"])
 
     def as_latex_tabular(self, center: bool = True) -> str:
         """Return the table as a LaTeX ``tabular``, which needs the booktabs package."""
-        span = rf"\multicolumn{{{len(self._alignment)}}}{{c}}"
-        title = [rf"{span}{{\makebox[0pt]{{{_latex_bold(self.title)}}}}} \\"] if self.title else []
-        lines = [rf"\begin{{tabular}}{{{self._alignment}}}", *title, r"\toprule"]
-        lines += [*self._latex_rows(), r"\bottomrule", r"\end{tabular}"]
+        rows = [" & ".join(map(_Cell.latex, row)) + r" \\" for row in self._cells]
+        if isinstance(self, Table):
+            rows.insert(1, r"\midrule")
+        lines = [rf"\begin{{tabular}}{{{self._alignment}}}"]
+        if self.title:
+            title = rf"\makebox[0pt]{{\textbf{{{_latex(self.title)}}}}}"
+            lines.append(rf"\multicolumn{{{len(self._alignment)}}}{{c}}{{{title}}} \\")
+        lines += [r"\toprule", *rows, r"\bottomrule", r"\end{tabular}"]
         if center:  # and small enough for the text width of the standard classes
             lines = [r"\begin{center}\small\setlength{\tabcolsep}{3.5pt}", *lines, r"\end{center}"]
         return "\n".join(lines)
@@ -188,57 +209,32 @@ class Table(_Grid):
     """
 
     def __init__(self, frame: pd.DataFrame, title: str = "") -> None:
-        self.frame = frame
-        self._alignment = "l" + "r" * frame.shape[1]
-        names = [one_line(name) for name in frame.index]
-        headings = [_display(frame.index.name), *map(one_line, frame.columns)]
-        rows = list(frame.itertuples(index=False, name=None))
-        statistic = [_is_statistic(column) for column in frame.columns]
-        decimals = _decimals(
-            value
-            for row in rows
-            for value, skip in zip(row, statistic, strict=True)
-            if _is_float(value) and not skip
-        )
-        self._values = [headings]
-        cells = [headings]
-        for name, row in zip(names, rows, strict=True):
-            self._values.append([name, *row])
-            cells.append([name, *map(_display, row, [decimals] * len(row), statistic)])
-        super().__init__(cells, title=one_line(title))
-
-    def _widths(self) -> list[int]:
-        return [max(map(len, column)) for column in zip(*self.data, strict=True)]
-
-    def _least_width(self) -> int:
-        return sum(self._widths()) + 2 * self.frame.shape[1]
+        self.frame, self._alignment = frame, "l" + "r" * frame.shape[1]
+        headings = [_display(frame.index.name), *map(_one_line, frame.columns)]
+        rows = [(str(name), *values) for name, *values in frame.itertuples(name=None)]
+        statistics = list(map(_STATISTIC.fullmatch, headings))
+        estimates = (row[at] for at, skip in enumerate(statistics) if not skip for row in rows)
+        decimals = [5 if any(map(_is_small, estimates)) else 4] * len(headings)
+        texts = [list(map(_display, row, decimals, statistics)) for row in rows]
+        self._values, self._cells = [headings, *rows], [[_Cell(it, "heading") for it in headings]]
+        for text, (_, *values) in zip(texts, rows, strict=True):
+            roles = ["number" if isinstance(value, _FLOATS) else "text" for value in values]
+            self._cells.append(list(map(_Cell, text, ["name", *roles])))
+        self._widths = [max(map(len, column)) for column in zip(headings, *texts, strict=True)]
+        self._least_width = sum(self._widths) + 2 * frame.shape[1]
+        super().__init__([headings, *texts], title=_one_line(title))
 
     def _text_rows(self, width: int) -> list[str]:
-        widths = self._widths()
-        # Columns of one width look best; fall back on their own where names need the room.
-        even = [widths[0]] + [max(widths[1:])] * (len(widths) - 1)
-        if sum(even) + 2 * (len(widths) - 1) <= width:
-            widths = even
-        gap = (width - sum(widths)) // (len(widths) - 1)
+        name_width, *widths = self._widths
+        # Columns of one width look best, unless the names need the room.
+        if name_width + (max(widths) + 2) * len(widths) <= width:
+            widths = [max(widths)] * len(widths)
+        gap = (width - name_width - sum(widths)) // len(widths)
         rows = []
         for name, *cells in self.data:
-            numbers = "".join(map(str.rjust, cells, [own + gap for own in widths[1:]]))
-            rows.append(name.ljust(width - len(numbers)) + numbers)
+            numbers = "".join(map(str.rjust, cells, [own + gap for own in widths]))
+            rows.append(_apart(name, numbers, width))
         return [rows[0], "-" * width, *rows[1:]]
-
-    def _html_rows(self) -> list[str]:
-        return [
-            _html_cell(name, "th", "left")
-            + "".join(_html_cell(cell, "td" if position else "th", "right") for cell in cells)
-            for position, (name, *cells) in enumerate(self.data)
-        ]
-
-    def _latex_rows(self) -> list[str]:
-        headings, *body = self.data
-        rows = [map(_latex_bold, headings)]
-        rows += [map(_latex_cell, *pair) for pair in zip(body, self._values[1:], strict=True)]
-        lines = [" & ".join(row) + r" \\" for row in rows]
-        return [lines[0], r"\midrule", *lines[1:]]
 
 
 class _Header(_Grid):
@@ -246,21 +242,23 @@ class _Header(_Grid):
 
     _alignment = "lrlr"
 
-    def __init__(self, pairs: Sequence[tuple[str, object]], title: str) -> None:
-        self._values = [[label, value] for label, value in pairs]
-        shown = [(one_line(label) + ":", _display(value)) for label, value in pairs]
+    def __init__(self, pairs: Iterable[tuple[str, object]], title: str) -> None:
+        self._values = list(pairs)
+        shown = [(_one_line(label) + ":", _display(value)) for label, value in self._values]
         short = [pair for pair in shown if len(" ".join(pair)) <= (_WIDTH - _GAP) // 2]
         self._long = [pair for pair in shown if pair not in short]
         half = (len(short) + 1) // 2
-        self._short = list(zip_longest(short[:half], short[half:], fillvalue=("", "")))
-        cells = [[*left, *right] for left, right in self._short]
-        super().__init__(cells + [[*pair, "", ""] for pair in self._long], title=one_line(title))
+        sides = zip_longest(short[:half], short[half:], fillvalue=("", ""))
+        self._short = [left + right for left, right in sides]
+        self._cells = [list(map(_Cell, row, ["heading", "text"] * 2)) for row in self._short]
+        self._cells += [list(map(_Cell, pair, ["heading", "long"])) for pair in self._long]
+        super().__init__(self._short + [(*it, "", "") for it in self._long], title=_one_line(title))
 
     def _text_rows(self, width: int) -> list[str]:
         half = (width - _GAP) // 2
         rows = [
-            _spread(left, half) + " " * _GAP + _spread(right, width - half - _GAP)
-            for left, right in self._short
+            _apart(_apart(*row[:2], half) + " " * _GAP + row[2], row[3], width)
+            for row in self._short
         ]
         indent = max((len(label) + 1 for label, _ in self._long), default=0)
         for label, value in self._long:
@@ -268,32 +266,12 @@ class _Header(_Grid):
             rows += textwrap.wrap(line, width, subsequent_indent=" " * min(indent, half))
         return rows
 
-    def _html_rows(self) -> list[str]:
-        def cells(label: str, value: str, align: str = "right", span: int = 1) -> str:
-            return _html_cell(label, "th", "left") + _html_cell(value, "td", align, span)
 
-        rows = [cells(*left) + cells(*right) for left, right in self._short]
-        return rows + [cells(*pair, "left", 3) for pair in self._long]
-
-    def _latex_rows(self) -> list[str]:
-        rows = [
-            " & ".join(f"{_latex_bold(label)} & {latex_text(value)}" for label, value in row)
-            for row in self._short
-        ]
-        paragraph = r"\multicolumn{3}{p{0.6\linewidth}}"
-        rows += [
-            rf"{_latex_bold(label)} & {paragraph}{{\raggedright {latex_text(value)}}}"
-            for label, value in self._long
-        ]
-        return [row + r" \\" for row in rows]
+def _apart(left: str, right: str, width: int) -> str:
+    return left + right.rjust(width - len(left))
 
 
-def _spread(pair: tuple[str, str], width: int) -> str:
-    label, value = pair
-    return label + value.rjust(width - len(label))
-
-
-class Summary(_Exports):
+class Summary(_Printed):
     """A header, tables and notes, to print or export.
 
     Parameters
@@ -322,10 +300,8 @@ class Summary(_Exports):
         tables: Sequence[Table] = (),
         notes: Sequence[str] = (),
     ) -> None:
-        self.title = one_line(title)
-        self.tables: list[_Grid] = [_Header(header, title), *tables] if header else list(tables)
-        self.notes = [one_line(note) for note in notes]
-        self._lone_title = [] if header or not title else [self.title]
+        self.title, self.notes = title, list(notes)
+        self.tables: list[Any] = [_Header(header, title), *tables] if header or title else [*tables]
 
     def add_extra_txt(self, etext: Sequence[str]) -> None:
         """Add notes of your own.
@@ -335,11 +311,14 @@ class Summary(_Exports):
         etext : list of str
             The notes.
         """
-        self.notes += map(one_line, etext)
+        self.notes += etext
+
+    def _grids(self) -> list[_Grid]:
+        return self.tables
 
     def _numbered_notes(self) -> list[str]:
-        notes = [f"[{number}] {note}" for number, note in enumerate(self.notes, 1)]
-        return ["Notes:", *notes] if notes else []
+        notes = [f"[{number}] {_one_line(note)}" for number, note in enumerate(self.notes, 1)]
+        return notes and ["Notes:", *notes]
 
     def as_text(self) -> str:
         """Return the summary as text.
@@ -348,15 +327,15 @@ class Summary(_Exports):
         -------
         str
         """
-        width = max([_WIDTH, *(table._least_width() for table in self.tables)])
-        lines = [title.center(width).rstrip() for title in self._lone_title]
-        for position, table in enumerate(self.tables):
-            own = table.as_text(width).split("\n")
-            if position and not table.title:
-                del own[0]  # share the rule with the table above
-            elif position:
+        grids = self._grids()
+        lines: list[str] = []
+        width = max([_WIDTH, *(grid._least_width for grid in grids)])
+        for grid in grids:
+            if lines and grid.title:
                 lines.append("")
-            lines += own
+            elif lines:
+                lines.pop()  # the two tables share a rule
+            lines += grid.as_text(width).split("\n")
         if self.notes:
             lines.append("")
         for note in self._numbered_notes():
@@ -370,8 +349,7 @@ class Summary(_Exports):
         -------
         str
         """
-        parts = [f"<p><strong>{html.escape(title)}</strong></p>" for title in self._lone_title]
-        parts += [table.as_html() for table in self.tables]
+        parts = [grid.as_html() for grid in self._grids()]
         if self.notes:
             parts.append(f"<p>{'<br>'.join(map(html.escape, self._numbered_notes()))}</p>")
         return "\n".join([f'<div class="{_NOT_MATH}">', *parts, "</div>"])
@@ -383,9 +361,8 @@ class Summary(_Exports):
         -------
         str
         """
-        parts = [rf"\centerline{{{_latex_bold(title)}}}" for title in self._lone_title]
-        parts += [table.as_latex() for table in self.tables]
-        parts += [rf"\noindent {latex_text(note)}" for note in self._numbered_notes()]
+        parts = [grid.as_latex() for grid in self._grids()]
+        parts += [rf"\noindent {_latex(note)}" for note in self._numbered_notes()]
         return "\n\n".join(parts) + "\n"
 
     def as_csv(self) -> str:
@@ -397,8 +374,28 @@ class Summary(_Exports):
         -------
         str
         """
-        parts = [_csv([[title]]) for title in self._lone_title]
-        parts += [table.as_csv() for table in self.tables]
+        parts = [grid.as_csv() for grid in self._grids()]
         if self.notes:
             parts.append(_csv([note] for note in self.notes))
         return "\n".join(parts)
+
+
+class Summary2(Summary, summary2.Summary):
+    """A summary whose ``tables`` are DataFrames, as those of statsmodels' ``summary2``."""
+
+    def __init__(
+        self,
+        title: str,
+        header: Sequence[tuple[str, object]],
+        table: pd.DataFrame,
+        notes: list[str],
+    ) -> None:
+        summary2.Summary.__init__(self)
+        self.title, self.notes, self.extra_txt = title, notes, notes
+        facts = [(f"{label}:", _display(value)) for label, value in header]
+        self.add_df(pd.DataFrame(facts), index=False, header=False)
+        self.add_df(table)
+
+    def _grids(self) -> list[_Grid]:
+        facts = [(label.removesuffix(":"), value) for label, value in self.tables[0].to_numpy()]
+        return [_Header(facts, self.title), *map(Table, self.tables[1:])]

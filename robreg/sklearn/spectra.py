@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from robreg.kernels.jit import Floats
 from robreg.options import Seed
-from robreg.pca import model as robpca
-from robreg.pls import model as pls
-from robreg.sklearn.base import Regressor, Transformer
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from robreg.sklearn.tables import Regressor, Transformer
 
 
 @dataclass(eq=False, repr=False)
@@ -40,8 +35,7 @@ class ROBPCA(Transformer):
         K.
     """
 
-    _model = robpca.ROBPCA
-    _supervised = False
+    _model = "ROBPCA"
 
     n_components: int | None = None
     _: KW_ONLY
@@ -57,22 +51,20 @@ class ROBPCA(Transformer):
         self.components_ = np.array(results.loadings).T
         self.explained_variance_ = np.array(results.eigenvalues)
         self.mean_ = np.array(results.location)
-        kept = np.asarray(results.weights)
-        kept = kept * (1 if results.model.sample_weight is None else results.model.sample_weight)
-        z = (np.asarray(results.clean())[kept > 0] - self.mean_) / self._scale
-        variances = kept[kept > 0] @ np.c_[z @ self.components_.T, z] ** 2
-        explained, each = np.split(variances, [self.n_components_])
-        self.explained_variance_ratio_ = explained / (each.sum() or 1.0)
+        weights, sampling = np.asarray(results.weights), results.model.sample_weight
+        z = (np.asarray(results.clean())[weights > 0] - self.mean_) / self._scale
+        weights = (weights if sampling is None else weights * sampling)[weights > 0]
+        total = np.sum(weights @ z**2) or 1.0
+        self.explained_variance_ratio_ = weights @ (z @ self.components_.T) ** 2 / total
 
     @property
-    def _scale(self) -> Floats | float:
-        scale = self.results_.x_scale
-        return 1.0 if scale is None else np.asarray(scale)
+    def _scale(self) -> Any:
+        return 1.0 if self.results_.x_scale is None else np.asarray(self.results_.x_scale)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the rows, (m, p), in the components' span that have the scores `X`, (m, K)."""
         check_is_fitted(self, "results_")
-        return np.asarray(check_array(X) @ self.components_ * self._scale + self.mean_)
+        return check_array(X) @ self.components_ * self._scale + self.mean_
 
 
 @dataclass(eq=False, repr=False)
@@ -91,7 +83,7 @@ class _PLS(Transformer):
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:
+    ) -> _PLS:
         """Fit the model to `X`, (n, p), and `y`, (n,) or (n, q).
 
         `sample_weight`, (n,), holds sampling weights. Rows that share one of the `groups`, (n,),
@@ -110,7 +102,7 @@ class SIMPLS(_PLS, Regressor):
     n_components_ : int
     """
 
-    _model = pls.SIMPLS
+    _model = "SIMPLS"
 
 
 @dataclass(eq=False, repr=False)
@@ -124,7 +116,7 @@ class RSIMPLS(_PLS, Regressor):
     n_components_ : int
     """
 
-    _model = pls.RSIMPLS
+    _model = "RSIMPLS"
 
     _: KW_ONLY
     support: float = 0.75
@@ -134,7 +126,7 @@ class RSIMPLS(_PLS, Regressor):
 
 
 class _Classifier(ClassifierMixin, _PLS):
-    def _checked_with_response(self, X: Any, y: Any, checks: dict[str, Any]) -> tuple[Floats, Any]:
+    def _checked_with_response(self, X: Any, y: Any, **checks: Any) -> tuple[Floats, Any]:
         x, y = validate_data(self, X, y, **checks)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -153,7 +145,7 @@ class _Classifier(ClassifierMixin, _PLS):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the likeliest class, (m,), of each row of `X`, (m, p)."""
         best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        return self.classes_[best]
 
 
 class SIMPLSClassifier(_Classifier):
@@ -165,10 +157,10 @@ class SIMPLSClassifier(_Classifier):
     n_components_ : int
     """
 
-    _model = pls.SIMPLS
+    _model = "SIMPLS"
 
 
 class RSIMPLSClassifier(_Classifier):
     """`SIMPLSClassifier` without the rows that have a wrong label or a faulty spectrum."""
 
-    _model = pls.RSIMPLS
+    _model = "RSIMPLS"

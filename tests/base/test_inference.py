@@ -230,7 +230,7 @@ def test_driscoll_kraay_errors_follow_the_periods_in_any_order_of_rows():
     for wrong, message in [
         ({"time": "year"}, "'maxlags': a number of lags"),
         ({"time": "year", "maxlags": 100}, "half the periods"),
-        ({"time": data.year.mask(data.index == 7), "maxlags": 1}, "time is missing in row 7"),
+        ({"time": data.year.mask(data.index == 7), "maxlags": 1}, "time .*is missing in row 7"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(**kind, cov_kwds=wrong)

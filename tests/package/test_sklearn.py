@@ -141,3 +141,10 @@ def test_a_dummy_that_is_zero_in_the_training_rows_counts_for_nothing(name):
     padded = getattr(estimators, name)(**options).fit(np.c_[np.zeros(80), x], y)
     expected = getattr(without.results_, method)(x)
     np.testing.assert_allclose(getattr(padded, method)(np.c_[np.ones(80), x]), expected)
+
+
+def test_classes_stay_where_pickled_pipelines_look_for_them():
+    homes = {name: getattr(estimators, name).__module__ for name in estimators.__all__}
+    wide = {name for name in homes if "PLS" in name or name == "ROBPCA"}
+    for name, home in homes.items():
+        assert home == f"robreg.sklearn.{'spectra' if name in wide else 'tables'}"
