@@ -5,15 +5,12 @@ from typing import TYPE_CHECKING
 
 from robreg import datasets
 from robreg.base.comparison import Comparison
+from robreg.base.diagnostics import Hyperplanes
 from robreg.base.hypotheses import DimensionResults, PredictorTest
-from robreg.base.linear import LinearResults
+from robreg.base.linear import LinearResults, Prediction
 from robreg.base.marginal_effects import MarginalEffects
 from robreg.base.model import Model
-from robreg.base.prediction import Prediction
-from robreg.base.ranked import RankedResults
-from robreg.base.results import Results
-from robreg.base.screened import Hyperplanes, ScreenedResults
-from robreg.base.supervised import Equation, SupervisedResults
+from robreg.base.results import Equation, Results, SupervisedResults
 from robreg.covariance.model import MCD, MCDResults
 from robreg.exceptions import (
     ConvergenceWarning,
@@ -41,6 +38,9 @@ if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 __version__ = "0.5.0"
+
+# The manual of 0.5.0 shows these names, whose members are now parts of any results.
+ScreenedResults = RankedResults = Results
 
 __all__ = [
     "MCD",

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_MOST_NAMES_SHOWN = 8
+MOST_NAMES_SHOWN = 8
 _UNANNOUNCED = ContextVar("unannounced", default=False)
 
 
 def listing(names: Sequence[object]) -> str:
     """Return names for a message, cut short if they are many."""
-    hidden = len(names) - _MOST_NAMES_SHOWN
-    shown = ", ".join(repr(name) for name in names[:_MOST_NAMES_SHOWN])
+    hidden = len(names) - MOST_NAMES_SHOWN
+    shown = ", ".join(repr(name) for name in names[:MOST_NAMES_SHOWN])
     return shown + (f" and {hidden} more" if hidden > 0 else "")
 
 

@@ -1,4 +1,4 @@
-"""Checks of the options that users pass."""
+"""The options that users pass: their checks, and the record of those of ``fit``."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -130,9 +131,52 @@ def seed(rng: Seed, default: int = DEFAULT_SEED) -> int:
     return int(rng)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The checked options of ``fit`` that define an estimator, as each model documents them.
+
+    A model leaves those that it lacks as they are here.
+
+    Attributes
+    ----------
+    refine, screen : bool or None
+        None in a classical fit.
+    basis : callable or None
+        The function of y, if it can serve new rows.
+    normalize : tuple of int
+        The positions of the predictors that were named.
+    grouped : bool
+        Whether ``groups`` was given.
+    """
+
+    n_components: int | None = None
+    max_components: int | None = None
+    rule: str = "near-minimum"
+    rank: int | None = None
+    n_slices: int | None = None
+    basis: Any = None
+    normalize: tuple[int, ...] = ()
+    grouped: bool = False
+    scale: bool = False
+    support: float = 1.0
+    efficiency: float = 0.95
+    breakdown: float = 0.5
+    regression: str = "mcd"
+    refine: bool | None = None
+    screen: bool | None = None
+    despike: bool = False
+
+
 def tuning(efficiency: object, breakdown: object) -> dict[str, Any]:
     """Return the options of a τ-estimator."""
     return {
         "efficiency": fraction("efficiency", efficiency),
         "breakdown": fraction("breakdown", breakdown, 0.5, closed=True),
     }
+
+
+def refuse(why: str, **given: object) -> None:
+    """Raise if any of these options was given, as it could not affect the fit."""
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(f"{name}= cannot affect this fit. {why}")

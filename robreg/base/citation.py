@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from robreg.base.references import REFERENCES
+from robreg.base.summary import row_counts, shown_options
 from robreg.exceptions import DataError, ResamplingError
 
 _OWN = "robreg's own procedure, which has not been published as a whole"
@@ -49,7 +50,7 @@ _UNPUBLISHED = {
     ),
     "linear probability model": (
         "a linear probability model, fitted by least squares. A rule of robreg's own screened "
-        "the predictors for extreme values, and no row was judged by its residual."
+        "the predictors for extreme values, and no row lost weight for its residual."
     ),
     "robust multi-index model": (
         "a multi-index model ({li1991}), whose directions were fitted together with a penalised "
@@ -61,10 +62,10 @@ _UNPUBLISHED = {
     ),
     "SIR of classes": (
         "weighted sliced inverse regression ({li1991}), with the classes as slices. The rows "
-        f"were weighted by {_OWN}. It screens the predictors within classes, and judges each "
-        "label by a linear discriminant."
+        f"were weighted by {_OWN}. It screens the predictors within classes, and checks each "
+        "label with a linear discriminant."
     ),
-    "refined RSIMPLS": (
+    "SIMPLS on the rows kept": (
         "partial least squares by SIMPLS ({dejong1993}) on selected rows, which is not the "
         f"published RSIMPLS. The rows were selected by {_OWN}. It takes each response to be "
         "either sound or wrong, given its out-of-sample prediction by ridge regression, and "
@@ -125,7 +126,7 @@ def _estimator(results: Any) -> str:
 
 def _settings(results: Any) -> list[str]:
     sample, facts, sentences = results._sample, dict(results._facts()), []
-    if options := results._options():
+    if options := shown_options(results):
         listed = ", ".join(f"{name}={value!r}" for name, value in options.items())
         sentences.append(f"The settings were {listed}.")
     for label, subject in _SIZES.items():
@@ -137,7 +138,7 @@ def _settings(results: Any) -> list[str]:
         sentences.append("That test is robreg's own.")
     if sample.endog.keeps_gaps:
         counts = ", ".join(str(fit.n_components) for fit in results._fit.fits)
-        chosen = results._settings["n_components"] is None
+        chosen = results._options.n_components is None
         sentences.append(
             f"Each response was fitted to the rows that have it, with {counts} components, "
             f"{'chosen by cross-validation' if chosen else 'set in advance'}."
@@ -152,7 +153,7 @@ def _settings(results: Any) -> list[str]:
 def _counts(results: Any) -> list[str]:
     sample, memo = results._sample, results._memo
     sentences = [f"The fit had {sample.nobs} rows."]
-    sentences += [_COUNTS[it].format(count) for it, count in results._row_counts() if it in _COUNTS]
+    sentences += [_COUNTS[it].format(count) for it, count in row_counts(results) if it in _COUNTS]
     left_out = {
         "for missing values": sample.dropped,
         "as singletons": sample.singletons,
@@ -161,8 +162,8 @@ def _counts(results: Any) -> list[str]:
     reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items() if count)
     if reasons:
         sentences.append(f"Other rows were dropped beforehand: {reasons}.")
-    if vouched := memo.n_vouched if memo.keep is None else memo.keep.sum():
-        sentences.append(f"We exempted {vouched} of the rows from downweighting.")
+    if exempt := memo.n_exempt if memo.keep is None else memo.keep.sum():
+        sentences.append(f"We exempted {exempt} of the rows from downweighting.")
     return sentences
 
 

@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from robreg import options
 from robreg.base.hypotheses import Printed
+from robreg.base.model import naming_columns
 from robreg.base.refits import Refit, Refits
+from robreg.base.results import Part
 from robreg.exceptions import DataError
 from robreg.inference import comparison
 from robreg.inference.intervals import ratio
+from robreg.inference.parallel import blas_threads_for
 from robreg.inference.resampling import Linearisation
 from robreg.inference.subsets import combined
 from robreg.kernels.jit import Floats
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 _MOST_SHOWN = 40
+_STREAM = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +94,34 @@ class Comparison(Printed):
         return Summary("Robust against classical", header, tables, notes)
 
 
-def compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
+class ClassicalTwin(Part):
+    """The member of a robust fit with a response that compares it with the classical fit."""
+
+    _why_absent = "Only a robust fit with a response has a twin: TauSIR does, and RSIMPLS does."
+
+    def compare_classical(self, *, n_jobs: int | None = None) -> Comparison:
+        """Ask whether outliers drive the result: set this fit beside the classical one.
+
+        The twin is least squares, `SIMPLS` or `SIR`, on all rows and with the same K. SIR's
+        directions are turned and scaled to match the robust ones. Both fits are repeated on
+        the same subsets, under the clusters or blocks of these results.
+
+        Parameters
+        ----------
+        n_jobs : int, optional
+            As for `bootstrap`.
+
+        Returns
+        -------
+        Comparison
+        """
+        results, n_jobs = self._results, options.workers(n_jobs)
+        results._require_parameters()
+        with naming_columns(results._rows), blas_threads_for(self._sample.x.size):
+            return _compare(results, results._refits(n_jobs), results._plan.generator(_STREAM))
+
+
+def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
     rows, spreads = results._rows, _spreads(results)
     robust, classical = results._linearisation().held(), results._classical_linearisation().held()

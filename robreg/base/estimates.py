@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from robreg import options
 from robreg.base.constraints import Constraints, read_constraints
-from robreg.base.labels import Labelled, Matrix, Vector, made_unique, spaced
+from robreg.base.labels import Labelled, Matrix, Vector, labelled, spaced
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError, SizeLimitError, listing
 from robreg.inference.intervals import INTERVALS, Draws, ratio
@@ -43,7 +45,6 @@ class Estimates(ABC):
         self._design, self._labelled = sample.exog, sample.labelled
         self._interval, self._robust = interval, robust
         self._leading = int(bool(self._first_name) and sample.intercept)
-        self._cache: dict[str, Any] = {}
 
     @property
     @abstractmethod
@@ -74,32 +75,34 @@ class Estimates(ABC):
         shifted = {name: [at + shift for at in columns] for name, columns in terms.items()}
         return {self._first_name: [0]} | shifted if shift else shifted
 
-    @property
+    @cached_property
     def _places(self) -> Ints:
         """The places in `params` of the estimable parameters, which alone have draws."""
-        if "places" not in self._cache:
-            starts = len(self._all_regressors) * np.arange(len(self.equation_names))
-            estimable = np.r_[: self._leading, self._leading + self._design.estimable]
-            self._cache["places"] = np.add.outer(starts, estimable).ravel()
-        return np.asarray(self._cache["places"])
+        starts = len(self._all_regressors) * np.arange(len(self.equation_names))
+        estimable = np.r_[: self._leading, self._leading + self._design.estimable]
+        return np.add.outer(starts, estimable).ravel()
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names, equations = self._all_regressors, self.equation_names
+        if len(equations) != 1:
+            names = [f"{equation}_{name}" for equation in equations for name in names]
+        seen: Counter[str] = Counter()
+        unique = []
+        for name in names:
+            unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+            seen[name] += 1
+        return unique
 
     @property
     def param_names(self) -> list[str]:
         """The names of `params`. With several equations each starts with its equation's."""
-        if "names" not in self._cache:
-            names, equations = self._all_regressors, self.equation_names
-            if len(equations) != 1:
-                names = [f"{equation}_{name}" for equation in equations for name in names]
-            self._cache["names"] = made_unique(names)
-        return list(self._cache["names"])
+        return list(self._names)
 
     def _flat(self, values: Floats) -> Labelled:
         """Return values of the estimable parameters as `params` is, with NaN for the others."""
-        names = self.param_names
-        values = spaced(values, self._places, len(names))
-        if not self._labelled:
-            return values
-        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=names)
+        values = spaced(values, self._places, len(self._names))
+        return labelled(values, pd.Index(self._names)) if self._labelled else values
 
     @property
     def params(self) -> Vector:
@@ -111,10 +114,7 @@ class Estimates(ABC):
 
     @property
     def _errors(self) -> Floats:
-        if "errors" not in self._cache:
-            estimate = self._estimate
-            self._cache["errors"] = self._draws.standard_errors() if estimate.size else np.empty(0)
-        return np.asarray(self._cache["errors"])
+        return self._draws.standard_errors() if self._estimate.size else np.empty(0)
 
     @property
     def _fixed(self) -> Ints:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,15 +40,3 @@ def spaced(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
     full = np.full((length, *values.shape[1:]), np.nan)
     full[places] = values
     return full
-
-
-def made_unique(names: list[str]) -> list[str]:
-    """Return the names, with a number after any that has come before."""
-    if len(set(names)) == len(names):
-        return names
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return unique

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from robreg import options
 from robreg.base.labels import Labelled, Matrix, Vector, for_rows
-from robreg.base.prediction import Prediction
-from robreg.base.results import ModelT
+from robreg.base.model import Model
+from robreg.base.results import Equation, SupervisedResults, remembered
 from robreg.base.summary import Facts
-from robreg.base.supervised import SupervisedResults
 from robreg.data.design import Rows
+from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats
 from robreg.regression.identification import find_relations
 
 
-class LinearResults(SupervisedResults[ModelT]):
+class LinearResults(SupervisedResults):
     """Results that predict ``intercept + exog @ coef``."""
 
     _first_name = "Intercept"
@@ -118,14 +120,12 @@ class LinearResults(SupervisedResults[ModelT]):
         pairs = zip(responses, residuals, strict=True)
         return np.array([_explained(*it, self._counted, centred) for it in pairs])
 
-    @property
+    @remembered
     def _rsquared(self) -> Floats:
-        if self._memo.rsquared is None:
-            rows = self._rows
-            # The columns have full rank, so any relation among them is one with the constant.
-            centred = rows.intercept or rows.exog.effects or find_relations(rows.x, True)
-            self._memo.rsquared = self._explained(rows.y.T, self._residuals.T, bool(centred))
-        return self._memo.rsquared
+        rows = self._rows
+        # The columns have full rank, so any relation among them is one with the constant.
+        centred = rows.intercept or rows.exog.effects or find_relations(rows.x, True)
+        return self._explained(rows.y.T, self._residuals.T, bool(centred))
 
     @property
     def rsquared(self) -> float:
@@ -140,11 +140,9 @@ class LinearResults(SupervisedResults[ModelT]):
     def _noise_variance(self) -> Floats:
         return np.array(self._fit.residual_cov.diagonal())
 
-    @property
+    @remembered
     def _noise(self) -> Floats:
-        if self._memo.noise is None:
-            self._memo.noise = self._noise_variance()
-        return self._memo.noise
+        return self._noise_variance()
 
     def get_prediction(self, exog: Any = None) -> Prediction:
         """Predict the responses, with confidence and prediction intervals.
@@ -180,26 +178,193 @@ class LinearResults(SupervisedResults[ModelT]):
         """Return what imputed cells add to the variance of predictions, (m or 1, q)."""
         return np.zeros((1, len(self._outputs)))
 
+    def _equation(self, position: int) -> Equation:
+        return ResponseEquation(self, position)
+
     def _facts(self) -> Facts:
         label = "Robust R-squared" if self._robust else "R-squared"
         if len(self._rsquared) > 1:
-            return [*super()._facts(), (f"{label} (mean)", self.rsquared)]
-        return [*super()._facts(), (label, self.rsquared), ("Residual s.d.", self.scale**0.5)]
+            return [(f"{label} (mean)", self.rsquared)]
+        return [(label, self.rsquared), ("Residual s.d.", self.scale**0.5)]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         if len(self._rsquared) == 1:
             return []
-        spread = np.sqrt(self._fit.residual_cov.diagonal())
-        columns = {"R-squared": self._rsquared, "residual s.d.": spread}
+        sizes = np.sqrt(self._fit.residual_cov.diagonal())
+        columns = {"R-squared": self._rsquared, "residual s.d.": sizes}
         return [("Fit of each response", pd.DataFrame(columns, index=self.equation_names))]
 
     def _notes(self) -> list[str]:
-        robust = ["R-squared is taken over the rows that are not outliers."]
-        return super()._notes() + (robust if self._robust else [])
+        return ["R-squared is taken over the rows that are not outliers."] if self._robust else []
 
     def _remember(self) -> None:
         super()._remember()
         _ = self._noise
+
+
+class ResponseEquation(Equation):
+    """The equation of one response, with its own predictions."""
+
+    @property
+    def model(self) -> Model:
+        """The model, as if this were its only response."""
+        model = super().model
+        if model._sample.classes is None:
+            model._sample = model._sample.with_response(self._position)
+        return model
+
+    @property
+    def rsquared(self) -> float:
+        """The response's R², over the rows that are not outliers."""
+        return float(self._results._rsquared[self._position])
+
+    @property
+    def scale(self) -> float:
+        """The response's residual variance."""
+        return float(self._results._fit.residual_cov[self._position, self._position])
+
+    @property
+    def fittedvalues(self) -> Vector:
+        """The response's fitted values, (n,)."""
+        return self.predict()
+
+    @property
+    def resid(self) -> Vector:
+        """The response's residuals, (n,)."""
+        residuals = self._results._residuals[:, self._position]
+        return self._results._by_row(residuals, self.equation_names[0])
+
+    def predict(self, exog: Any = None) -> Vector:
+        """Predict this response.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray, (m,)
+        """
+        rows = self._results._read(exog)
+        predicted = self._results._mean(rows)[:, self._position]
+        return for_rows(rows, predicted, self.equation_names[0])
+
+    def get_prediction(self, exog: Any = None) -> Prediction:
+        """Predict this response with intervals; see the whole fit's ``get_prediction``.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Prediction
+        """
+        return self._results._prediction(exog, self._position)
+
+
+class Prediction:
+    """Predictions with their uncertainty, as statsmodels' ``PredictionResults``.
+
+    Arrays are (m,) for one response and (m, q) for several, with NaN for incomplete rows.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        mean: Floats,
+        draws: Draws,
+        noise: Floats,
+        names: list[str],
+        interval: str,
+        df_resid: float,
+        outside: Floats | float = 0.0,
+    ) -> None:
+        self._rows, self._mean, self._draws = rows, mean, draws
+        # `outside` is a variance of the mean that the draws do not hold, so nor do their quantiles.
+        self._names, self._interval = names, "normal" if np.any(outside) else interval
+        errors = self._by_row(draws.standard_errors()) if len(mean) else mean
+        self._errors = np.hypot(errors, np.sqrt(outside))
+        self._obs_errors = np.sqrt(noise + self._errors**2)
+        self.df = draws.df
+        # Few refits limit what is known of the fit's variance, but not of the noise.
+        self._df_obs = max(draws.df, df_resid) if draws.refits else draws.df
+
+    def _by_row(self, flat: Floats) -> Floats:
+        return flat.reshape(len(self._names), -1, *flat.shape[1:]).swapaxes(0, 1)
+
+    def _shaped(self, values: Floats) -> Floats:
+        return np.array(self._rows.restore(values[:, 0] if len(self._names) == 1 else values))
+
+    @property
+    def predicted_mean(self) -> Floats:
+        """The predictions."""
+        return self._shaped(self._mean)
+
+    predicted = predicted_mean
+
+    @property
+    def se_mean(self) -> Floats:
+        """The standard errors of the predictions, as estimates of the mean response."""
+        return self._shaped(self._errors)
+
+    se = se_mean
+
+    @property
+    def se_obs(self) -> Floats:
+        """The standard deviations of new responses about their predictions."""
+        return self._shaped(self._obs_errors)
+
+    def _limits(self, obs: bool, alpha: float) -> Floats:
+        alpha = options.fraction("alpha", alpha)
+        if obs or self._interval == "normal" or not len(self._mean):
+            df, errors = (self._df_obs, self._obs_errors) if obs else (self.df, self._errors)
+            margin = special.stdtrit(df, 1 - alpha / 2) * errors
+            return np.stack([self._mean - margin, self._mean + margin], axis=-1)
+        return self._by_row(self._draws.conf_int(alpha, self._interval))
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        """Return limits for the mean response.
+
+        Parameters
+        ----------
+        obs : bool
+            Give limits for a new response instead.
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        ndarray, (m, 2) or (m, q, 2)
+        """
+        return self._shaped(self._limits(options.flag("obs", obs), alpha))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the predictions, their errors and both kinds of interval.
+
+        The columns are ``mean``, ``mean_se``, ``mean_ci_lower``, ``mean_ci_upper``,
+        ``obs_ci_lower`` and ``obs_ci_upper``. With several responses, ``frame[name]`` has them
+        for each.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        DataFrame
+        """
+        parts = [self._mean[..., None], self._errors[..., None]]
+        table = np.concatenate([*parts, self._limits(False, alpha), self._limits(True, alpha)], 2)
+        columns: Any = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        columns += ["obs_ci_lower", "obs_ci_upper"]
+        if len(self._names) > 1:
+            columns = pd.MultiIndex.from_product([self._names, columns])
+        values = self._rows.restore(table.reshape(len(table), len(columns)))
+        return pd.DataFrame(values, index=self._rows.index, columns=columns, copy=False)
 
 
 def _explained(y: Floats, residuals: Floats, weights: Floats, centred: bool) -> float:

@@ -18,8 +18,8 @@ from robreg import options
 from robreg.base.estimates import Estimates
 from robreg.base.hypotheses import Printed
 from robreg.base.labels import Vector
-from robreg.base.model import SupervisedModel
-from robreg.base.supervised import SupervisedResults
+from robreg.base.model import Model
+from robreg.base.results import SupervisedResults
 from robreg.data.design import Design
 from robreg.data.frames import Frame
 from robreg.data.sample import Sample
@@ -49,12 +49,12 @@ class Changes:
     """
 
     def __init__(
-        self, results: SupervisedResults[Any], at: str, atexog: Mapping[Any, Any] | None
+        self, results: SupervisedResults, at: str, atexog: Mapping[Any, Any] | None
     ) -> None:
         self.at = options.choice("at", at, ("overall", "mean", "median", "zero"))
         self.rows = np.ones(results._rows.nobs, dtype=bool)
         if results._robust:
-            self.rows = results._training.weights > 0
+            self.rows = results._screening.weights > 0
         sample = results._rows.only(self.rows)
         weights = np.ones(sample.nobs) if sample.sample_weight is None else sample.sample_weight
         self.shares, self._fitted = weights / weights.sum(), sample.exog
@@ -236,7 +236,7 @@ class MarginalEffects(Estimates, Printed):
         The number of rows of the fit.
     """
 
-    def __init__(self, results: SupervisedResults[Any], changes: Changes, draws: Draws) -> None:
+    def __init__(self, results: SupervisedResults, changes: Changes, draws: Draws) -> None:
         effects = Design(width=len(changes.names), prefix="x", labels=pd.Index(changes.names))
         super().__init__(replace(results._sample, exog=effects), results._interval, results._robust)
         self._results, self._own_draws, self.nobs = results, draws, results.nobs
@@ -248,9 +248,9 @@ class MarginalEffects(Estimates, Printed):
         return self._results._sample.endog.names
 
     @property
-    def model(self) -> SupervisedModel:
+    def model(self) -> Model:
         """The model, where tables of several fits find the response's name."""
-        model: SupervisedModel = self._results.model
+        model = self._results.model
         model.data.param_names = self.param_names
         return model
 

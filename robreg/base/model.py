@@ -1,10 +1,12 @@
-"""What all models share: taking in data, and describing it."""
+"""What all models share: taking in data, reading the options for errors, and running a fit."""
 
 from __future__ import annotations
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
@@ -13,16 +15,35 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robreg import options
-from robreg.base.planning import first_plan
+from robreg.base.summary import exact_fit_note
 from robreg.data import intake
 from robreg.data.sample import Needs, Sample
-from robreg.exceptions import DataError
-from robreg.inference.plan import Plan
-from robreg.kernels.jit import Floats
+from robreg.exceptions import ColumnError, DataError, ExactFitWarning, warn
+from robreg.inference.plan import Memo, Plan
+from robreg.inference.resampling import SANDWICHES
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.options import Options
 from robreg.saving import saved_model
 from robreg.saving.saved_model import MODELS, restore
 
 _Model = TypeVar("_Model", bound="Model")
+
+# statsmodels' names, and the entries of cov_kwds that each needs.
+_KEYWORDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["bootstrap", *SANDWICHES], ()),
+    "cluster": ("groups",),
+    "HAC": ("maxlags",),
+    "hac-groupsum": ("time", "maxlags"),
+}
+_EXAMPLES = {
+    "groups": "labels or a column's name",
+    "time": "periods or a column's name",
+    "maxlags": "a number of lags",
+}
+_NEAREST = {
+    "nonrobust": "the default, which does not need equal error variances",
+    "hac-panel": "cov_type='cluster', cov_kwds={'groups': 'unit'}",
+}
 
 
 class Model:
@@ -144,8 +165,56 @@ class Model:
         """The labels of the rows used. For arrays, their positions in the input."""
         return self._rows.row_labels
 
-    def _plan(self, rng: options.Seed, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> Plan:
-        return first_plan(self._rows, rng, cov_type, cov_kwds)
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> Any:
+        """Run the estimator on the rows, and return its record. What chose K goes into `memo`."""
+        raise NotImplementedError
+
+    def _run(self, options: Options, plan: Plan, memo: Memo) -> Any:
+        """Return the results under checked options. Refits to subsets start here too."""
+        with naming_columns(self._rows):
+            fit = self._estimator(options, plan, memo)
+        return self._results(self, fit, options, plan, memo)
+
+    def _fitted(
+        self, options: Options, plan: Plan, keep: Any = None, basis: Floats | None = None
+    ) -> Any:
+        """Return the results of a user's call, with a warning if the fit is exact."""
+        mask: Flags | None = None if keep is None else self._rows.kept_by_user(keep)
+        results = self._run(options, plan, Memo(keep=mask, basis=basis))
+        if (exact := results._fit.exact_fit) is not None:
+            note = exact_fit_note(exact, self._sample, exact.rows.sum())
+            warn(note, ExactFitWarning, stacklevel=4)
+        return results
+
+    def _plan(self, rng: options.Seed, cov_type: str, cov_kwds: Any) -> Plan:
+        """Return the plan for resampling that these options of ``fit`` ask for."""
+        if isinstance(cov_type, str) and cov_type in _NEAREST:
+            nearest = _NEAREST[cov_type]
+            raise ValueError(f"There is no cov_type={cov_type!r}. The nearest is {nearest}.")
+        keywords = _KEYWORDS[options.choice("cov_type", cov_type, list(_KEYWORDS))]
+        rows, seed = self._rows, options.seed(rng)
+        if not keywords:
+            if cov_kwds:
+                raise ValueError(
+                    "cov_kwds goes with cov_type='cluster', 'HAC' or 'hac-groupsum'. Pass that too."
+                )
+            return Plan(seed=seed, sandwich=cov_type if cov_type in SANDWICHES else None)
+        if not isinstance(cov_kwds, Mapping) or set(cov_kwds) != set(keywords):
+            entries = ", ".join(f"{keyword!r}: {_EXAMPLES[keyword]}" for keyword in keywords)
+            raise ValueError(
+                f"cov_type={cov_type!r} needs cov_kwds={{{entries}}}, and no other key."
+            )
+        if "groups" in keywords:
+            return Plan(seed=seed).regrouped(rows.cluster_ways(cov_kwds["groups"]))
+        plan, length, what = Plan(seed=seed), rows.nobs, "rows"
+        if "time" in keywords:
+            periods = _periods(rows, cov_kwds["time"])
+            plan, length, what = plan.regrouped(periods), periods.max() + 1, "periods"
+        lags = options.count("maxlags", cov_kwds["maxlags"], 0)
+        if lags >= length // 2:
+            raise ValueError(f"maxlags must be below {length // 2}, half the {what}; got {lags}.")
+        # Blocks from a random offset weight the lags as Bartlett's kernel does.
+        return replace(plan, block_length=lags + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (saved_model.of_model(self._needs.name, self._sample),)
@@ -195,6 +264,27 @@ class SupervisedModel(Model):
     def classes(self) -> pd.Index | None:
         """The levels of a categorical response, in the order of their codes; else None."""
         return self._sample.classes
+
+
+@contextmanager
+def naming_columns(rows: Sample) -> Iterator[None]:
+    """Put the columns' names into the errors of estimators, which know only positions."""
+    try:
+        yield
+    except ColumnError as error:
+        design = rows.endog if error.role == "endog" else rows.exog
+        raise DataError(error.named(design.index.tolist())) from None
+
+
+def _periods(sample: Sample, time: Any) -> Ints:
+    """Return each row's place, (n, 1), among the sorted periods."""
+    try:
+        ways = sample.cluster_ways(time)
+    except DataError as error:
+        raise DataError(str(error).replace("groups", "time")) from None
+    if ways.shape[1] > 1:
+        raise DataError(f"time must be one column; got {ways.shape[1]}.")
+    return ways
 
 
 def _read_only(array: Floats) -> Floats:

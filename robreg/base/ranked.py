@@ -2,51 +2,33 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from robreg import options
 from robreg.base.hypotheses import DimensionResults
-from robreg.base.results import Results, naming_columns
+from robreg.base.model import naming_columns
+from robreg.base.results import Part, remembered
 from robreg.inference.dimension import DimensionTest
-from robreg.sir import rank_tests as rank
-
-if TYPE_CHECKING:
-    _Host = Results[Any]
-else:
-    _Host = ABC
 
 _TEST_STREAM = 2
 _ALPHA = 0.05
 
 
-class RankedResults(_Host):
-    """A mixin for results whose coefficients have a rank that can be tested."""
+class RankTests(Part):
+    """The member of SIR's and the regressions' results that tests the rank of the coefficients.
 
-    @property
-    @abstractmethod
-    def _rank(self) -> int:
-        """The rank that was fitted."""
+    It runs their ``_test_rank``, by one of their ``_methods``, of which the first is the default.
+    """
 
-    @abstractmethod
-    def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
-        """Run this family's test."""
+    _why_absent = "Its number of components has no test."
 
-    @property
-    def _methods(self) -> tuple[str, ...]:
-        """The tests that apply, the default first."""
-        return rank.METHODS
-
-    @property
-    def _default_test(self) -> DimensionTest:
-        if self._memo.dimension is None:
-            with naming_columns(self._rows):
-                self._memo.dimension = self._test_rank(
-                    self._methods[0], _ALPHA, scheme=self._scheme()
-                )
-        return self._memo.dimension
+    @remembered
+    def _dimension(self) -> DimensionTest:
+        results = self._results
+        with naming_columns(results._rows):
+            return results._test_rank(results._methods[0], _ALPHA, scheme=results._scheme())
 
     @options.spellchecked
     def test_dimension(
@@ -80,23 +62,24 @@ class RankedResults(_Host):
         -------
         DimensionResults
         """
-        method = options.choice("method", method or self._methods[0], self._methods)
+        results, methods = self._results, self._results._methods
+        method = options.choice("method", method or methods[0], methods)
         request = (method, options.fraction("alpha", alpha))
-        if request == (self._methods[0], _ALPHA) and groups is None and block_length is None:
-            return DimensionResults(self._default_test)
-        plan = self._replanned(groups, block_length, rng)
-        with naming_columns(self._rows):
-            test = self._test_rank(
+        if request == (methods[0], _ALPHA) and groups is None and block_length is None:
+            return DimensionResults(self._dimension)
+        plan = results._replanned(groups, block_length, rng)
+        with naming_columns(results._rows):
+            test = results._test_rank(
                 *request,
                 reps=options.count("reps", reps),
-                scheme=self._scheme(plan),
+                scheme=results._scheme(plan),
                 rng=plan.generator(_TEST_STREAM),
                 n_jobs=options.workers(n_jobs),
             )
         return DimensionResults(test)
 
-    def _rank_table(self) -> tuple[str, pd.DataFrame]:
-        """Return the test for the summary, to one row past the K chosen or fitted."""
-        test = DimensionResults(self._memo.choice or self._default_test)
+    def _table(self, rank: int) -> tuple[str, pd.DataFrame]:
+        """Return the test for the summary, to one row past the K chosen or the `rank` fitted."""
+        test = DimensionResults(self._memo.choice or self._dimension)
         title, table = test._shown()
-        return f"Test for K: {title}", table.iloc[: max(test.n_components, self._rank) + 2]
+        return f"Test for K: {title}", table.iloc[: max(test.n_components, rank) + 2]

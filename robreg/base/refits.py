@@ -1,8 +1,8 @@
-"""Fitting again, by the model's public ``fit``, to subsets of the rows. This knows no model."""
+"""Fitting again, by the whole estimator, to subsets of the rows. This knows no model."""
 
 from __future__ import annotations
 
-import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,9 +13,10 @@ import numpy as np
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError, unannounced
 from robreg.inference.parallel import run_all
-from robreg.inference.plan import Memo, Plan
+from robreg.inference.plan import Memo, Plan, renumbered
 from robreg.inference.subsets import Subsets
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.options import Options
 from robreg.regression.absorbed import Levels
 from robreg.regression.identification import find_relations, not_singletons
 
@@ -23,6 +24,9 @@ from robreg.regression.identification import find_relations, not_singletons
 _REFITS, _REFITS_OF_MANY_ROWS, _MANY_ROWS = 16, 8, 10_000
 _ROWS_PER_PARAMETER = 5
 _GROSS = 2.0  # times the cutoff
+# What more than this share of the refits agree on is not reported as unstable.
+_STEADY = 0.75
+_COMMONEST = 3
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,13 @@ class Refit:
     Attributes
     ----------
     state : tuple
-        The record, settings, plan and memo of its results.
+        The record, options, plan and memo of its results.
     estimate : ndarray
         Its parameters, in the form of the full fit's.
     """
 
     rows: Flags
-    state: tuple[Any, dict[str, Any], Plan, Memo]
+    state: tuple[Any, Options, Plan, Memo]
     estimate: Floats
 
     @property
@@ -68,6 +72,14 @@ class Refits:
         """The refits that there are."""
         return [refit for refit in self.each if refit is not None]
 
+    def stability(self) -> Floats:
+        """Return each row's share of the refits that held it in which it had weight, (n,)."""
+        held, weighted = np.zeros((2, self.subsets.held.shape[1]))
+        for refit in self.succeeded:
+            held[refit.rows] += 1
+            weighted[refit.rows] += refit.fit.screening.weights > 0
+        return weighted / np.where(held > 0, held, np.nan)
+
     def differences(self, statistic: Callable[[Refit], Floats], of_all_rows: Floats) -> Floats:
         """Return each refit's `statistic` less the full fit's, (b, ...), or NaN."""
         center = of_all_rows
@@ -76,6 +88,23 @@ class Refits:
             today = statistic(self.origin)
             center = today + (of_all_rows - today) / np.sqrt(self.subsets.folds - 1)
         return np.array([statistic(it) - center if it else center * np.nan for it in self.each])
+
+
+def instability(fit: Any, refits: Refits) -> list[str]:
+    """Return the summary's notes on the K and the rows that come and go between the refits."""
+    notes, total = [], len(refits.succeeded)
+    if hasattr(fit, "n_components"):
+        counts = Counter(sorted(it.fit.n_components for it in refits.succeeded))
+        if counts[fit.n_components] <= _STEADY * total:
+            first, *others = (f"K = {k} in {count}" for k, count in counts.most_common(_COMMONEST))
+            found = ", ".join([f"{first} of {total} refits", *others])
+            notes.append(f"K varies with the rows: {found}{', ...' * (len(counts) > _COMMONEST)}.")
+    if fit.screening and (count := np.sum(abs(refits.stability() - 0.5) <= _STEADY - 0.5)):
+        notes.append(
+            f"Rows that come and go: {count}, with weight in {1 - _STEADY:.0%} to {_STEADY:.0%} "
+            "of their refits. See stability."
+        )
+    return notes
 
 
 def refit_count(results: Any, usual: int) -> int:
@@ -118,7 +147,7 @@ def _refit(results: Any, held: Flags) -> Refit | None:
     rows = _estimable(results._sample, held) if results._needs.drops_collinear else held
     try:
         other = fit_again(results, _some_rows(results._sample, rows), rows)
-        state = other._fit, other._settings, other._plan, other._memo
+        state = other._fit, other._options, other._plan, other._memo
         return Refit(rows, state, results._comparable(other, rows))
     except DataError:
         return None
@@ -126,19 +155,17 @@ def _refit(results: Any, held: Flags) -> Refit | None:
 
 def fit_again(results: Any, sample: Sample, rows: Flags, **changes: Any) -> Any:
     """Fit `sample`, which stands for these `rows`, with the options that made `results`."""
-    model, memo = results._model._of(sample), results._memo
-    options = results._fit_options() | {"rng": results._plan.seed}
-    if isinstance(options.get("support"), int):  # a number of rows
-        options["support"] = max(options["support"] / results.nobs, 0.5)
-    for name, values in {"basis": memo.basis, "keep": memo.keep}.items():
-        options[name] = None if values is None else values[rows]
-    scheme = results._scheme()
+    options, scheme = replace(results._options, normalize=(), **changes), results._scheme()
+    if isinstance(options.support, int):  # a number of rows
+        options = replace(options, support=max(options.support / results.nobs, 0.5))
+    plan = Plan(seed=results._plan.seed)
     if scheme.dependent and np.ptp(units := scheme.units[rows]):
-        clustered = {"cov_type": "cluster", "cov_kwds": {"groups": units}}
-        options |= {"groups": units} if options.get("grouped") else clustered
-    known = inspect.signature(model.fit).parameters
+        plan = plan.regrouped(renumbered(units[:, None]))
+    basis, keep = (
+        None if it is None else it[rows] for it in (results._memo.basis, results._memo.keep)
+    )
     with unannounced():
-        return model.fit(**{name: it for name, it in (options | changes).items() if name in known})
+        return results._model._of(sample)._run(options, plan, Memo(basis=basis, keep=keep))
 
 
 def _estimable(sample: Sample, held: Flags) -> Flags:
@@ -177,11 +204,7 @@ def _some_rows(sample: Sample, rows: Flags) -> Sample:
         raise DataError("No rows are left.")
     some = sample.only(rows)
     if sample.classes is not None:
-        some = replace(some, y=_renumbered(some.y).astype(np.float64))
+        some = replace(some, y=renumbered(some.y).astype(np.float64))
     if sample.effect_codes is not None:
-        some = replace(some, effect_codes=_renumbered(sample.effect_codes[rows]))
+        some = replace(some, effect_codes=renumbered(sample.effect_codes[rows]))
     return some
-
-
-def _renumbered(codes: Any) -> Ints:
-    return np.column_stack([np.unique(way, return_inverse=True)[1] for way in codes.T])

@@ -1,91 +1,137 @@
-"""What all results share: the lazy bootstrap, the summary and saving."""
+"""What all results share: errors at first use, the summary, saving, and optional parts."""
 
 from __future__ import annotations
 
+import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from functools import cached_property
+from types import MethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 
-from robreg import options
+from robreg import options, plots
+from robreg.base import summary
 from robreg.base.citation import citation
-from robreg.base.labels import Labelled, labelled, spaced
-from robreg.base.planning import regrouped
-from robreg.base.refits import Refit, Refits, half_samples, refit_all
-from robreg.base.summary import Summarised
+from robreg.base.estimates import Estimates
+from robreg.base.labels import Labelled, Vector, labelled, spaced
+from robreg.base.model import Model, naming_columns
+from robreg.base.refits import Refit, Refits, half_samples, instability, refit_all
+from robreg.base.summary import Facts
+from robreg.core.records import Screening
 from robreg.data.design import Rows
-from robreg.data.sample import Needs, Sample
-from robreg.exceptions import ColumnError, DataError, ResamplingError
+from robreg.data.sample import Sample
+from robreg.exceptions import ResamplingError
 from robreg.inference import resampling
-from robreg.inference.intervals import INTERVALS, Draws
+from robreg.inference.intervals import INTERVALS, Draws, ratio
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.inference.subsets import Subsets, combined
-from robreg.kernels.jit import Flags, Floats
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.options import Options
 from robreg.saving import archive, saved_model
 from robreg.saving.saved_model import load, restore
 
-_Results = TypeVar("_Results", bound="Results[Any]")
+if TYPE_CHECKING:  # these import statsmodels, which is slow
+    from robreg.report.summary2 import Summary2
+    from robreg.report.tables import Summary
+
+_Results = TypeVar("_Results", bound="Results")
+_Value = TypeVar("_Value")
 
 _BOOTSTRAP_STREAM, _SUBSET_STREAM = 1, 4
 _FEWEST_REPS = 10
-_COMMONEST = 3
-# What more than this share of the refits agree on is not reported as unstable.
-STEADY = 0.75
 
 
-class _Source(Protocol):
-    """What results ask of the model that made them."""
+def remembered(compute: Callable[[Any], _Value]) -> _Value:
+    """Make a property that is computed once and kept in the memo, so that it outlives the rows."""
+    name = compute.__name__.lstrip("_")
 
-    _needs: ClassVar[Needs]
-    _results: ClassVar[Any]
-    _sample: Sample
-    data: SimpleNamespace
+    def get(self: Any) -> _Value:
+        if getattr(self._memo, name) is None:
+            setattr(self._memo, name, compute(self))
+        return getattr(self._memo, name)
+
+    return cast(_Value, property(get, doc=compute.__doc__))
+
+
+class Part:
+    """Members that only some results have. Each public one is an attribute of those results."""
+
+    _why_absent: ClassVar[str]
+
+    def __init__(self, results: Any) -> None:
+        self._results, self._sample, self._memo = results, results._sample, results._memo
 
     @property
-    def _rows(self) -> Sample: ...
+    def _fit(self) -> Any:
+        return self._results._fit
 
-    @classmethod
-    def _of(cls: type[ModelT], rows: Sample) -> ModelT: ...
+    @staticmethod
+    def _plot(function: Callable[..., Any]) -> Any:
+        """Return a member that draws one of `robreg.plots` for the results."""
+        return property(lambda part: MethodType(function, part._results), doc=function.__doc__)
+
+    def _counts(self) -> Facts:
+        """Return the summary's counts of rows or cells."""
+        return []
+
+    def _notes(self) -> list[str]:
+        """Return the sentences under the summary's tables."""
+        return []
+
+    def _remember(self) -> None:
+        """Compute all that needs the rows and is wanted after they are gone."""
 
 
-ModelT = TypeVar("ModelT", bound=_Source)
+class Results(Estimates):
+    """The base of all results. They come from a model's ``fit``.
 
+    Where they apply to the fit, results also have the members of `Outliers`, `Diagnostics`,
+    `Cells`, `ClassicalTwin` and `RankTests`.
+    """
 
-@contextmanager
-def naming_columns(rows: Sample) -> Iterator[None]:
-    """Put the columns' names into the errors of estimators, which know only positions."""
-    try:
-        yield
-    except ColumnError as error:
-        design = rows.endog if error.role == "endog" else rows.exog
-        raise DataError(error.named(design.index.tolist())) from None
+    # The commonest members of the parts, declared for editors and type checkers.
+    outliers: Vector
+    weights: Vector
+    diagnostics: pd.DataFrame
+    diagnose: Callable[..., pd.DataFrame]
 
-
-class Results(Summarised, Generic[ModelT]):
-    """The base of all results. They come from a model's ``fit``."""
-
-    def __init__(
-        self,
-        model: ModelT,
-        fit: Any,
-        settings: dict[str, Any],
-        plan: Plan,
-        memo: Memo | None = None,
-    ) -> None:
+    def __init__(self, model: Model, fit: Any, options: Options, plan: Plan, memo: Memo) -> None:
         super().__init__(model._sample, plan.interval, fit.screening is not None)
         self._model, self._sample, self._needs = model, model._sample, model._needs
-        self._fit = fit
-        self._settings = settings
-        self._plan = plan
-        self._memo = memo or Memo(basis=None)
+        self._fit, self._options, self._plan, self._memo = fit, options, plan, memo
 
     @property
-    def model(self) -> ModelT:
+    @abstractmethod
+    def _parts(self) -> list[type[Part]]:
+        """The parts that apply to this fit."""
+
+    @property
+    def _each_part(self) -> list[Part]:
+        return [part(self) for part in self._parts]
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            for part in self._parts:
+                if hasattr(part, name):
+                    return getattr(part(self), name)
+            for part in Part.__subclasses__():
+                if hasattr(part, name):
+                    model = self._needs.name
+                    raise AttributeError(f"This {model} fit has no {name}. {part._why_absent}")
+        return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        of_parts = {name for part in self._parts for name in dir(part) if name[0] != "_"}
+        return [*super().__dir__(), *of_parts]
+
+    @property
+    def model(self) -> Model:
         """The model, with its data."""
         # The names depend on the fit, so each fit gets a model of its own over the same rows.
         model = self._model._of(self._sample)
@@ -93,8 +139,9 @@ class Results(Summarised, Generic[ModelT]):
         return model
 
     @property
-    def _rows(self) -> Sample:
-        return self._model._rows
+    def estimator(self) -> str:
+        """The estimator that was run, in words."""
+        return self._memo.older_estimator or self._estimator
 
     @property
     def nobs(self) -> int:
@@ -130,13 +177,39 @@ class Results(Summarised, Generic[ModelT]):
     def _by_row(self, values: np.ndarray, columns: Any = None) -> Labelled:
         return self._label(values, lambda: self._rows.row_labels, columns)
 
+    def _clean(self, x: Floats) -> tuple[Floats, Flags | None]:
+        """Return rows with their spikes and gaps replaced, and the cells changed or else None."""
+        cleaner = getattr(self._fit, "cleaner", None)
+        return (x, None) if cleaner is None else cleaner.clean(x)
+
+    @cached_property
+    def _rows(self) -> Sample:
+        """The training rows as the estimator saw them. Raises if they are gone."""
+        rows = self._model._rows
+        x = self._clean(rows.x)[0]
+        return rows if x is rows.x else replace(rows, x=x)
+
     def _read(self, exog: Any) -> Rows:
-        """Return new rows, or the training rows for None."""
-        if exog is not None:
-            return self._sample.exog.read(exog, "the new data")
-        rows = self._rows
-        index = rows.row_labels if rows.labelled else None
-        return Rows(values=rows.x, complete=None, index=index, effect_codes=rows.effect_codes)
+        """Return new rows, or the training rows for None, with their cells cleaned."""
+        if exog is None:
+            sample = self._rows
+            index = sample.row_labels if sample.labelled else None
+            return Rows(
+                values=sample.x, complete=None, index=index, effect_codes=sample.effect_codes
+            )
+        rows = self._sample.exog.read(exog, "the new data")
+        values = self._clean(rows.values)[0]
+        return rows if values is rows.values else replace(rows, values=values)
+
+    @property
+    def _screening(self) -> Screening:
+        """The weights and distances of a robust fit's training rows. Raises if they are gone."""
+        _ = self._model._rows
+        return self._fit.screening
+
+    def _distances(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+        """Return the diagnostics of cleaned rows. NaN means that one cannot be told."""
+        return dict(self._fit.diagnose(rows.values, y))
 
     def _scheme(self, plan: Plan | None = None) -> resampling.Scheme:
         return (plan or self._plan).scheme(self._rows.nobs)
@@ -144,17 +217,16 @@ class Results(Summarised, Generic[ModelT]):
     def _replanned(self, groups: Any, block_length: int | None, rng: options.Seed) -> Plan:
         """Return this fit's plan with what the caller gave instead."""
         plan = replace(self._plan, seed=options.seed(rng, self._plan.seed))
-        if groups is None and block_length is None:
-            return plan
-        return regrouped(plan, self._rows, groups, block_length)
+        if options.optional_count("block_length", block_length) is None:
+            return plan if groups is None else plan.regrouped(self._rows.cluster_ways(groups))
+        if groups is not None:
+            raise ValueError("Give groups or block_length, not both.")
+        unclustered = replace(plan, groups=None, crossed=None, clustered=False, sandwich=None)
+        return replace(unclustered, block_length=options.count("block_length", block_length))
 
     @abstractmethod
     def _linearisation(self) -> resampling.Linearisation:
         """Return the estimate with its influence function."""
-
-    def _fit_options(self) -> dict[str, Any]:
-        """Return the options with which ``fit`` repeats this estimator on other rows."""
-        return dict(self._settings)
 
     def _comparable(self, other: Any, rows: Flags) -> Floats:
         """Return the estimate of the results for some `rows`, in the form of this one."""
@@ -174,19 +246,6 @@ class Results(Summarised, Generic[ModelT]):
             subsets = self._subsets(self._plan.generator(_SUBSET_STREAM))
             self._memo.refits = refit_all(self, subsets, n_jobs)
         return self._memo.refits
-
-    def _instability(self, refits: list[Refit]) -> list[str]:
-        """Return the summary's notes on what comes and goes between the refits."""
-        own = getattr(self._fit, "n_components", None)
-        if own is None:
-            return []
-        values, counts = np.unique([it.fit.n_components for it in refits], return_counts=True)
-        if counts[values == own].sum() > STEADY * len(refits):
-            return []
-        order = np.argsort(-counts, kind="stable")[:_COMMONEST]
-        first, *others = (f"K = {values[at]} in {counts[at]}" for at in order)
-        found = ", ".join([f"{first} of {len(refits)} refits", *others])
-        return [f"K varies with the rows: {found}{', ...' * (len(values) > _COMMONEST)}."]
 
     def _as_params(self, draws: Draws) -> Draws:
         """Return a refit's draws as those of `params`, if these are a function of its own."""
@@ -236,25 +295,12 @@ class Results(Summarised, Generic[ModelT]):
         memo = self._memo
         memo.draws = self._as_params(self._resample(n_jobs=n_jobs))
         if memo.draws.refits > memo.draws.failed:
-            memo.instability = self._instability(self._refits().succeeded)
+            memo.instability = instability(self._fit, self._refits())
         return memo.draws
 
     @property
     def _draws(self) -> Draws:
         return self._memo.draws or self._draw()
-
-    def _error_notes(self) -> list[str]:
-        if not self._estimate.size:
-            return []
-        draws, older = self._draws, self._plan.older
-        if older and not draws.refits:
-            return ["An earlier release stored these errors, with the rows and K held fixed."]
-        notes = [
-            "An earlier release made this fit. The errors include its gap to a new one."
-        ] * older
-        if not draws.refits:
-            notes.append("A sandwich estimator takes the fit's choice of rows as given.")
-        return [*(self._memo.instability or []), *notes]
 
     @options.spellchecked
     def bootstrap(
@@ -302,20 +348,98 @@ class Results(Summarised, Generic[ModelT]):
             interval=options.choice("interval", interval, INTERVALS),
             refits=options.optional_count("refits", refits, 2) or self._plan.refits,
         )
-        memo, n_jobs = (
-            replace(self._memo, draws=None, noise=None, instability=None),
-            options.workers(n_jobs),
-        )
+        memo = replace(self._memo, draws=None, noise=None, instability=None)
+        n_jobs = options.workers(n_jobs)
         regroups = groups is not None or block_length is not None
         if regroups or (plan.seed, plan.refits) != (self._plan.seed, self._plan.refits):
             memo.refits = memo.validation = None
         if regroups:
             memo.dimension = memo.losses = None
-        results = type(self)(self._model, self._fit, self._settings, plan, memo)
+        results = type(self)(self._model, self._fit, self._options, plan, memo)
         results._scheme()  # checks the groups, even if there turns out to be nothing to draw
         if self._estimate.size:
             results._draw(n_jobs)
         return results
+
+    @property
+    @abstractmethod
+    def _estimator(self) -> str:
+        """The name of the estimator, which is also its key in `citation`."""
+
+    @property
+    def _options_used(self) -> Sequence[str]:
+        """The names of the options that the summary shows."""
+        return ()
+
+    def _facts(self) -> Facts:
+        """Return this family's entries in the summary's header."""
+        return []
+
+    def _component_facts(self) -> Facts:
+        choice = self._memo.choice
+        how = "given" if choice is None else f"chosen by {choice.method}"
+        return [("Components (K)", f"{self._fit.n_components}, {how}")]
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        """Return the titles and tables that follow the coefficients."""
+        return []
+
+    def _notes(self) -> list[str]:
+        """Return the sentences under the tables."""
+        return []
+
+    def _importance(self) -> tuple[Floats, str]:
+        """Return each predictor's importance, (p,), and what that is."""
+        statistics = np.abs(ratio(self._estimate.ravel(), self._errors)).reshape(
+            self._estimate.shape
+        )
+        return np.nan_to_num(statistics, nan=np.inf).max(axis=0)[self._leading :], "|t|"
+
+    def _blocks(
+        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
+    ) -> list[tuple[str, pd.DataFrame]]:
+        """Return the title and coefficient table of some equations, for the predictors shown."""
+        names = np.array(self._regressors, dtype=object)
+        leading = np.arange(self._leading)
+        kept = np.arange(len(names)) if shown is None else np.r_[leading, shown + self._leading]
+        blocks = []
+        for equation in equations:
+            table = self._coefficients(alpha, equation * len(names) + kept).set_axis(names[kept])
+            several = len(self._estimate) > 1
+            blocks.append((self.equation_names[equation] if several else "", table))
+        return blocks
+
+    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
+        """Summarise the fit. The first call runs the refits.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+        top : int or "all", optional
+            How many predictors to show, taking the most important. By default all of them, or
+            20 if there are 100 or more.
+
+        Returns
+        -------
+        Summary
+            Prints as text, and has ``as_html``, ``as_latex`` and ``as_csv``.
+        """
+        return summary.summary(self, alpha, top, range(len(self._estimate)))
+
+    def summary2(self, alpha: float = 0.05) -> Summary2:
+        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        Summary2
+        """
+        return summary.summary2(self, alpha, self)
 
     def cite(self, format: str = "text") -> str:
         """Describe the method for a paper, with its sources. The first call runs the refits.
@@ -336,11 +460,9 @@ class Results(Summarised, Generic[ModelT]):
 
     def _remember(self) -> None:
         """Compute all that needs the rows and is wanted after they are gone."""
-        if self._memo.keep is not None:
-            self._memo.n_vouched = int(self._memo.keep.sum())
-        self._row_counts()
+        for part in self._each_part:
+            part._remember()
         self._facts()
-        self._notes()
         self._tables(None)
         if self._estimate.size:
             _ = self._draws
@@ -352,7 +474,7 @@ class Results(Summarised, Generic[ModelT]):
         rows, fit, plan, memo = saved_model.without_rows(
             (self._sample, self._fit, self._plan, self._memo)
         )
-        return type(self)(self._model._of(rows), fit, self._settings, plan, memo)
+        return type(self)(self._model._of(rows), fit, self._options, plan, memo)
 
     def remove_data(self) -> None:
         """Drop the training rows, and all that has a value for each of them.
@@ -360,7 +482,7 @@ class Results(Summarised, Generic[ModelT]):
         The bootstrap is run first, so ``summary``, ``predict``, ``diagnose`` and the tests of
         coefficients go on working. The model that made these results keeps its data.
         """
-        vars(self).update(vars(self._stripped()))
+        self.__dict__ = vars(self._stripped())
 
     def save(self, fname: archive.File, remove_data: bool = False) -> None:
         """Save the results to a file that ``robreg.load`` reads.
@@ -400,7 +522,7 @@ class Results(Summarised, Generic[ModelT]):
 
     def _state(self) -> archive.State:
         return saved_model.of_results(
-            self._needs.name, self._sample, self._fit, self._settings, self._plan, self._memo
+            self._needs.name, self._sample, self._fit, self._options, self._plan, self._memo
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -408,3 +530,131 @@ class Results(Summarised, Generic[ModelT]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {repr(self._model)[1:]}"
+
+
+class SupervisedResults(Results):
+    """The results of a model with a response."""
+
+    _is_subspace: ClassVar[bool] = False  # whether only the span of the equations has meaning
+
+    plot_coefficients = plots.coefficients
+    plot_predictions = plots.predictions
+
+    @property
+    def df_model(self) -> int:
+        """The number of predictors or, for PLS, of components."""
+        return self._sample.exog.width
+
+    @property
+    def df_resid(self) -> int:
+        """The rows that are not outliers, less `df_model`, less one for any intercept."""
+        outliers = self.n_outliers if self._robust else 0
+        return self.nobs - outliers - self.df_model - self._sample.intercept
+
+    def _equation_size(self, position: int) -> tuple[int, int, int]:
+        """Return an equation's `nobs`, `df_model` and `df_resid`."""
+        return self.nobs, self.df_model, self.df_resid
+
+    def equation(self, name: str | int) -> Equation:
+        """Return the results for one response or direction.
+
+        Parameters
+        ----------
+        name : str or int
+            Its name or position.
+
+        Returns
+        -------
+        Equation
+        """
+        return self._equation(options.locate("equation", name, self.equation_names))
+
+    def _equation(self, position: int) -> Equation:
+        return Equation(self, position)
+
+
+class Equation(Estimates):
+    """One equation of a fit, with the regressors' plain names. It shares the fit's bootstrap."""
+
+    def __init__(self, results: Any, position: int) -> None:
+        self._results, self._position, self._first_name = results, position, results._first_name
+        super().__init__(results._sample, results._interval, results._robust)
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The equation's name, in a list."""
+        return [self._results.equation_names[self._position]]
+
+    @property
+    def _estimate(self) -> Floats:
+        return self._results._estimate[self._position, None]
+
+    @property
+    def _draws(self) -> Draws:
+        return self._results._draws.equation(self._position)
+
+    @property
+    def _fixed(self) -> Ints:
+        equations, columns = np.divmod(self._results._fixed, self._estimate.size)
+        return np.asarray(columns[equations == self._position])
+
+    @property
+    def model(self) -> Model:
+        """The model, as if this were its only equation."""
+        model = self._results.model
+        model.data.param_names = self.param_names
+        return model
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._results._equation_size(self._position)[0]
+
+    @property
+    def df_model(self) -> int:
+        """The number of predictors or, for PLS, of components."""
+        return self._results._equation_size(self._position)[1]
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self._results._equation_size(self._position)[2]
+
+    @property
+    def cov_type(self) -> str:
+        """As in the whole fit."""
+        return self._results.cov_type
+
+    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
+        """Summarise the fit, with this equation's coefficients only.
+
+        Parameters
+        ----------
+        alpha, top
+            As in the whole fit's ``summary``.
+
+        Returns
+        -------
+        Summary
+        """
+        return summary.summary(self._results, alpha, top, [self._position])
+
+    def summary2(self, alpha: float = 0.05) -> Summary2:
+        """Summarise the fit in DataFrames, with this equation's coefficients only.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the confidence intervals.
+
+        Returns
+        -------
+        Summary2
+        """
+        return summary.summary2(self._results, alpha, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("equation", self.equation_names[0]), (self._results,)
+
+    def __repr__(self) -> str:
+        return f"<Equation {self.equation_names[0]!r} of {repr(self._results)[1:]}"

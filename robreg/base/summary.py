@@ -1,18 +1,17 @@
-"""What goes into a summary, and the hooks through which each family adds to it."""
+"""The summary of a fit. Each family of results adds to it through the hooks of `Results`."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from robreg import options
-from robreg.base.estimates import Estimates
-from robreg.data.sample import Needs, Sample
-from robreg.inference.intervals import ratio
+from robreg.core.records import ExactFit
+from robreg.data.sample import Sample
+from robreg.exceptions import MOST_NAMES_SHOWN
 from robreg.kernels.jit import Floats
 
 if TYPE_CHECKING:  # these import statsmodels, which is slow
@@ -23,172 +22,135 @@ Facts = list[tuple[str, object]]
 
 _MANY_PREDICTORS = 100
 _SHOWN_OF_MANY = 20
-_MOST_RESPONSES_NAMED = 6
+_MOST_PLANES_SHOWN = 3
 
 _INTERVALS = {"normal": "normal (t)", "percentile": "percentile", "bca": "BCa"}
 
 
-class Summarised(Estimates):
-    """Estimates with a summary of the fit that they come from."""
+def summary(results: Any, alpha: float, top: int | str | None, equations: Sequence[int]) -> Summary:
+    """Return the summary of some equations, with the `top` predictors."""
+    from robreg.report.tables import Summary, Table
 
-    _sample: Sample
-    _needs: Needs
-
-    @property
-    @abstractmethod
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
-
-    @abstractmethod
-    def _options(self) -> dict[str, object]:
-        """Return the options that took effect, by their names in ``fit``."""
-
-    def _row_counts(self) -> Facts:
-        """Return the header's entries on the rows that were used but set apart."""
-        return []
-
-    def _facts(self) -> Facts:
-        """Return this family's entries in the summary's header."""
-        return []
-
-    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        """Return the titles and tables that follow the coefficients."""
-        return []
-
-    def _notes(self) -> list[str]:
-        """Return the sentences under the tables."""
-        return []
-
-    @abstractmethod
-    def _error_notes(self) -> list[str]:
-        """Return the sentences on the standard errors, and on what the refits show."""
-
-    def _importance(self) -> tuple[Floats, str]:
-        """Return each predictor's importance, (p,), and what that is."""
-        statistics = np.abs(ratio(self._estimate.ravel(), self._errors)).reshape(
-            self._estimate.shape
+    alpha = options.fraction("alpha", alpha)
+    width = results._sample.exog.width
+    count = _count_shown(top, width)
+    shown, notes = None, _notes(results)
+    if count < width and equations:
+        importance, measure = results._importance()
+        shown = np.sort(np.argsort(-importance, kind="stable")[:count])
+        notes.insert(
+            0,
+            f"Shown are the {count} of {width} columns with the largest {measure}. "
+            "summary(top='all') shows all.",
         )
-        return np.nan_to_num(statistics, nan=np.inf).max(axis=0)[self._leading :], "|t|"
+    frames = [*results._blocks(alpha, shown, equations), *results._tables(shown)]
+    tables = [Table(frame, title) for title, frame in frames]
+    return Summary(f"{results._needs.name} Results", _header(results), tables, notes)
 
-    def _blocks(
-        self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
-    ) -> list[tuple[str, pd.DataFrame]]:
-        """Return the title and coefficient table of some equations, for the predictors shown."""
-        names = np.array(self._regressors, dtype=object)
-        leading = np.arange(self._leading)
-        kept = np.arange(len(names)) if shown is None else np.r_[leading, shown + self._leading]
-        blocks = []
-        for equation in equations:
-            table = self._coefficients(alpha, equation * len(names) + kept).set_axis(names[kept])
-            several = len(self._estimate) > 1
-            blocks.append((self.equation_names[equation] if several else "", table))
-        return blocks
 
-    def summary(self, alpha: float = 0.05, *, top: int | str | None = None) -> Summary:
-        """Summarise the fit. The first call runs the refits.
+def summary2(results: Any, alpha: float, of: Any) -> Summary2:
+    """Return the summary in DataFrames, with the parameters `of` the results or an equation."""
+    from robreg.report.summary2 import Summary2
 
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the confidence intervals.
-        top : int or "all", optional
-            How many predictors to show, taking the most important. By default all of them, or
-            20 if there are 100 or more.
+    alpha = options.fraction("alpha", alpha)
+    headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    columns = [of.params, of.bse, of.tvalues, of.pvalues, of.conf_int(alpha)]
+    table = pd.DataFrame(np.column_stack(columns), of.param_names, headings)
+    return Summary2(f"{results._needs.name} Results", _header(results), table, _notes(results))
 
-        Returns
-        -------
-        Summary
-            Prints as text, and has ``as_html``, ``as_latex`` and ``as_csv``.
-        """
-        return self._summary(alpha, top, range(len(self._estimate)))
 
-    def summary2(self, alpha: float = 0.05) -> Summary2:
-        """Summarise the fit in DataFrames: ``tables[1]`` has a row for every parameter.
-
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the confidence intervals.
-
-        Returns
-        -------
-        Summary2
-        """
-        return self._summary2(alpha, self)
-
-    def _summary(self, alpha: float, top: int | str | None, equations: Sequence[int]) -> Summary:
-        from robreg.report.tables import Summary, Table
-
-        alpha = options.fraction("alpha", alpha)
-        width = self._sample.exog.width
-        count = _count_shown(top, width)
-        shown, notes = None, self._all_notes()
-        if count < width and equations:
-            importance, measure = self._importance()
-            shown = np.sort(np.argsort(-importance, kind="stable")[:count])
-            notes.insert(
-                0,
-                f"Shown are the {count} of {width} columns with the largest {measure}. "
-                "summary(top='all') shows all.",
-            )
-        frames = [*self._blocks(alpha, shown, equations), *self._tables(shown)]
-        tables = [Table(frame, title) for title, frame in frames]
-        return Summary(f"{self._needs.name} Results", self._header(), tables, notes)
-
-    def _summary2(self, alpha: float, of: Estimates) -> Summary2:
-        from robreg.report.summary2 import Summary2
-
-        alpha = options.fraction("alpha", alpha)
-        headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        columns = [of.params, of.bse, of.tvalues, of.pvalues, of.conf_int(alpha)]
-        table = pd.DataFrame(np.column_stack(columns), of.param_names, headings)
-        return Summary2(f"{self._needs.name} Results", self._header(), table, self._all_notes())
-
-    def _header(self) -> Facts:
-        sample = self._sample
-        responses = sample.endog.names
-        if len(responses) > _MOST_RESPONSES_NAMED:
-            responses = [f"{responses[0]}, ..., {responses[-1]} ({len(responses)})"]
-        header: Facts = [("Dep. Variable", ", ".join(responses))] if responses else []
-        occasional = {
-            "Dropped as singletons": sample.singletons,
-            "Dropped for sampling weight 0": sample.zero_weight,
-            "Sampling weights": "yes" * sample.weighted,
-            "Absorbed effects": ", ".join(
-                f"{effect.name} ({len(effect.levels):,})" for effect in sample.exog.effects
-            ),
-        }
+def _header(results: Any) -> Facts:
+    sample = results._sample
+    responses = sample.endog.names
+    if len(responses) > MOST_NAMES_SHOWN:
+        responses = [f"{responses[0]}, ..., {responses[-1]} ({len(responses)})"]
+    header: Facts = [("Dep. Variable", ", ".join(responses))] if responses else []
+    occasional = {
+        "Dropped as singletons": sample.singletons,
+        "Dropped for sampling weight 0": sample.zero_weight,
+        "Sampling weights": "yes" * sample.weighted,
+        "Absorbed effects": ", ".join(
+            f"{effect.name} ({len(effect.levels):,})" for effect in sample.exog.effects
+        ),
+    }
+    header += [
+        ("Model", results._needs.name),
+        ("Estimator", results.estimator),
+        ("No. Observations", sample.nobs),
+        ("Dropped as missing", sample.dropped),
+        *((label, value) for label, value in occasional.items() if value),
+        *row_counts(results),
+        *results._facts(),
+        *(_option(name, value) for name, value in shown_options(results).items()),
+    ]
+    if results._estimate.size:
+        draws = results._draws
+        refits = f", {draws.refits} refits" * bool(draws.refits)
+        failed = f", {draws.failed} failed" * bool(draws.failed)
         header += [
-            ("Model", self._needs.name),
-            ("Estimator", self.estimator),
-            ("No. Observations", sample.nobs),
-            ("Dropped as missing", sample.dropped),
-            *((label, value) for label, value in occasional.items() if value),
-            *self._row_counts(),
-            *self._facts(),
-            *(_option(name, value) for name, value in self._options().items()),
+            ("Intervals", _INTERVALS[results._interval]),
+            ("Df of t", round(draws.df)),
+            ("Std. errors", f"{draws.scheme}, {draws.reps} replicates{refits}{failed}"),
         ]
-        if self._estimate.size:
-            draws = self._draws
-            refits = f", {draws.refits} refits" * bool(draws.refits)
-            failed = f", {draws.failed} failed" * bool(draws.failed)
-            header += [
-                ("Intervals", _INTERVALS[self._interval]),
-                ("Df of t", round(draws.df)),
-                ("Std. errors", f"{draws.scheme}, {draws.reps} replicates{refits}{failed}"),
-            ]
-        return header
+    return header
 
-    def _all_notes(self) -> list[str]:
-        dropped, design = self._sample.dropped, self._sample.exog
-        notes = [*self._notes(), *self._error_notes()]
-        if design.not_estimable is not None:
-            names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
-            notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
-        rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
-        could_keep = self._needs.imputes and not design.keeps_gaps
-        hint = " missing='impute' keeps such rows." * could_keep
-        return notes + ([f"{dropped} {rows} dropped.{hint}"] if dropped else [])
+
+def _notes(results: Any) -> list[str]:
+    dropped, design = results._sample.dropped, results._sample.exog
+    notes = [note for it in [*results._each_part, results] for note in it._notes()]
+    notes += _error_notes(results)
+    if design.not_estimable is not None:
+        names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
+        notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
+    rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
+    could_keep = results._needs.imputes and not design.keeps_gaps
+    hint = " missing='impute' keeps such rows." * could_keep
+    return notes + ([f"{dropped} {rows} dropped.{hint}"] if dropped else [])
+
+
+def row_counts(results: Any) -> Facts:
+    """Return the header's counts of the rows without weight, and of the cells replaced."""
+    return [count for part in results._each_part for count in part._counts()]
+
+
+def shown_options(results: Any) -> dict[str, object]:
+    """Return the options that took effect, by their names in ``fit``."""
+    values = {name: getattr(results._options, name) for name in results._options_used}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _error_notes(results: Any) -> list[str]:
+    if not results._estimate.size:
+        return []
+    refits, older = results._draws.refits, results._plan.older
+    if older and not refits:
+        return ["An earlier release stored these errors, with the rows and K held fixed."]
+    notes = list(results._memo.instability or [])
+    if older:
+        notes.append("An earlier release made this fit. The errors include its gap to a new one.")
+    if not refits:
+        notes.append("A sandwich estimator takes the fit's choice of rows as given.")
+    return notes
+
+
+def exact_fit_note(exact: ExactFit, sample: Sample, count: int) -> str:
+    """Return the sentence on the hyperplanes that so many rows lie on."""
+    planes = zip(exact.normals[:_MOST_PLANES_SHOWN], exact.offsets, strict=False)
+    equations = [_equation(*plane, sample.exog.names + sample.endog.names) for plane in planes]
+    hidden = len(exact.offsets) - len(equations)
+    where = "; ".join(equations) + (f"; and {hidden} more" if hidden else "")
+    what = f"satisfy {where}" if where else "lie exactly in the fitted subspace"
+    return f"Exact fit: {count} of {sample.nobs} rows {what}. See exact_fit."
+
+
+def _equation(normal: Floats, offset: float, names: list[str]) -> str:
+    used = np.flatnonzero(np.abs(normal) > 1e-12 * np.abs(normal).max())
+    unit = normal[used[-1]]
+    terms = [
+        f"{normal[at] / unit:.4g}*{names[at]}".removeprefix("1*") for at in used[:MOST_NAMES_SHOWN]
+    ]
+    left = " + ".join(terms + ["..."] * (len(used) > len(terms))).replace("+ -", "- ")
+    return f"{left} = {offset / unit + 0.0:.4g}"
 
 
 def _option(name: str, value: object) -> tuple[str, str]:

@@ -9,20 +9,22 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
+from robreg.base.diagnostics import Diagnostics, Outliers
 from robreg.base.labels import Matrix, Vector
 from robreg.base.model import TableModel
-from robreg.base.results import naming_columns
-from robreg.base.screened import ScreenedResults
+from robreg.base.results import Part, Results
 from robreg.base.summary import Facts
 from robreg.covariance.mcd import MCDFit, fit_mcd, linearise_mcd
 from robreg.data.sample import Needs
+from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
+from robreg.options import Options
 
 _MOST_CORRELATIONS = 8
 
 
-class MCDResults(ScreenedResults[TableModel]):
+class MCDResults(Results):
     """The results of `MCD`.
 
     `params` has an equation for each column: its location, then its row of `scatter`.
@@ -30,6 +32,10 @@ class MCDResults(ScreenedResults[TableModel]):
 
     _fit: MCDFit
     _first_name = "location"
+
+    @property
+    def _parts(self) -> list[type[Part]]:
+        return [Outliers, Diagnostics]
 
     def _square(self, values: Floats) -> Matrix:
         return self._by_column(values, self._sample.exog.index if self._labelled else None)
@@ -54,7 +60,7 @@ class MCDResults(ScreenedResults[TableModel]):
     @property
     def distances(self) -> Vector:
         """Each row's robust Mahalanobis distance, not squared, (n,)."""
-        return self._by_row(self._training.diagnostics["distance"], "distance")
+        return self._by_row(self._screening.diagnostics["distance"], "distance")
 
     @property
     def raw_location(self) -> Vector:
@@ -126,19 +132,14 @@ class MCDResults(ScreenedResults[TableModel]):
         return [("Correlation", pd.DataFrame(np.asarray(self.correlation), names, names))]
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
+    def _estimator(self) -> str:
         return "reweighted MCD"
-
-    def _options(self) -> dict[str, object]:
-        return {}  # h says what support came to
 
     def _facts(self) -> Facts:
         return [
             ("No. Variables", len(self._fit.location)),
             ("Support (h)", self.h),
             ("Log-determinant", self.log_det),
-            *super()._facts(),
             ("Distance cutoff", self.cutoffs["distance"]),
         ]
 
@@ -172,6 +173,10 @@ class MCD(TableModel):
     _needs = Needs("MCD", response=False)
     _results = MCDResults
 
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> MCDFit:
+        rows = self._rows
+        return fit_mcd(rows.x, options.support, plan.generator(), sample_weight=rows.sample_weight)
+
     @options.spellchecked
     def fit(
         self,
@@ -197,8 +202,5 @@ class MCD(TableModel):
         -------
         MCDResults
         """
-        support = options.support(support)
-        plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        with naming_columns(rows):
-            fit = fit_mcd(rows.x, support, plan.generator(), sample_weight=rows.sample_weight)
-        return MCDResults(self, fit, {"support": support}, plan)._announced()
+        checked = Options(support=options.support(support))
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from robreg.core.records import per_row
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.resampling import Scheme
@@ -16,6 +15,7 @@ from robreg.pls.screening import Limits
 from robreg.sir.link import Link
 
 DEFAULT_REPS = 999
+_PER_ROW = {"per_row": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,8 @@ class Plan:
     """
 
     seed: int
-    groups: Ints | None = per_row()
-    crossed: Ints | None = field(default=None, repr=False, metadata={"per_row": True})
+    groups: Ints | None = field(default=None, metadata=_PER_ROW)
+    crossed: Ints | None = field(default=None, metadata=_PER_ROW)
     clustered: bool = False
     block_length: int | None = None
     reps: int = DEFAULT_REPS
@@ -50,13 +50,20 @@ class Plan:
         """Return which of `nobs` rows share a weight."""
         return Scheme(nobs, self.groups, self.block_length, self.crossed)
 
+    def regrouped(self, ways: Ints) -> Plan:
+        """Return the plan with these codes of clusters, (n, ways), in place of its own scheme."""
+        fewest, *others = sorted(np.ascontiguousarray(ways.T), key=np.max)
+        crossed = np.column_stack(others) if others else None
+        return replace(
+            self, groups=fewest, crossed=crossed, clustered=True, block_length=None, sandwich=None
+        )
+
     def only(self, rows: Flags) -> Plan:
         """Return the plan for some of the rows."""
         if self.groups is None:
             return self
-        ways = self.groups[None] if self.crossed is None else np.c_[self.groups, self.crossed].T
-        groups, *others = (np.unique(way[rows], return_inverse=True)[1] for way in ways)
-        return replace(self, groups=groups, crossed=np.column_stack(others) if others else None)
+        ways = self.groups[:, None] if self.crossed is None else np.c_[self.groups, self.crossed]
+        return replace(self.regrouped(renumbered(ways[rows])), block_length=self.block_length)
 
     def generator(self, purpose: int = 0) -> np.random.Generator:
         """Return a fresh generator: the fit's by default, and an independent one otherwise."""
@@ -80,16 +87,16 @@ class Memo:
     rsquared, rsquared_within : ndarray, (q,), or None
     validation : ndarray or None
         The figures of ``validate`` for the calibration and for cross-validation.
-    n_outliers, n_only_flagged, n_exact : int or None
-        The rows flagged, those of them that have weight, and those on an exact fit's hyperplanes.
+    n_outliers, n_exact, n_exempt : int or None
+        The rows flagged, those on an exact fit's hyperplanes, and those in `keep`.
+    row_counts : dict of int, or None
+        The summary's counts of rows, by label.
     excluded : dict of int, or None
         The number of rows without weight, for each reason that occurs.
     basis : ndarray, (n, r), or None
         The functions of y in an inverse regression.
     keep : ndarray of bool, (n,), or None
-        The rows that the user vouched for.
-    n_vouched : int or None
-        Their number, once the rows are gone.
+        The rows that the user exempted from downweighting.
     losses : list of str, or None
         The summary's notes on levels and clusters that lost many rows.
     instability : list of str, or None
@@ -98,6 +105,10 @@ class Memo:
         T² and Q of a classical PLS fit.
     kinds : ndarray of int, (4,), or None
         The number of rows in each quarter of ROBPCA's outlier map.
+    older_estimator : str or None
+        The name of an earlier release's estimator, if no option gives it now.
+    fixed_choices_cv : bool
+        Whether an earlier release found `validation` with the rows and K held fixed.
     refits : Refits or None
         Never saved, as the seed gives them again.
     """
@@ -110,16 +121,23 @@ class Memo:
     rsquared: Floats | None = None
     validation: Floats | None = None
     n_outliers: int | None = None
-    n_only_flagged: int | None = None
+    row_counts: dict[str, int] | None = None
     excluded: dict[str, int] | None = None
     n_exact: int | None = None
-    basis: Floats | None = per_row()
-    keep: Flags | None = field(default=None, repr=False, metadata={"per_row": True})
-    n_vouched: int | None = None
+    basis: Floats | None = field(default=None, metadata=_PER_ROW)
+    keep: Flags | None = field(default=None, metadata=_PER_ROW)
+    n_exempt: int | None = None
     axes: Floats | None = None
     rsquared_within: Floats | None = None
     losses: list[str] | None = None
     instability: list[str] | None = None
     limits: Limits | None = None
     kinds: Ints | None = None
-    refits: Any = field(default=None, repr=False, metadata={"per_row": True})
+    older_estimator: str | None = None
+    fixed_choices_cv: bool = False
+    refits: Any = field(default=None, metadata=_PER_ROW)
+
+
+def renumbered(codes: Any) -> Ints:
+    """Return codes, (n, ways), numbered 0, 1, ... in each way with no gaps."""
+    return np.column_stack([np.unique(way, return_inverse=True)[1] for way in codes.T])

@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
-from robreg.base.cell_results import CellResults
+from robreg.base.cells import Cells, CleanedDiagnostics, Contributions, replaces_cells
+from robreg.base.diagnostics import Outliers
 from robreg.base.labels import Matrix, Vector, for_rows
 from robreg.base.model import TableModel
 from robreg.base.refits import fit_again
-from robreg.base.results import naming_columns
-from robreg.base.screened import ScreenedResults
+from robreg.base.results import Part, Results
 from robreg.base.summary import Facts
 from robreg.data.sample import Needs
 from robreg.inference.parallel import blas_threads_for
+from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
+from robreg.options import Options
 from robreg.pca.robpca import PCAFit, fit_robpca, linearise_robpca, matched_components
 from robreg.pls.simpls import Gauge
 from robreg.robust.cells import fit_cleaner
@@ -29,7 +31,7 @@ from robreg.robust.cells import fit_cleaner
 _KINDS = ["regular", "good leverage", "orthogonal outlier", "bad leverage"]
 
 
-class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
+class ROBPCAResults(Results):
     """The results of `ROBPCA`.
 
     `params` has an equation for each component: its eigenvalue, then its loadings.
@@ -39,7 +41,12 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     _first_name = "eigenvalue"
 
     plot_loadings = plots.loadings
+    plot_scores = plots.scores
     plot_scree = plots.scree
+
+    @property
+    def _parts(self) -> list[type[Part]]:
+        return [Outliers, CleanedDiagnostics, Cells, Contributions]
 
     @property
     def n_components(self) -> int:
@@ -124,9 +131,6 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
     def _linearisation(self) -> Linearisation:
         return linearise_robpca(self._fit, self._rows.x, self._rows.sample_weight)
 
-    def _fit_options(self) -> dict[str, Any]:
-        return self._settings | {"n_components": None if self._fit.choice else self.n_components}
-
     def _comparable(self, other: ROBPCAResults, rows: Flags) -> Floats:
         if other.n_components < self.n_components:
             other = fit_again(self, other._sample, rows, n_components=self.n_components)
@@ -165,21 +169,20 @@ class ROBPCAResults(CellResults, ScreenedResults[TableModel]):
         return tables
 
     def _notes(self) -> list[str]:
-        return [*super()._notes(), "The loadings' errors are in loadings_bse and summary2()."]
+        return ["The loadings' errors are in loadings_bse and summary2()."]
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
-        return "ROBPCA with cell cleaning" if self._replaces_cells else "published ROBPCA"
+    def _estimator(self) -> str:
+        return "ROBPCA with cell cleaning" if replaces_cells(self._fit) else "published ROBPCA"
 
-    def _options(self) -> dict[str, object]:
-        return {name: it for name, it in self._settings.items() if name != "refine"}
+    @property
+    def _options_used(self) -> Sequence[str]:
+        return "support", "scale", "despike"
 
     def _facts(self) -> Facts:
         how = "given" if self._fit.choice is None else f"chosen by {self._fit.choice}"
         return [
             ("No. Variables", len(self._fit.location)),
-            *super()._facts(),
             ("Components (K)", f"{self.n_components}, {how}"),
         ]
 
@@ -212,6 +215,15 @@ class ROBPCA(TableModel):
 
     _needs = Needs("ROBPCA", response=False, imputes=True)
     _results = ROBPCAResults
+
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> PCAFit:
+        rows, k, rng = self._rows, options.n_components, plan.generator()
+        with blas_threads_for(rows.x.size):
+            cleaner, x = fit_cleaner(rows.x, replaces=options.despike, fills=rows.exog.keeps_gaps)
+            fit = fit_robpca(
+                x, k, options.support, options.scale, rng=rng, sample_weight=rows.sample_weight
+            )
+        return replace(fit, cleaner=cleaner)
 
     @options.spellchecked
     def fit(
@@ -250,23 +262,11 @@ class ROBPCA(TableModel):
         -------
         ROBPCAResults
         """
-        n_components = options.optional_count("n_components", n_components)
-        settings: dict[str, Any] = {
-            "support": options.support(support),
-            "scale": options.flag("scale", scale),
-        }
         refine = options.flag("refine", refine)
-        despike = options.flag("despike", refine if despike is None else despike)
-        plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        with naming_columns(rows), blas_threads_for(rows.x.size):
-            cleaner, x = fit_cleaner(rows.x, replaces=despike, fills=rows.exog.keeps_gaps)
-            fit = fit_robpca(
-                x,
-                n_components,
-                **settings,
-                rng=plan.generator(),
-                sample_weight=rows.sample_weight,
-            )
-        fit = replace(fit, cleaner=cleaner)
-        settings |= {"refine": refine, "despike": despike}
-        return ROBPCAResults(self, fit, settings, plan)._announced()
+        checked = Options(
+            n_components=options.optional_count("n_components", n_components),
+            support=options.support(support),
+            scale=options.flag("scale", scale),
+            despike=options.flag("despike", refine if despike is None else despike),
+        )
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds))

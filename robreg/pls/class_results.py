@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -36,7 +37,7 @@ class PLSClassResults(PLSResults):
         """The names of the classes."""
         return [str(name) for name in self._outputs]
 
-    @property
+    @cached_property
     def _rows(self) -> Sample:
         return replace(super()._rows, y=dummies(self._model._rows.y))
 
@@ -112,9 +113,6 @@ class PLSClassResults(PLSResults):
         for column in ("reference", "predicted"):
             predictions[column] = classes.take(predictions[column].to_numpy(int))
         return Validation(pd.DataFrame(columns, sets), predictions, confusion)
-
-    def _options(self) -> dict[str, object]:
-        return {name: it for name, it in super()._options().items() if name != "support"}
 
     def _facts(self) -> Facts:
         cv = self._training_figures[1]

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from robreg import options
-from robreg.base.model import SupervisedModel
-from robreg.base.planning import regrouped
-from robreg.base.results import naming_columns
+from robreg.base.model import SupervisedModel, naming_columns
 from robreg.core.columns import require_components
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
@@ -20,6 +18,7 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
 from robreg.kernels.jit import Flags
+from robreg.options import Options
 from robreg.pls import cross_validation
 from robreg.pls.class_results import PLSClassResults
 from robreg.pls.classes import dummies
@@ -34,14 +33,17 @@ from robreg.robust.cells import fit_cleaner
 _MOST_RESPONSES_OF_ONE_PREDICTOR = 10
 
 
-def _search(n_components: Any, max_components: Any, rule: Any, scale: Any) -> dict[str, Any]:
+def _shared_options(
+    n_components: Any, max_components: Any, rule: Any, groups: Any, scale: Any
+) -> Options:
     """Return the checked options that SIMPLS and RSIMPLS share."""
-    return {
-        "n_components": options.optional_count("n_components", n_components),
-        "max_components": options.optional_count("max_components", max_components),
-        "rule": options.choice("rule", rule, list(cross_validation.RULES)),
-        "scale": options.flag("scale", scale),
-    }
+    return Options(
+        n_components=options.optional_count("n_components", n_components),
+        max_components=options.optional_count("max_components", max_components),
+        rule=options.choice("rule", rule, list(cross_validation.RULES)),
+        grouped=groups is not None,
+        scale=options.flag("scale", scale),
+    )
 
 
 class _PLSModel(SupervisedModel):
@@ -51,27 +53,23 @@ class _PLSModel(SupervisedModel):
         return (SeparatePLSResults if self._sample.endog.keeps_gaps else PLSResults)(model, *state)
 
     def _grouped(self, plan: Plan, groups: Any) -> Plan:
+        if groups is None:
+            return plan
         if plan.clustered or plan.block_length is not None:
             raise ValueError("Give groups or cov_kwds, not both: each says which rows go together.")
-        return regrouped(plan, self._rows, groups, None)
+        return plan.regrouped(self._rows.cluster_ways(groups))
 
-    def _fitted(
-        self, settings: dict[str, Any], plan: Plan, groups: Any, keep: Any = None
-    ) -> PLSResults:
-        rows, plan = self._rows, plan if groups is None else self._grouped(plan, groups)
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> PLSFit:
+        rows = self._rows
         _require_response_first(rows)
-        settings = settings | {"grouped": groups is not None}
-        mask = None if keep is None else rows.kept_by_user(keep)
-        with naming_columns(rows), blas_threads_for(rows.x.size):
-            despike = settings.get("despike", False)
-            cleaner, x = fit_cleaner(rows.x, replaces=despike, fills=rows.exog.keeps_gaps)
+        with blas_threads_for(rows.x.size):
+            cleaner, x = fit_cleaner(rows.x, replaces=options.despike, fills=rows.exog.keeps_gaps)
             rows = rows if x is rows.x else replace(rows, x=x)
             method = _fit_each if rows.endog.keeps_gaps else _fit_and_choice
             method = method if rows.classes is None else _fit_classes
-            fit, choice = method(rows, settings, plan, mask)
-        memo = Memo(choice=choice, dimension=choice, basis=None, keep=mask)
-        fit = fit if cleaner is None else replace(fit, cleaner=cleaner)
-        return self._results(self, fit, settings, plan, memo)
+            fit, memo.choice = method(rows, options, plan, memo.keep)
+        memo.dimension = memo.choice
+        return fit if cleaner is None else replace(fit, cleaner=cleaner)
 
 
 def _require_response_first(rows: Sample) -> None:
@@ -89,18 +87,16 @@ def _folding(plan: Plan) -> np.random.Generator:
 
 
 def _fit_classes(
-    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
+    rows: Sample, options: Options, plan: Plan, keep: Flags | None
 ) -> tuple[PLSFit, DimensionTest | None]:
-    if settings.get("refine") is False:
+    if options.refine is False:
         raise ValueError("The published RSIMPLS takes no labels. Leave out refine=False.")
-    fit, choice = _fit_and_choice(replace(rows, y=dummies(rows.y)), settings, plan, keep)
+    fit, choice = _fit_and_choice(replace(rows, y=dummies(rows.y)), options, plan, keep)
     own = rows.sample_weight, fold_groups(plan, rows.nobs), _folding(plan)
     return cross_validation.classifier_of(fit, rows.x, rows.y, *own), choice
 
 
-def _fit_each(
-    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
-) -> tuple[Any, None]:
+def _fit_each(rows: Sample, options: Options, plan: Plan, keep: Flags | None) -> tuple[Any, None]:
     """Fit each response to the rows that have it."""
     found = []
     for j, present in enumerate(~np.isnan(rows.y.T)):
@@ -108,7 +104,7 @@ def _fit_each(
         try:
             with naming_columns(own):
                 found.append(
-                    (*_fit_and_choice(own, settings, plan.only(present), own_keep), own.nobs)
+                    (*_fit_and_choice(own, options, plan.only(present), own_keep), own.nobs)
                 )
         except DataError as error:
             where = f"In the {own.nobs} rows that have {own.endog.names[0]!r}"
@@ -118,35 +114,35 @@ def _fit_each(
 
 
 def _fit_and_choice(
-    rows: Sample, settings: dict[str, Any], plan: Plan, keep: Flags | None
+    rows: Sample, options: Options, plan: Plan, keep: Flags | None
 ) -> tuple[PLSFit, DimensionTest | None]:
     """Return the fit and, if K was not given, the cross-validation that chose it."""
     x, y, weights, labelled = rows.x, rows.y, rows.sample_weight, rows.classes is not None
-    k, scale, groups = settings["n_components"], settings["scale"], fold_groups(plan, len(x))
+    k, scale, groups = options.n_components, options.scale, fold_groups(plan, len(x))
     validate = partial(
         cross_validation.cross_validate,
         x=x,
         y=y,
-        max_components=settings["max_components"],
-        rule=settings["rule"],
+        max_components=options.max_components,
+        rule=options.rule,
         clip=True,
         groups=groups,
     )
     fit_with: Callable[[int], PLSFit]
     y_scale = y.std(axis=0) if labelled else None  # a small class has equal say
     fit_with = partial(fit_simpls, x, y, scale=scale, weights=weights, y_scale=y_scale)
-    if settings.get("refine"):
+    if options.refine:
         require_components(k or 1, min(x.shape[1], len(x) - y.shape[1] - 2), x)
-        declared = groups if settings["grouped"] else None  # cov_type may not change the estimate
-        chosen = select_rows(x, y, scale, settings["support"], declared, keep, labelled)
+        declared = groups if options.grouped else None  # cov_type may not change the estimate
+        chosen = select_rows(x, y, scale, options.support, declared, keep, labelled)
         fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
         weights = chosen.weights(weights)
         y_scale = chosen.y_scale(y, weights)
         validate = partial(validate, refined=True)
-    elif "refine" in settings:
+    elif options.refine is not None:
 
         def fit_with(k: int) -> PLSFit:
-            own = scale, settings["support"], settings["regression"], plan.generator()
+            own = scale, options.support, options.regression, plan.generator()
             return fit_published(x, y, k, *own, weights)
 
         if k is None:
@@ -236,8 +232,8 @@ class SIMPLS(_PLSModel):
         PLSResults
             Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
-        settings = _search(n_components, max_components, rule, scale)
-        return self._fitted(settings, self._plan(rng, cov_type, cov_kwds), groups)
+        checked = _shared_options(n_components, max_components, rule, groups, scale)
+        return self._fitted(checked, self._grouped(self._plan(rng, cov_type, cov_kwds), groups))
 
 
 class RSIMPLS(_PLSModel):
@@ -330,7 +326,7 @@ class RSIMPLS(_PLSModel):
         despike : bool, optional
             Replace spikes in spectra, also in new rows. By default, unless ``refine=False``.
         keep : array_like, optional
-            A mask, or the labels, of rows that you vouch for. They get weight 1.
+            A mask, or the labels, of rows that you know to be sound. They get weight 1.
         rng : int or Generator, optional
             For the standard errors, and for the published estimator. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -343,14 +339,14 @@ class RSIMPLS(_PLSModel):
         PLSResults
             Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
-        settings = _search(n_components, max_components, rule, scale) | {
-            "support": options.support(support),
-            "regression": options.choice("regression", regression, ("mcd", "robpca")),
-            "refine": options.flag("refine", refine),
-            "despike": options.flag("despike", refine if despike is None else despike),
-        }
+        checked = replace(
+            _shared_options(n_components, max_components, rule, groups, scale),
+            support=options.support(support),
+            regression=options.choice("regression", regression, ("mcd", "robpca")),
+            refine=options.flag("refine", refine),
+            despike=options.flag("despike", refine if despike is None else despike),
+        )
         if keep is not None and not refine:
             raise ValueError("The published RSIMPLS takes no keep=. Leave out refine=False.")
-        return self._fitted(
-            settings, self._plan(rng, cov_type, cov_kwds), groups, keep
-        )._announced()
+        plan = self._grouped(self._plan(rng, cov_type, cov_kwds), groups)
+        return self._fitted(checked, plan, keep)

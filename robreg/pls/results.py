@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
-from robreg.base.cell_results import CellResults
+from robreg.base.cells import Cells, CleanedDiagnostics, Contributions
+from robreg.base.comparison import ClassicalTwin
+from robreg.base.diagnostics import Outliers
 from robreg.base.hypotheses import DimensionResults
 from robreg.base.labels import Labelled, Matrix, Vector, for_rows
-from robreg.base.linear import LinearResults
-from robreg.base.model import SupervisedModel
-from robreg.base.results import naming_columns
+from robreg.base.model import naming_columns
+from robreg.base.results import Part, remembered
 from robreg.base.summary import Facts
 from robreg.core.records import Screening
 from robreg.exceptions import DataError
@@ -27,8 +28,8 @@ from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Floats
 from robreg.pls import cross_validation, training
 from robreg.pls.influence import linearise_pls
-from robreg.pls.screening import classical_limits
-from robreg.pls.simpls import PLSFit, fit_simpls
+from robreg.pls.screening import Limits, classical_limits
+from robreg.pls.simpls import Gauge, PLSFit, fit_simpls
 from robreg.pls.validation import ValidatedResults
 from robreg.pls.validation import fold_groups as fold_groups
 
@@ -36,7 +37,44 @@ FOLD_STREAM = 2
 _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 
 
-class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
+class PLSDiagnostics(CleanedDiagnostics):
+    """`Diagnostics` of PLS. Those of `SIMPLS` are Hotelling's T² and Q, found at first use."""
+
+    @remembered
+    def _limits(self) -> Limits:
+        results, rows = self._results, self._results._rows
+        held_out = results._held_out[0]
+        return classical_limits(results._fit, rows.x, rows.y, rows.sample_weight, held_out)
+
+    @property
+    def _fit(self) -> Any:
+        fit = self._results._fit
+        if fit.screening is not None:
+            return fit
+        limits = self._limits
+        return replace(
+            fit, gauge=limits.gauge, screening=limits.screening, score_reach=limits.score_reach
+        )
+
+    @property
+    def new_row_cutoffs(self) -> dict[str, float]:
+        """The limits that `diagnose` applies. For `SIMPLS`, that of Q is cross-validated."""
+        cutoffs, limits = self.cutoffs, self._memo.limits
+        return cutoffs | ({} if limits is None else {"orthogonal_distance": limits.new_row_limit})
+
+    @property
+    def _new_row_screening(self) -> Screening:
+        return replace(self._fit.screening, cutoffs=self.new_row_cutoffs)
+
+    def _other_flags(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
+        scores, reach = found["score_distance"], self._fit.score_reach or np.inf
+        return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
+
+    def _remember(self) -> None:
+        _ = self._fit
+
+
+class PLSResults(ValidatedResults):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second sets outliers aside.
 
     In `SIMPLS`, ``score_distance`` is the root of Hotelling's T², and ``orthogonal_distance`` of Q.
@@ -46,8 +84,16 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
 
     plot_cross_validation = plots.cross_validation
     plot_loadings = plots.loadings
+    plot_scores = plots.scores
     plot_scree = plots.scree
     plot_vip = plots.vip
+
+    @property
+    def _parts(self) -> list[type[Part]]:
+        distances = [PLSDiagnostics, Contributions]
+        if self._robust:
+            return [Outliers, *distances, Cells, ClassicalTwin]
+        return [*distances, Cells] if self._sample.classes is None else [Cells]
 
     @property
     def n_components(self) -> int:
@@ -180,57 +226,8 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return linearise_pls(twin, x, y, weights)
 
     @property
-    def _gauged(self) -> Any:
-        if self._robust or self._sample.classes is not None:
-            return super()._gauged
-        if self._memo.limits is None:
-            rows, held_out = self._rows, self._held_out[0]
-            self._memo.limits = classical_limits(
-                self._fit, rows.x, rows.y, rows.sample_weight, held_out
-            )
-        if "gauged" not in self._cache:
-            limits = self._memo.limits
-            self._cache["gauged"] = replace(
-                self._fit,
-                gauge=limits.gauge,
-                screening=limits.screening,
-                score_reach=limits.score_reach,
-            )
-        return self._cache["gauged"]
-
-    @property
-    def new_row_cutoffs(self) -> dict[str, float]:
-        """The limits by which `diagnose` judges. For `SIMPLS`, that of Q is cross-validated."""
-        cutoffs, limits = self.cutoffs, self._memo.limits
-        return cutoffs | ({} if limits is None else {"orthogonal_distance": limits.new_row_limit})
-
-    @property
-    def _new_row_screening(self) -> Screening:
-        return replace(self._gauged.screening, cutoffs=self.new_row_cutoffs)
-
-    def diagnose(self, exog: Any, endog: Any = None) -> pd.DataFrame:
-        """Judge new rows by the cutoffs of the fit.
-
-        Parameters
-        ----------
-        exog : DataFrame or array_like, (m, p)
-            If it has the response's columns, they are used.
-        endog : array_like, (m,) or (m, q), optional
-            The responses. Without them, the residual distance is left out.
-
-        Returns
-        -------
-        DataFrame
-            The columns of `diagnostics`; ``extrapolates``, for a row whose scores lie further
-            out than those of all rows fitted; and ``outlier``. Both verdicts are ``pd.NA`` for a
-            row that cannot be judged. For spectra, ``cells_replaced`` counts the spikes that were
-            replaced first: a rare real peak looks the same.
-        """
-        return super().diagnose(exog, endog)
-
-    def _warnings(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
-        scores, reach = found["score_distance"], self._gauged.score_reach or np.inf
-        return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
+    def _gauge(self) -> Gauge:
+        return PLSDiagnostics(self)._fit.gauge
 
     def _validate(
         self,
@@ -297,9 +294,7 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         default = folds == training.FOLDS and all(it is None for it in given)
         test = self._memo.dimension if default else None
         if test is None:
-            rule = options.choice(
-                "rule", rule or self._settings["rule"], list(cross_validation.RULES)
-            )
+            rule = options.choice("rule", rule or self._options.rule, list(cross_validation.RULES))
             method = partial(cross_validation.cross_validate, folds=folds, rule=rule)
             test = self._validate(method, max_components, groups, rng, n_jobs)
         if default:
@@ -344,19 +339,19 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return self._fit.vip, "VIP"
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
+    def _estimator(self) -> str:
         if not self._robust:
             return "SIMPLS"
-        return "refined RSIMPLS" if self._settings["refine"] else "published RSIMPLS"
+        return "SIMPLS on the rows kept" if self._options.refine else "published RSIMPLS"
 
-    def _options(self) -> dict[str, object]:
-        settings = self._settings
-        hidden = ["n_components", "refine", "grouped", "fixed_choices_cv"]
-        hidden += ["regression"] * settings.get("refine", False)
-        if settings["n_components"] is not None:
-            hidden += ["max_components", "rule"]
-        return {name: it for name, it in settings.items() if name not in hidden and it is not None}
+    @property
+    def _options_used(self) -> Sequence[str]:
+        names = ["max_components", "rule"] if self._options.n_components is None else []
+        names += ["scale"]
+        if self._robust:
+            names += ["support"] * (self._sample.classes is None)
+            names += ["despike"] if self._options.refine else ["regression", "despike"]
+        return names
 
     def _facts(self) -> Facts:
         errors, facts = self._cv_errors, super()._facts()
@@ -377,7 +372,7 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
 
     def _notes(self) -> list[str]:
         notes, k, choice = super()._notes(), self.n_components, self._memo.choice
-        asked = self._settings["n_components"]
+        asked = self._options.n_components
         if k == 0:
             notes.append("K = 0: no component predicts better than the mean of the response.")
         elif asked is not None and asked > k:
@@ -389,8 +384,6 @@ class PLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
         return notes
 
     def _remember(self) -> None:
-        if self._sample.classes is None:
-            _ = self._gauged
         if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
             with suppress(DataError):  # too few rows to leave any out
                 self.cross_validate()

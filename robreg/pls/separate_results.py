@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robreg.base.cell_results import CellResults
+from robreg.base.cells import Cells, CleanedDiagnostics, Contributions
+from robreg.base.comparison import ClassicalTwin
+from robreg.base.diagnostics import Outliers
 from robreg.base.labels import Matrix, Vector, for_rows
-from robreg.base.linear import LinearResults
-from robreg.base.model import SupervisedModel
+from robreg.base.results import Part, remembered
 from robreg.base.summary import Facts
 from robreg.inference.plan import Memo
 from robreg.inference.resampling import Linearisation
@@ -22,7 +25,7 @@ from robreg.pls.separate import SeparateFits, side_by_side
 from robreg.pls.validation import ValidatedResults
 
 
-class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[SupervisedModel]):
+class SeparatePLSResults(ValidatedResults):
     """The results of `SIMPLS` and `RSIMPLS` if ``missing="impute"`` finds gaps in the responses.
 
     Each response has its own K, components and outliers, from all the rows that have it:
@@ -55,23 +58,21 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
             keep = None if keep is None else keep[present]
         fit = replace(self._fit.fits[j], cleaner=self._fit.cleaner)
         memo = Memo(choice=choice, dimension=choice, basis=None, keep=keep)
-        return PLSResults(self._model._of(rows), fit, self._settings, plan, memo)
+        return PLSResults(self._model._of(rows), fit, self._options, plan, memo)
+
+    @cached_property
+    def _responses(self) -> list[PLSResults]:
+        return [self.for_response(name) for name in self.equation_names]
 
     @property
-    def _parts(self) -> list[PLSResults]:
-        if "parts" not in self._cache:
-            self._cache["parts"] = [self.for_response(name) for name in self.equation_names]
-        return self._cache["parts"]
+    def _parts(self) -> list[type[Part]]:
+        return [Outliers, CleanedDiagnostics, Cells, ClassicalTwin] if self._robust else [Cells]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(PLSResults, name) or hasattr(type(self), name):
-            return object.__getattribute__(self, name)
-        raise AttributeError(f"Each response has its own fit. Use for_response(name).{name}.")
-
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise AttributeError("Each response has its own components. Ask for_response(name).")
-
-    contributions = plot_scores = _refuse
+        of_each = hasattr(PLSResults, name) or hasattr(Contributions, name)
+        if of_each and not name.startswith("_") and not hasattr(type(self), name):
+            raise AttributeError(f"Each response has its own fit. Use for_response(name).{name}.")
+        return super().__getattr__(name)
 
     @property
     def n_components(self) -> Vector:
@@ -100,37 +101,37 @@ class SeparatePLSResults(CellResults, ValidatedResults, LinearResults[Supervised
         -------
         DataFrame or ndarray, (m, the sum of the K)
         """
-        rows, parts = self._read(exog), self._parts
+        rows, parts = self._read(exog), self._responses
         names = [f"{it.equation_names[0]}:{name}" for it in parts for name in it._components]
         return for_rows(rows, np.hstack([it._fit.transform(rows.values) for it in parts]), names)
 
     def _linearisation(self) -> Linearisation:
-        return side_by_side([it._linearisation() for it in self._parts], ~np.isnan(self._rows.y.T))
+        return side_by_side(
+            [it._linearisation() for it in self._responses], ~np.isnan(self._rows.y.T)
+        )
 
     def _classical_linearisation(self) -> Linearisation:
-        twins = [it._classical_linearisation() for it in self._parts]
+        twins = [it._classical_linearisation() for it in self._responses]
         return side_by_side(twins, ~np.isnan(self._rows.y.T))
 
     @property
     def _each_fit(self) -> list[Any]:
         return list(self._fit.fits)
 
-    @property
+    @remembered
     def _rsquared(self) -> Floats:
-        if self._memo.rsquared is None:
-            self._memo.rsquared = np.hstack([it._rsquared for it in self._parts])
-        return self._memo.rsquared
+        return np.hstack([it._rsquared for it in self._responses])
 
     def _importance(self) -> tuple[Floats, str]:
         return np.max([fit.vip for fit in self._fit.fits], axis=0), "VIP"
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
-        return self._parts[0].estimator
+    def _estimator(self) -> str:
+        return self._responses[0].estimator
 
-    def _options(self) -> dict[str, object]:
-        return self._parts[0]._options()
+    @property
+    def _options_used(self) -> Sequence[str]:
+        return self._responses[0]._options_used
 
     def _facts(self) -> Facts:
         return [*super()._facts(), ("No. Predictors", self._sample.exog.width)]

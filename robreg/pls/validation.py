@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robreg import options, plots
+from robreg.base.diagnostics import read_responses
 from robreg.base.hypotheses import Printed
 from robreg.base.linear import LinearResults
 from robreg.base.refits import Refit, refit_count
@@ -22,10 +23,6 @@ from robreg.pls.permutation import PermutationTest, permutation_test
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
-
-    _Host = LinearResults[Any]
-else:
-    _Host = object
 
 SETS = ["calibration", "cv", "test"]
 _SHUFFLE_STREAM = 5
@@ -114,8 +111,8 @@ def pairs(
     return pd.DataFrame(columns, index=labels[rows])[known]
 
 
-class ValidatedResults(_Host):
-    """A mixin for the results of PLS, whose refits are the outer folds of a cross-validation."""
+class ValidatedResults(LinearResults):
+    """The results of any PLS fit, whose refits are the outer folds of a cross-validation."""
 
     plot_predictions = plots.validation  # type: ignore[assignment]
 
@@ -219,7 +216,7 @@ class ValidatedResults(_Host):
     def _notes(self) -> list[str]:
         if self._cv_errors is None:
             return super()._notes()
-        if self._settings.get("fixed_choices_cv"):
+        if self._memo.fixed_choices_cv:
             stored = "CV is as an earlier release stored it, with the rows and K held fixed."
             return [*super()._notes(), stored]
         note = "CV is nested: each fold is predicted by the whole estimator, run without it."
@@ -240,7 +237,7 @@ class ValidatedResults(_Host):
     def _test_set(self, new: Any, endog: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Return a test set's predictions and, if the fit is `_nested`, its errors for each K."""
         rows, design = self._read(new), self._sample.endog
-        responses = self._responses(new, endog, rows, replace(design, keeps_gaps=True))
+        responses = read_responses(self._sample, replace(design, keeps_gaps=True), new, endog, rows)
         if responses is None:
             raise DataError(
                 f"new has no reference values. Give it the columns {listing(design.sources)}, or "
@@ -328,9 +325,9 @@ class ValidatedResults(_Host):
 
     @property
     def _pairs(self) -> pd.DataFrame:
-        if "pairs" not in self._cache:
-            self._cache["pairs"] = self._training_pairs()
-        return self._cache["pairs"]
+        if "_found_pairs" not in vars(self):
+            self._found_pairs = self._training_pairs()
+        return self._found_pairs
 
     @property
     def _training_figures(self) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -26,7 +25,7 @@ _MOST_LEVERAGE = 0.9
 
 
 def linearise_regression(
-    fit: RegressionFit, regression: Regression, settings: Mapping[str, Any], scheme: Scheme
+    fit: RegressionFit, regression: Regression, smooth: bool, scheme: Scheme
 ) -> Linearisation:
     """Linearise the coefficients: an equation for each response, any intercept first.
 
@@ -53,7 +52,7 @@ def linearise_regression(
         return Linearisation(influence=np.zeros((len(weights), 0)), **shared)
     if fit.bisquare is None or data.rank is not None:
         return replace(_least_squares(fit, regression, data, unsampled), **shared)
-    influence = influence_of(fit, data, to_params, smooth="efficiency" in settings)
+    influence = influence_of(fit, data, to_params, smooth=smooth)
     return Linearisation(influence=influence, **shared)
 
 

@@ -10,22 +10,24 @@ import numpy as np
 import pandas as pd
 
 from robreg import options
+from robreg.base.comparison import ClassicalTwin
+from robreg.base.diagnostics import Diagnostics, Outliers
 from robreg.base.labels import Vector
-from robreg.base.linear import LinearResults
+from robreg.base.linear import LinearResults, Prediction
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import SupervisedModel
-from robreg.base.prediction import Prediction
-from robreg.base.ranked import RankedResults
-from robreg.base.results import naming_columns
+from robreg.base.ranked import RankTests
+from robreg.base.results import Part
 from robreg.base.summary import Facts
 from robreg.data.base_variables import base_variables
 from robreg.data.design import Rows
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
-from robreg.inference.plan import Memo
+from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Linearisation
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats
+from robreg.options import Options
 from robreg.regression import linearisation as inference
 from robreg.regression.absorbed import Levels
 from robreg.regression.default import fit_mcd_regression, fit_tau_regression
@@ -33,12 +35,18 @@ from robreg.regression.fitting import Regression
 from robreg.regression.linear_fit import RegressionFit
 from robreg.regression.published_mcd import fit_published_mcd
 from robreg.regression.published_tau import fit_published_tau
+from robreg.sir.rank_tests import METHODS
 
 
-class RegressionResults(LinearResults[SupervisedModel], RankedResults):
+class RegressionResults(LinearResults):
     """The results of `MCDRegression` and `TauRegression`."""
 
     _fit: RegressionFit
+    _methods = METHODS
+
+    @property
+    def _parts(self) -> list[type[Part]]:
+        return [Outliers, Diagnostics, ClassicalTwin, RankTests]
 
     @property
     def rank(self) -> int:
@@ -108,27 +116,27 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
         return MarginalEffects(self, changes, self._draws.within(slopes))
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
-        smooth, refine = self._needs.name == "TauRegression", self._settings["refine"]
-        name = "tau regression" if smooth else "MCD regression"
-        if not refine:
-            return f"{name} of format 1" if refine is None else f"published {name}"
+    def _estimator(self) -> str:
+        smooth = self._needs.name == "TauRegression"
+        if not self._options.refine:
+            return "published tau regression" if smooth else "published MCD regression"
         if self._fit.linear_probability:
             return "linear probability model"
-        if self._settings.get("support") == 1:
+        if not smooth and self._options.support == 1:
             return "least squares"
         return "MM-type regression" if smooth else "reweighted MM-type regression"
 
-    def _options(self) -> dict[str, object]:
-        used = {} if self._fit.linear_probability else self._settings
-        return {name: value for name, value in used.items() if name != "refine"}
+    @property
+    def _options_used(self) -> Sequence[str]:
+        if self._fit.linear_probability:
+            return ()
+        return ("efficiency", "breakdown") if self._needs.name == "TauRegression" else ("support",)
 
     def _mean(self, rows: Rows) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):  # a wild cell gets a wild prediction
             return self._fit.predict(rows.values, rows.effect_codes)
 
-    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+    def _distances(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         return self._fit.diagnose(rows.values, y, rows.effect_codes)
 
     def _prediction(self, exog: Any, equation: int | None) -> Prediction:
@@ -145,20 +153,12 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
             outside = noise * variances[:, None]
         return Prediction(rows, mean, draws, noise, names, self._interval, self.df_resid, outside)
 
-    def _fit_options(self) -> dict[str, Any]:
-        refine = self._settings["refine"] is not False  # format 1 had an estimator of its own
-        return self._settings | {"refine": refine, "rank": self.rank}
-
     def _linearisation(self) -> Linearisation:
-        regression = _regression(self._rows)
-        return inference.linearise_regression(self._fit, regression, self._settings, self._scheme())
+        regression, smooth = _regression(self._rows), self._needs.name == "TauRegression"
+        return inference.linearise_regression(self._fit, regression, smooth, self._scheme())
 
     def _classical_linearisation(self) -> Linearisation:
         return inference.linearise_classical(self._fit, _regression(self._rows), self._scheme())
-
-    @property
-    def _rank(self) -> int:
-        return self.rank
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
         if not len(self._fit.coef):
@@ -186,7 +186,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         testable = self._has_rank and self._fit.exact_fit is None
-        return super()._tables(shown) + ([self._rank_table()] if testable else [])
+        return super()._tables(shown) + ([RankTests(self)._table(self.rank)] if testable else [])
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
@@ -200,7 +200,7 @@ class RegressionResults(LinearResults[SupervisedModel], RankedResults):
 
     def _remember(self) -> None:
         if len(self._fit.coef) and self._fit.planes is None:
-            _ = self._default_test
+            _ = RankTests(self)._dimension
         super()._remember()
         _ = self._draws  # prediction intervals need them even with absorbed effects alone
 
@@ -209,12 +209,11 @@ def _regression(rows: Sample, rank: int | None = None) -> Regression:
     return Regression(rows.x, rows.y, rank, rows.intercept, rows.sample_weight, rows.effect_codes)
 
 
-def _to_fit(rows: Sample, rank: int | None, refine: bool, keep: Any) -> Regression:
+def _to_fit(rows: Sample, options: Options, keep: Flags | None) -> Regression:
     """Return the regression, with what the default needs in order to choose its rows."""
-    if refine:
-        keep = None if keep is None else rows.kept_by_user(keep)
+    if options.refine:
         variables = base_variables(rows.exog, rows.x)
-        return replace(_regression(rows, rank), variables=variables, keep=keep)
+        return replace(_regression(rows, options.rank), variables=variables, keep=keep)
     if keep is not None:
         raise ValueError("The published estimator has no keep=. Leave out refine=False.")
     if not rows.intercept:
@@ -222,7 +221,7 @@ def _to_fit(rows: Sample, rank: int | None, refine: bool, keep: Any) -> Regressi
             "refine=False gives the published estimator, which has an intercept and no absorbed "
             "effects. Leave it out, or take '- 1' and '|' out of the formula."
         )
-    return _regression(rows, rank)
+    return _regression(rows, options.rank)
 
 
 class MCDRegression(SupervisedModel):
@@ -262,6 +261,12 @@ class MCDRegression(SupervisedModel):
     _needs = Needs("MCDRegression", optional_intercept=True, drops_collinear=True)
     _results = RegressionResults
 
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> RegressionFit:
+        regression = _to_fit(self._rows, options, memo.keep)
+        if options.refine:
+            return fit_mcd_regression(regression, options.support)
+        return fit_published_mcd(regression, options.support, plan.generator())
+
     @options.spellchecked
     def fit(
         self,
@@ -282,7 +287,7 @@ class MCDRegression(SupervisedModel):
         refine : bool
             False gives the published estimator.
         keep : array_like, optional
-            A mask, or labels, of rows that you vouch for. They get weight 1.
+            A mask, or labels, of rows that you know to be sound. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap, and the published estimator's starts. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -294,18 +299,8 @@ class MCDRegression(SupervisedModel):
         -------
         RegressionResults
         """
-        support, refine = options.support(support), options.flag("refine", refine)
-        plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        regression = _to_fit(rows, None, refine, keep)
-        with naming_columns(rows):
-            if refine:
-                fit = fit_mcd_regression(regression, support)
-            else:
-                fit = fit_published_mcd(regression, support, plan.generator())
-        settings = {"support": support, "refine": refine}
-        return RegressionResults(
-            self, fit, settings, plan, Memo(basis=None, keep=regression.keep)
-        )._announced()
+        checked = Options(support=options.support(support), refine=options.flag("refine", refine))
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), keep)
 
 
 class TauRegression(SupervisedModel):
@@ -349,6 +344,13 @@ class TauRegression(SupervisedModel):
     _needs = Needs("TauRegression", absorbs=True, optional_intercept=True, drops_collinear=True)
     _results = RegressionResults
 
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> RegressionFit:
+        regression = _to_fit(self._rows, options, memo.keep)
+        tuning = {"efficiency": options.efficiency, "breakdown": options.breakdown}
+        if options.refine:
+            return fit_tau_regression(regression, **tuning)
+        return fit_published_tau(regression, **tuning, rng=plan.generator())
+
     @options.spellchecked
     def fit(
         self,
@@ -375,7 +377,7 @@ class TauRegression(SupervisedModel):
         refine : bool
             False gives the published estimator.
         keep : array_like, optional
-            A mask, or labels, of rows that you vouch for. They get weight 1.
+            A mask, or labels, of rows that you know to be sound. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap, and the published estimator's starts. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -387,15 +389,9 @@ class TauRegression(SupervisedModel):
         -------
         RegressionResults
         """
-        rank = options.optional_count("rank", rank, 0)
-        tuning, refine = options.tuning(efficiency, breakdown), options.flag("refine", refine)
-        plan, rows = self._plan(rng, cov_type, cov_kwds), self._rows
-        regression = _to_fit(rows, rank, refine, keep)
-        with naming_columns(rows):
-            if refine:
-                fit = fit_tau_regression(regression, **tuning)
-            else:
-                fit = fit_published_tau(regression, **tuning, rng=plan.generator())
-        return RegressionResults(
-            self, fit, tuning | {"refine": refine}, plan, Memo(basis=None, keep=regression.keep)
-        )._announced()
+        checked = Options(
+            rank=options.optional_count("rank", rank, 0),
+            refine=options.flag("refine", refine),
+            **options.tuning(efficiency, breakdown),
+        )
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), keep)

@@ -37,14 +37,16 @@ def from_version_1(state: State) -> State:
     if "fit" not in state:
         return state
     name, fit, settings = state["model"], state["fit"], state["settings"]
-    if name == "ROBPCA":
-        settings["refine"] = False
+    settings["despike"] = False
+    if name == "TauSIR":
+        settings["refine"] = True
     elif name in ("MCDRegression", "TauRegression"):
-        settings["refine"] = None  # the estimator was neither of today's
+        settings["refine"] = True
+        kind = "MCD" if name == "MCDRegression" else "tau"
+        state["memo"]["older_estimator"] = f"{kind} regression of format 1"
         del fit["tau_options"]  # the settings have them too
     elif name in ("SIMPLS", "RSIMPLS"):
-        # Only identical rows shared a fold, and prediction intervals rest on the folds.
-        settings |= {"max_components": None, "rule": "one-se", "identical_folds": True}
+        settings["rule"] = "one-se"
         fit["score_reach"] = None
         if fit["gauge"] is not None:
             ties = fit["gauge"].pop("ties")
@@ -111,7 +113,7 @@ def from_version_2(state: State) -> State:
         left_out.pop("terms", None)
     if "fit" not in state:
         return state
-    plan, memo, settings = (dict(state[part]) for part in ("plan", "memo", "settings"))
+    plan, memo = dict(state["plan"]), dict(state["memo"])
     plan["older"] = True
     fit = state["fit"]
     for holder in (fit, fit.get("forward") or {}):
@@ -124,5 +126,30 @@ def from_version_2(state: State) -> State:
     if state["sample"]["x"] is not None:
         memo["validation"] = None
     elif memo.get("validation") is not None:
-        settings["fixed_choices_cv"] = True
-    return state | {"plan": plan, "memo": memo, "settings": settings}
+        memo["fixed_choices_cv"] = True
+    return state | {"plan": plan, "memo": memo}
+
+
+def from_version_3(state: State) -> State:
+    """Return the state of version 4. The schema supplies the fields that were only added."""
+    if "fit" not in state:
+        return state
+    name, fit = state["model"], state["fit"]
+    memo, settings = dict(state["memo"]), dict(state["settings"])
+    # The options now hold all that a refit needs.
+    settings.pop("identical_folds", None)
+    memo.setdefault("fixed_choices_cv", settings.pop("fixed_choices_cv", False))
+    if name in ("RSIMPLS", "ROBPCA"):
+        settings.setdefault("despike", settings.get("refine"))
+    if name == "ROBPCA" and fit["choice"] is None:
+        settings["n_components"] = len(values.decode(fit["eigenvalues"]))
+    elif name in ("SIR", "TauSIR") and memo["choice"] is None:
+        settings["n_components"] = fit["n_components"]
+    elif name == "TauRegression":
+        settings["rank"] = fit["rank"]
+    only_flagged, excluded = memo.pop("n_only_flagged", None), values.decode(memo.get("excluded"))
+    if only_flagged is not None:
+        memo["row_counts"] = {"No weight": sum(excluded.values()), "Only flagged": only_flagged}
+    elif state["sample"]["x"] is None:  # version 1 counted nothing else
+        memo["row_counts"] = {"Flagged": memo["n_outliers"]}
+    return state | {"memo": memo, "settings": settings}

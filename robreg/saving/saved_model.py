@@ -19,13 +19,18 @@ from robreg.data.sample import Sample
 from robreg.data.variables import Expression
 from robreg.exceptions import DataError
 from robreg.inference.plan import Memo, Plan
+from robreg.options import Options
 from robreg.saving import archive, older_formats, values
 from robreg.saving.archive import State
 from robreg.saving.schema import FITS, MEMO, PLAN, SAMPLE
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # From the plain state of a version to that of the next.
-STEPS = {1: older_formats.from_version_1, 2: older_formats.from_version_2}
+STEPS = {
+    1: older_formats.from_version_1,
+    2: older_formats.from_version_2,
+    3: older_formats.from_version_3,
+}
 MODELS: dict[str, Any] = {}  # each model's class enters itself here, by name
 
 _ROWS_EXAMINED = 20
@@ -40,12 +45,12 @@ def of_model(name: str, rows: Sample) -> State:
 
 
 def of_results(
-    name: str, rows: Sample, fit: Any, settings: dict[str, Any], plan: Plan, memo: Memo
+    name: str, rows: Sample, fit: Any, options: Options, plan: Plan, memo: Memo
 ) -> State:
     """Return the state of a model's results."""
     return of_model(name, rows) | {
         "fit": FITS[name].encode(fit),
-        "settings": values.encode({key: _unless_data(it, rows) for key, it in settings.items()}),
+        "settings": values.encode(vars(options) | {"basis": _unless_data(options.basis, rows)}),
         "plan": PLAN.encode(plan),
         "memo": MEMO.encode(memo),
     }
@@ -65,13 +70,13 @@ def restore(saved: State, context: Mapping[str, Any] | None = None) -> Any:
         model = MODELS[name]._of(_with_context(rows, context.get) if context else rows)
         if "fit" not in saved:
             return model
-        fit, settings = FITS[name].decode(saved["fit"]), values.decode(saved["settings"])
+        fit, options = FITS[name].decode(saved["fit"]), Options(**values.decode(saved["settings"]))
         plan, memo = PLAN.decode(saved["plan"]), MEMO.decode(saved["memo"])
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(
             f"This saved model is damaged, or comes from a newer robreg ({error!r})."
         ) from error
-    return model._results(model, fit, settings, plan, memo)
+    return model._results(model, fit, options, plan, memo)
 
 
 restore.__module__ = "robreg"

@@ -237,7 +237,9 @@ MEMO = Record(
     },
     added=dict.fromkeys(
         [
-            "n_only_flagged",
+            "row_counts",
+            "older_estimator",
+            "fixed_choices_cv",
             "excluded",
             "validation",
             "keep",
@@ -250,6 +252,7 @@ MEMO = Record(
             "kinds",
         ]
     ),
+    renamed={"n_vouched": "n_exempt"},
     unsaved="refits",
 )
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from robreg import options
 from robreg.base.model import SupervisedModel
-from robreg.base.results import naming_columns
 from robreg.data.base_variables import base_variables
 from robreg.data.basis import read_basis
 from robreg.data.sample import Needs
@@ -17,6 +17,7 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Floats
+from robreg.options import Options
 from robreg.sir import influence as inference
 from robreg.sir.classical import SIRFit, classical_moments, solve_inverse
 from robreg.sir.default import ForwardPath, fit_classes
@@ -39,52 +40,48 @@ def _by_slices(
     return fit_with(k), test
 
 
-def _classical(x: Floats, response: Response, k: int | None, scheme: Scheme) -> Chosen:
-    return _by_slices(
-        partial(solve_inverse, classical_moments(x, response)), x, response, k, scheme
-    )
-
-
-def _robust(
-    x: Floats,
-    response: Response,
-    k: int | None,
-    scheme: Scheme,
-    *,
-    efficiency: float,
-    breakdown: float,
-    screen: bool,
-    refine: bool,
-) -> Chosen:
-    if not screen:
+def _fit_inverse(x: Floats, response: Response, options: Options, scheme: Scheme) -> Chosen:
+    k, tuning = options.n_components, (options.efficiency, options.breakdown)
+    if options.screen is None:
+        fit_with = partial(solve_inverse, classical_moments(x, response))
+        return _by_slices(fit_with, x, response, k, scheme)
+    if not options.screen:
         if k is None:
-            return inference.choose_published(x, response, efficiency, breakdown, scheme)
-        return fit_published_sir(x, response, k, efficiency, breakdown), None
+            return inference.choose_published(x, response, *tuning, scheme)
+        return fit_published_sir(x, response, k, *tuning), None
     if response.grouped:
-        return _by_slices(fit_classes(x, response, breakdown), x, response, k, scheme)
-    path, test = ForwardPath(x, response, efficiency, breakdown), None
+        return _by_slices(fit_classes(x, response, options.breakdown), x, response, k, scheme)
+    path, test = ForwardPath(x, response, *tuning), None
     if k is None:
         test = inference.forward_test(path, inference.ALPHA, scheme)
         k = test.n_components
-    return path.fit(k, refine=refine), test
+    return path.fit(k, refine=bool(options.refine)), test
 
 
 class _InverseModel(SupervisedModel):
     _results = SIRResults
 
-    def _fitted(
-        self,
-        estimate: Callable[..., Chosen],
-        own: dict[str, Any],
-        plan: Plan,
-        n_components: int | None,
-        n_slices: int | None,
-        basis: Any,
-        normalize: Any,
-        keep: Any = None,
-    ) -> SIRResults:
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> SIRFit:
         rows = self._rows
-        keep = None if keep is None else rows.kept_by_user(keep)
+        response = Response(
+            rows.y[:, 0],
+            rows.classes is not None,
+            options.n_slices,
+            memo.basis,
+            options.n_components or 0,
+            rows.sample_weight,
+            base_variables(rows.exog, rows.x) if options.screen else None,
+            memo.keep,
+        )
+        fit, memo.choice = _fit_inverse(rows.x, response, options, plan.scheme(rows.nobs))
+        check_anchors(fit.directions, fit.scale, options.normalize)
+        return fit
+
+    def _options(
+        self, n_components: int | None, n_slices: int | None, basis: Any, normalize: Any
+    ) -> tuple[Options, Floats | None]:
+        """Return the checked options that both models have, and any basis of the rows, (n, r)."""
+        rows = self._rows
         n_components = options.optional_count("n_components", n_components, 0)
         n_slices = options.optional_count("n_slices", n_slices, 2)
         anchors = () if normalize is None else find_anchors(normalize, self.exog_names)
@@ -97,21 +94,10 @@ class _InverseModel(SupervisedModel):
                 f"{len(classes)} classes are the slices. Leave it out."
             )
         matrix, function = (None, None) if basis is None else read_basis(basis, rows)
-        response = Response(
-            rows.y[:, 0],
-            classes is not None,
-            n_slices,
-            matrix,
-            n_components or 0,
-            rows.sample_weight,
-            base_variables(rows.exog, rows.x) if own.get("screen") else None,
-            keep,
+        checked = Options(
+            n_components=n_components, n_slices=n_slices, basis=function, normalize=anchors
         )
-        with naming_columns(rows):
-            fit, choice = estimate(rows.x, response, n_components, plan.scheme(rows.nobs), **own)
-        check_anchors(fit.directions, fit.scale, anchors)
-        settings = {"n_slices": n_slices, "basis": function, "normalize": anchors, **own}
-        return SIRResults(self, fit, settings, plan, Memo(choice=choice, basis=matrix, keep=keep))
+        return checked, matrix
 
 
 class SIR(_InverseModel):
@@ -181,8 +167,8 @@ class SIR(_InverseModel):
         -------
         SIRResults
         """
-        plan = self._plan(rng, cov_type, cov_kwds)
-        return self._fitted(_classical, {}, plan, n_components, n_slices, basis, normalize)
+        checked, matrix = self._options(n_components, n_slices, basis, normalize)
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), basis=matrix)
 
 
 class TauSIR(_InverseModel):
@@ -261,7 +247,7 @@ class TauSIR(_InverseModel):
             End with the forward step, which fits the directions and the link together. False
             gives SIR on the same rows. Classes have no forward step.
         keep : array_like, optional
-            A mask, or labels, of rows that you vouch for. They get weight 1.
+            A mask, or labels, of rows that you know to be sound. They get weight 1.
         rng : int or Generator, optional
             For the bootstrap. By default, a fixed seed.
         cov_type : {"bootstrap", "cluster", "HAC"}
@@ -272,10 +258,13 @@ class TauSIR(_InverseModel):
         -------
         SIRResults
         """
-        own = options.tuning(efficiency, breakdown)
-        own |= {"screen": options.flag("screen", screen), "refine": options.flag("refine", refine)}
+        checked, matrix = self._options(n_components, n_slices, basis, normalize)
+        checked = replace(
+            checked,
+            screen=options.flag("screen", screen),
+            refine=options.flag("refine", refine),
+            **options.tuning(efficiency, breakdown),
+        )
         if keep is not None and not screen:
             raise ValueError("The published estimator has no keep=. Leave out screen=False.")
-        plan = self._plan(rng, cov_type, cov_kwds)
-        results = self._fitted(_robust, own, plan, n_components, n_slices, basis, normalize, keep)
-        return results._announced()
+        return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), keep, matrix)

@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from robreg import plots
+from robreg.base.comparison import ClassicalTwin
+from robreg.base.diagnostics import Diagnostics, Outliers
 from robreg.base.hypotheses import PredictorTest
 from robreg.base.labels import Matrix, Vector, as_classes, for_rows
 from robreg.base.marginal_effects import Changes, MarginalEffects
-from robreg.base.model import SupervisedModel
-from robreg.base.ranked import RankedResults
+from robreg.base.model import naming_columns
+from robreg.base.ranked import RankTests
 from robreg.base.refits import fit_again
-from robreg.base.results import naming_columns
+from robreg.base.results import Part, SupervisedResults
 from robreg.base.summary import Facts
-from robreg.base.supervised import SupervisedResults
 from robreg.data.base_variables import base_variables
 from robreg.data.basis import evaluate_basis
 from robreg.data.design import Rows
@@ -41,7 +42,28 @@ from robreg.sir.slicing import Response
 _EIGENVALUES_SHOWN = 5
 
 
-class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
+class Likelihood(Part):
+    """The members of `SIR`'s results that rest on its normal likelihood."""
+
+    _why_absent = "Only SIR has a likelihood. See test_dimension()."
+
+    @property
+    def llf(self) -> float:
+        """The normal log-likelihood of the predictors given the slices."""
+        return float(self._fit.llf)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.llf + 2 * self._fit.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return float(-2 * self.llf + np.log(self._sample.nobs) * self._fit.n_parameters)
+
+
+class SIRResults(SupervisedResults):
     """The results of `SIR` and `TauSIR`. Only the second has outliers and diagnostics."""
 
     _fit: SIRFit
@@ -52,13 +74,15 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     plot_scree = plots.scree
 
     @property
+    def _parts(self) -> list[type[Part]]:
+        if self._robust:
+            return [Outliers, Diagnostics, ClassicalTwin, RankTests]
+        return [Likelihood, RankTests]
+
+    @property
     def n_components(self) -> int:
         """The number of directions, K. It is 0 if y was not found to depend on the predictors."""
         return int(self._fit.n_components)
-
-    @property
-    def _rank(self) -> int:
-        return self.n_components
 
     @property
     def equation_names(self) -> list[str]:
@@ -68,7 +92,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
     @property
     def _anchors(self) -> list[int]:
         """The predictors that ``normalize`` named."""
-        return list(self._settings["normalize"]) if self.n_components else []
+        return list(self._options.normalize) if self.n_components else []
 
     @property
     def _change(self) -> Floats:
@@ -125,23 +149,6 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return None if self._fit.slices is None else self._by_row(self._fit.slices, "slice")
 
     @property
-    def llf(self) -> float:
-        """The normal log-likelihood of the predictors given the slices. For `SIR` only."""
-        if self._robust:
-            raise AttributeError("TauSIR has no likelihood, AIC or BIC. See test_dimension().")
-        return float(self._fit.llf)
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion. For `SIR` only."""
-        return -2 * self.llf + 2 * self._fit.n_parameters
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion. For `SIR` only."""
-        return float(-2 * self.llf + np.log(self.nobs) * self._fit.n_parameters)
-
-    @property
     def indices(self) -> Matrix:
         """The training rows' indices, (n, K)."""
         return self.transform()
@@ -170,7 +177,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
     @property
     def _response(self) -> Response:
-        rows, slices = self._rows, self._settings["n_slices"]
+        rows, slices = self._rows, self._options.n_slices
         categorical = rows.classes is not None
         basis, k = self._memo.basis, self.n_components
         response = Response(rows.y[:, 0], categorical, slices, basis, k, rows.sample_weight)
@@ -290,18 +297,14 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
 
         return MarginalEffects(self, changes, self._resample(linear, of_refit))
 
-    def _diagnose(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
+    def _distances(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         basis = None
-        if y is not None and len(y) and callable(function := unpack(self._settings["basis"])):
+        if y is not None and len(y) and callable(function := unpack(self._options.basis)):
             basis = evaluate_basis(function, y[:, 0])
         return self._fit.diagnose(rows.values, y, basis)
 
     def _linearisation(self) -> Linearisation:
         return inference.linearise_sir(self._fit, self._rows.x, self._response)
-
-    def _fit_options(self) -> dict[str, Any]:
-        k = self.n_components if self._memo.choice is None else None
-        return self._settings | {"n_components": k, "normalize": None}
 
     def _comparable(self, other: SIRResults, rows: Flags) -> Floats:
         if other.n_components != self.n_components:
@@ -359,17 +362,17 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return PredictorTest(tuple(tested), *map(float, outcome))
 
     @property
-    def estimator(self) -> str:
-        """The estimator that was run, in words."""
+    def _estimator(self) -> str:
         if not self._robust:
             return "SIR"
         if self._fit.robust is not None:
             return "screened tau-SIR" if self._fit.robust.screen else "published tau-SIR"
         return "robust multi-index model" if self._refined else "SIR on the rows kept"
 
-    def _options(self) -> dict[str, object]:
+    @property
+    def _options_used(self) -> Sequence[str]:
         names = ("breakdown",) if self._fit.discriminant else ("efficiency", "breakdown")
-        return {name: self._settings[name] for name in names if self._robust}
+        return names if self._robust else ()
 
     def _facts(self) -> Facts:
         regressors = self._fit.regressors
@@ -380,7 +383,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
                 ("Slices" if self._sample.classes is None else "Classes", regressors.count + 1)
             ]
         # Slices and their eigenvalues have no part in the multi-index model.
-        facts = ([] if self._refined else facts) + super()._facts()
+        facts = [] if self._refined else facts
         if not self._robust:
             facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]
         leading = self._fit.eigenvalues[: min(regressors.count, _EIGENVALUES_SHOWN)]
@@ -388,7 +391,7 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
         return [*facts, *self._component_facts(), *[eigenvalues] * (not self._refined)]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
-        return [self._rank_table()]
+        return [RankTests(self)._table(self.n_components)]
 
     def _notes(self) -> list[str]:
         if self.n_components == 0:
@@ -413,8 +416,8 @@ class SIRResults(SupervisedResults[SupervisedModel], RankedResults):
             and self._fit.forward.spread_index is not None
         ):
             note += " One index within their span moves only the spread of the response."
-        return [*super()._notes(), note]
+        return [note]
 
     def _remember(self) -> None:
-        _ = self._link, self._default_test
+        _ = self._link, RankTests(self)._dimension
         super()._remember()
