@@ -11,6 +11,8 @@ import statsmodels.formula.api as smf
 
 import robreg as rr
 from robreg.inference.least_squares import linearise_least_squares
+from robreg.inference.plan import Memo
+from robreg.options import Options
 from tests.base.helpers import assert_close, each, fit_formula, table
 from tests.data.samples import of_formula
 
@@ -18,10 +20,8 @@ from tests.data.samples import of_formula
 class LeastSquares(rr.LinearResults):
     """The least that a family implements, so that statsmodels can check the rest."""
 
-    estimator = "least squares"
-
-    def _options(self):
-        return {}
+    _estimator = "least squares"
+    _parts = ()
 
     def _linearisation(self):
         rows = self._rows
@@ -33,7 +33,8 @@ class LeastSquares(rr.LinearResults):
     def of(cls, formula, data, weights):
         rows = of_formula(formula, data, sample_weight=weights)
         model = rr.TauRegression._of(rows)
-        results = cls(model, SimpleNamespace(screening=None), {}, model._plan(None, "HC2", None))
+        plan = model._plan(None, "HC2", None)
+        results = cls(model, SimpleNamespace(screening=None), Options(), plan, Memo())
         estimate = results._linearisation().estimate
         coef, intercept = estimate[:, rows.intercept :].T, estimate[:, 0] * rows.intercept
         results._fit = SimpleNamespace(

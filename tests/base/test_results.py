@@ -57,9 +57,10 @@ def test_classical_and_robust_twins_lack_each_others_extras():
     y, x = arrays()
     classical = fit("SIR", y, x)
     assert not hasattr(classical, "outliers") and not hasattr(fit("TauSIR", y, x), "llf")
-    with pytest.raises(AttributeError, match="SIMPLS is not robust.*RSIMPLS does"):
+    with pytest.raises(AttributeError, match="SIMPLS fit has no outliers.*RSIMPLS does"):
         _ = fit("SIMPLS", y, x).outliers
     assert classical.slice_means.shape == (10, 4)
+    assert "outliers" not in dir(classical) and "llf" in dir(classical)
     parameters = 4 + 10 + (4 + 9 - 1)
     assert classical.aic == pytest.approx(-2 * classical.llf + 2 * parameters)
     assert classical.bic - classical.aic == pytest.approx((np.log(100) - 2) * parameters)

@@ -96,7 +96,7 @@ def test_no_files_import_each_other():
         return {it for name in imported(source) for it in (name, name.rpartition(".")[0])}
 
     graph = {name: modules(source) & set(SOURCES) for name, source in SOURCES.items()}
-    assert "robreg.base.results" in graph["robreg.base.screened"]
+    assert "robreg.base.results" in graph["robreg.base.diagnostics"]
     TopologicalSorter(graph).prepare()  # raises an error that names the cycle
 
 
