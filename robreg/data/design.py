@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -76,7 +77,7 @@ class Effect:
         return np.where(codes.min(axis=0) < 0, -1, pd.Index(self.cells).get_indexer(cells))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Rows:
     """New rows as numbers.
 
@@ -119,7 +120,7 @@ class NotEstimable:
         return self.relations.positions
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Design:
     """The columns of a matrix, and how to compute them from new data.
 
@@ -234,7 +235,7 @@ class Design:
                         part = part[:, :, None] * product[:, None, :]
                     if np.isinf(part).any():
                         raise DataError(f"The term {block.term!r} overflows. Rescale its columns.")
-                product = part.reshape(len(part), np.prod(part.shape[1:]))
+                product = part.reshape(len(part), math.prod(part.shape[1:]))
             matrix[:, block.start : block.start + block.width] = product
         return matrix
 
@@ -277,10 +278,9 @@ class Design:
         if self.not_estimable:
             usable &= ~self.not_estimable.relations.broken(x, codes).any(axis=1)
             x = x.take(self.estimable, axis=1)
-        if usable.all():
-            return Rows(values=x, complete=None, index=index, effect_codes=codes)
-        codes = codes[usable] if self.effects else None
-        return Rows(values=x[usable], complete=usable, index=index, effect_codes=codes)
+        if np.count_nonzero(usable) == len(x):
+            return Rows(x, None, index, codes)
+        return Rows(x[usable], usable, index, codes[usable] if self.effects else None)
 
     def incomplete_rows(
         self,
@@ -301,7 +301,7 @@ class Design:
             )
         incomplete = np.zeros(len(numbers), dtype=bool)
         for key, part in parts.items():
-            if np.isfinite(np.vdot(part, part)):  # the usual case, in one pass of BLAS
+            if math.isfinite(np.vdot(part, part)):  # the usual case, in one pass of BLAS
                 continue
             faults = ~np.isfinite(part) if refusal else np.isinf(part)
             if faults.any():

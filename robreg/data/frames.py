@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +50,6 @@ def as_table(data: Any, argument: str) -> Any:
 
 
 def _convert(data: Any) -> Any:
-    library = type(data).__module__.partition(".")[0]
     match data:
         case np.ma.MaskedArray():
             return np.ma.filled(
@@ -69,6 +67,7 @@ def _convert(data: Any) -> Any:
             return pd.DataFrame([dict(data)])
         case [Mapping(), *_]:
             return pd.DataFrame(data)
+    library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "shape"):
         if len(data.shape) == 1:
             return _from_polars(data)
@@ -146,16 +145,16 @@ class Frame:
         self.dtypes = data.dtypes.to_numpy()
 
     @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        exact, loose = defaultdict(list), defaultdict(list)
-        for position, name in enumerate(map(str, self.labels)):
-            exact[name].append(position)
-            loose[_canonical(name)].append(position)
-        return loose | exact
+    def _exact(self) -> dict[str, tuple[int, ...]]:
+        return _places(map(str, self.labels))
+
+    @cached_property
+    def _loose(self) -> dict[str, tuple[int, ...]]:
+        return _places(map(_canonical, self.labels))
 
     def find(self, name: object) -> tuple[int, ...]:
         """Return the positions of the columns that have this name, or else one just like it."""
-        return tuple(self._places.get(str(name)) or self._places.get(_canonical(str(name)), ()))
+        return self._exact.get(str(name)) or self._loose.get(_canonical(name), ())
 
     def has(self, name: object) -> bool:
         """Return whether the table itself has this variable."""
@@ -166,12 +165,13 @@ class Frame:
         is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical | list)
         return self.has(name) or (is_array and np.shape(value)[:1] == self.index.shape)
 
-    def positions(self, names: Sequence[object]) -> list[int]:
+    def positions(self, names: list[Any]) -> list[int]:
         """Return where the named columns are. Each must be there once."""
         if names == self.labels and self.data.columns.is_unique:
             return list(range(len(names)))
-        found = {name: self.find(name) for name in names}
-        if absent := [name for name in found if not found[name]]:
+        found = list(map(self.find, names))
+        if not all(found):
+            absent = [name for name in names if not self.find(name)]
             headings = list(map(str, self.labels))
             remedy = "add or rename what is missing"
             if len(headings) == 1 and re.search(r"[;\t|,]", headings[0]):
@@ -183,14 +183,15 @@ class Frame:
                 f"{self.argument} has no column {listing(absent)}.{hint} Its columns are "
                 f"{listing(self.labels)}: {remedy}."
             )
-        if repeated := [name for name in found if len(found[name]) > 1]:
+        if sum(map(len, found)) > len(found):
+            repeated = list({name: None for name in names if self.find(name)[1:]})
             raise DataError(
                 f"{self.argument} has more than one column named {listing(repeated)}. Rename or "
                 "drop the duplicates."
             )
-        return [found[name][0] for name in names]
+        return [position for (position,) in found]
 
-    def all_but(self, names: Sequence[object]) -> list[Any]:
+    def all_but(self, names: list[Any]) -> list[Any]:
         """Return the other columns' labels, less the empty ones that stray separators make."""
         taken = {position for name in names for position in self.find(name)}
         return [
@@ -231,9 +232,16 @@ class Frame:
         return np.array(columns).T.copy()
 
 
-def _canonical(name: str) -> str:
+def _places(names: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    places: dict[str, tuple[int, ...]] = {}
+    for position, name in enumerate(names):
+        places[name] = (*places.get(name, ()), position)
+    return places
+
+
+def _canonical(label: object) -> str:
     """Return a name without the differences that cannot be seen, or that a file adds."""
-    name = unicodedata.normalize("NFKC", name).strip()
+    name = unicodedata.normalize("NFKC", str(label)).strip()
     return name.removesuffix(".0") if name[:-2].isdigit() else name
 
 

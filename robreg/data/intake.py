@@ -22,7 +22,6 @@ from robreg.regression.identification import find_relations, not_singletons, nul
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _NO_ROWS = "The data have no rows. Check any filter that was applied to them."
-_NO_RESPONSE = Design(width=0, prefix="y")
 
 Side = tuple[Design, Floats]  # of the model: its design, not yet coded, and the copied columns
 
@@ -43,8 +42,9 @@ def from_tables(
         name = table.columns[Frame(table, argument).positions([sample_weight])[0]]
         sample_weight, columns = table[name].array, table.drop(columns=[name])
     predictors, x = read_table(columns, argument, "x", "either")
-    responses, y = _NO_RESPONSE, np.empty((len(x), 0))
-    if needs.response:
+    if not needs.response:
+        responses, y = Design(width=0, prefix="y"), np.empty((len(x), 0))
+    else:
         kind: Any = "classes" if needs.inverse else "either"
         responses, y = read_table(as_table(endog, "endog"), "endog", "y", kind)
         check_same_rows(
@@ -96,8 +96,8 @@ def from_formula(
     if needs.response and not (right.intercept or needs.inverse or needs.optional_intercept):
         raise DataError(f"{needs.name} always fits an intercept. Remove '- 1' or '0 +'.")
     responses = left.read("y", "classes" if needs.inverse else "either")
-    exog, x = right.read("x", "either")
-    predictors = replace(exog, effects=absorbed.read_effects()), x
+    predictors = right.read("x", "either")
+    predictors[0].effects = absorbed.read_effects()
     constant = right.intercept or right.panel or not needs.optional_intercept
     return _sample(
         needs, responses, predictors, missing, sample_weight, table.index, table, formula, constant
@@ -124,9 +124,10 @@ def _sample(
         raise DataError(_NO_ROWS)
     refusal = "Fill it in, or pass missing='drop' to leave such rows out"
     refusal += ", or missing='impute' to keep them." if needs.imputes else "."
-    kept = np.ones(len(x), dtype=bool)
+    kept: Any = True
     for argument, (design, numbers) in ("endog", responses), ("exog", predictors):
-        kept &= ~(replace(design, keeps_gaps=True) if imputing else design).incomplete_rows(
+        design.keeps_gaps = imputing
+        kept &= ~design.incomplete_rows(
             numbers,
             design.absorbed | design.variables,
             "data" if formula or not needs.response else argument,
@@ -148,10 +149,9 @@ def _sample(
         raise DataError(f"{listing(empty)} is missing in every row, so cannot be imputed. Drop it.")
     codes = levels = None
     if exog.effects:
-        effects, codes = _code_effects(exog.effects, kept)
+        exog.effects, codes = _code_effects(exog.effects, kept)
         levels = Levels.number(codes)
-        null = null_effects(levels) if levels.ways > 1 else ()
-        exog = replace(exog, effects=effects, null_effects=null)
+        exog.null_effects = null_effects(levels) if levels.ways > 1 else ()
     if weights is not None:
         weights = weights[kept] / weights[kept].max()  # so that their sum cannot overflow
         weights /= weights.mean()
@@ -164,14 +164,12 @@ def _sample(
         )
     exog, x = code_terms(exog, x, kept, constant, codes)
     if imputing:
-        exog = replace(exog, keeps_gaps=True)
-        endog = replace(endog, keeps_gaps=bool(np.isnan(y).any()))
+        endog.keeps_gaps = bool(np.isnan(y).any())
     elif needs.drops_collinear and (relations := find_relations(x, constant, levels)):
         others = np.delete(np.arange(exog.width), relations.positions)
         if len(others) or (constant and needs.optional_intercept):
-            labels, left_out = exog.index[others], NotEstimable(exog.index, relations)
-            exog = replace(exog, width=len(others), labels=labels, not_estimable=left_out)
-            x = x.take(others, axis=1)
+            exog.not_estimable = NotEstimable(exog.index, relations)
+            exog.labels, exog.width, x = exog.index[others], len(others), x.take(others, axis=1)
     return Sample(
         x=x,
         y=y,
@@ -268,12 +266,12 @@ def _code_responses(needs: Needs, responses: Side, kept: Flags) -> tuple[Design,
             f"{needs.name} takes one response if it holds labels, as {listing(factors)} "
             f"does, and got {listing(endog.names)}. Fit each by itself."
         )
-    if len(y) > 1 and needs.response and (np.fmax.reduce(y) == np.fmin.reduce(y)).all():
+    if len(y) > 1 and needs.response and not any(np.fmax.reduce(y) != np.fmin.reduce(y)):
         same = "is constant (one class)" if factors else "is constant"
         raise DataError(
             f"The response {listing(endog.names)} {same}, so there is nothing to explain. "
             "Check the column, and any filter that was applied to the rows."
         )
     if factors and not endog.transforms:
-        endog = replace(endog, inputs=pd.Index(factors))  # so that labels can be an array
+        endog.inputs = pd.Index(factors)  # so that labels can be an array
     return endog, y

@@ -50,7 +50,7 @@ class Needs:
     imputes: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Sample:
     """The rows that a model is fitted to.
 
@@ -73,7 +73,7 @@ class Sample:
         The labels of the rows given.
     table : DataFrame, dict or None
         The rows given, with any columns that may be named as clusters. Once saved, only the
-        codes of those columns.
+        codes of those columns that are not in `x`.
     intercept : bool
         False after ``- 1`` in a regression, and with absorbed effects, which hold it.
     weighted : bool
@@ -134,24 +134,22 @@ class Sample:
 
     def only(self, rows: Flags) -> Sample:
         """Return the sample with some of its rows, and the others counted as missing."""
-        kept, exog, weights = rows.copy(), self.exog, self.sample_weight
+        some = Sample(**vars(self))  # every refit comes here, and `replace` is slower
+        some.x, some.y = self.x.compress(rows, axis=0), self.y.compress(rows, axis=0)
+        some.nobs, some.kept = len(some.x), rows.copy()
+        some.dropped += self.nobs - some.nobs
         if self.kept is not None:
-            kept = self.kept.copy()
-            kept[self.kept] = rows
-        if exog.variables:
-            exog = replace(exog, variables={k: it.only(rows) for k, it in exog.variables.items()})
-        x = self.x.compress(rows, axis=0)
-        changes: dict[str, Any] = {
-            "x": x,
-            "y": self.y.compress(rows, axis=0),
-            "exog": exog,
-            "effect_codes": None if self.effect_codes is None else self.effect_codes[rows],
-            "nobs": len(x),
-            "dropped": self.dropped + self.nobs - len(x),
-            "kept": kept,
-            "sample_weight": None if weights is None else weights[rows] / weights[rows].mean(),
-        }
-        return Sample(**vars(self) | changes)  # every refit comes here, and `replace` is slow
+            some.kept = self.kept.copy()
+            some.kept[self.kept] = rows
+        if variables := self.exog.variables:
+            some.exog = replace(
+                self.exog, variables={k: it.only(rows) for k, it in variables.items()}
+            )
+        if self.effect_codes is not None:
+            some.effect_codes = self.effect_codes.T.compress(rows, axis=1).T
+        if self.sample_weight is not None:
+            some.sample_weight = self.sample_weight[rows] / self.sample_weight[rows].mean()
+        return some
 
     def align(self, data: Any, argument: str) -> Any:
         """Return the rows used of a table that has a row for each row given, or each row used."""
@@ -218,6 +216,8 @@ class Sample:
 
     def _column(self, name: Any) -> Any:
         """Return a column of the rows given, or else a level of their index."""
+        if isinstance(self.table, dict) and str(name) in self.exog.names:
+            return self.x[:, self.exog.names.index(str(name))]
         frame = Frame(pd.DataFrame(self.table, self.index), "data")
         if self.table is None and name not in frame:
             raise DataError(

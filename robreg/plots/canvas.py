@@ -77,7 +77,9 @@ def draw_kind(ax: Axes, x: Any, y: Any, kind: str, count: int, **style: Any) -> 
 def draw_points(ax: Axes, x: Any, y: Any, kinds: np.ndarray, hollow: Any = False) -> None:
     """Draw a marker of its kind for each row. The `hollow` ones are within both cutoffs."""
     for kind in _MARKERS:
-        full, empty = (kinds == kind) & np.logical_not(hollow), (kinds == kind) & hollow
+        rows = kinds == kind
+        empty = rows & hollow
+        full = rows & ~empty
         label = None if kind == "regular" and full.all() else kind
         draw_kind(ax, x[full], y[full], kind, len(x), label=label)
         label = f"{kind}, within both cutoffs"
