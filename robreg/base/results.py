@@ -37,8 +37,7 @@ from robreg.saving import archive, saved_model
 from robreg.saving.saved_model import load, restore
 
 if TYPE_CHECKING:  # these import statsmodels, which is slow
-    from robreg.report.summary2 import Summary2
-    from robreg.report.tables import Summary
+    from robreg.report.tables import Summary, Summary2
 
 _Results = TypeVar("_Results", bound="Results")
 _Value = TypeVar("_Value")

@@ -15,8 +15,7 @@ from robreg.exceptions import MOST_NAMES_SHOWN
 from robreg.kernels.jit import Floats
 
 if TYPE_CHECKING:  # these import statsmodels, which is slow
-    from robreg.report.summary2 import Summary2
-    from robreg.report.tables import Summary
+    from robreg.report.tables import Summary, Summary2
 
 Facts = list[tuple[str, object]]
 
@@ -50,7 +49,7 @@ def summary(results: Any, alpha: float, top: int | str | None, equations: Sequen
 
 def summary2(results: Any, alpha: float, of: Any) -> Summary2:
     """Return the summary in DataFrames, with the parameters `of` the results or an equation."""
-    from robreg.report.summary2 import Summary2
+    from robreg.report.tables import Summary2
 
     alpha = options.fraction("alpha", alpha)
     headings = ["Coef.", "Std.Err.", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]

@@ -39,7 +39,8 @@ _ROWS_EXAMINED = 20
 def of_model(name: str, rows: Sample) -> State:
     """Return the state of a model, without the data that it does not use."""
     if isinstance(rows.table, pd.DataFrame):
-        rows = replace(rows, table=_cluster_codes(rows.table))
+        in_x = rows.table.columns.map(str).isin(rows.exog.names)
+        rows = replace(rows, table=_cluster_codes(rows.table.loc[:, ~in_x]))
     sample = _with_context(rows, lambda _, value: _unless_data(value, rows))
     return {"version": FORMAT_VERSION, "model": name, "sample": SAMPLE.encode(sample)}
 
@@ -131,7 +132,7 @@ def _rebuilt(value: Any, change: Callable[[dataclasses.Field[Any], Any], Any]) -
 
 def _cluster_codes(table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Return which rows are alike in each column that could label clusters: not fractions."""
-    fractions = np.array([dtype.kind == "f" for dtype in table.dtypes])
+    fractions = np.array([dtype.kind == "f" for dtype in table.dtypes], dtype=bool)
     top = table.iloc[:_ROWS_EXAMINED, fractions].to_numpy(float, na_value=np.nan)
     fractions[fractions] = (abs(np.modf(top)[0]) > 0).any(axis=0)
     codes = {}

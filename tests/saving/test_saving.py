@@ -280,3 +280,12 @@ def test_files_that_cannot_be_loaded_say_why(tmp_path, monkeypatch):
         rr.load(newer)
     with pytest.raises(rr.DataError, match="version 99"):
         pickle.loads(pickled)
+
+
+def test_a_predictor_is_stored_once_and_still_labels_clusters():
+    counts = (100 * table()[COLUMNS]).astype(int).assign(y=table().y, firm=table().firm)
+    counts.loc[3, "y"] = np.nan
+    results = fit_formula("SIMPLS", counts, ".")
+    loaded = rr.load(saved(results))
+    assert not set(loaded._sample.table) & {*COLUMNS, "firm"}
+    assert loaded.bootstrap(20, groups="firm").bse.equals(results.bootstrap(20, groups="firm").bse)
