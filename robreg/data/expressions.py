@@ -135,16 +135,20 @@ def _call(state: dict[str, Any], number: str, function: Any, /, *args: Any, **kw
     """Call a function, and keep under its `number` what it learns, or the scalar that it gives."""
     # A `_state` argument is formulaic's documented mark of a stateful transform.
     if inspect.isfunction(function) and "_state" in inspect.signature(function).parameters:
-        learning, (data, *others) = number not in state, args
-        kwargs["_state"] = state.setdefault(number, {})
-        if learning and (gaps := missing_rows(data)).any():
-            function(data[~gaps], *others, **kwargs)
-    elif number in state:
+        return _transform(partial(function, _state=state.setdefault(number, {})), *args, **kwargs)
+    if number in state:
         return state[number]
     result = function(*args, **kwargs)
     if isinstance(result, int | float | np.number | pd.Timestamp):
-        state.setdefault(number, result)
+        state[number] = result
     return result
+
+
+def _transform(function: Any, /, data: Any, *args: Any, **kwargs: Any) -> Any:
+    """Apply a stateful transform, which learns at its first call: so first to the complete rows."""
+    if not function.keywords["_state"] and (gaps := missing_rows(data)).any():
+        function(data[~gaps], *args, **kwargs)
+    return function(data, *args, **kwargs)
 
 
 def time_step(index: pd.Index) -> int:

@@ -7,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
+from robreg.data.base_variables import base_variables
 from tests.base.helpers import COLUMNS, assert_close, table
 
 FORMULAS = [
@@ -22,7 +23,7 @@ FORMULAS = [
     "C(g, levels=['west', 'north', 'south'])",
     "center(a) + scale(b) + standardize(c) + poly(d, 3)",
     "bs(a, df=5) + cr(b, df=3, constraints='center'):g",
-    "{a + b} + Q('c')",
+    "{a + b} + Q('c') + center(data=d)",
     "b:a + 1 + a:b + (c + d):g + c",
     "a * b - b + c - a + a -- d +- c",
     "C(g, spans_intercept=False) + a",
@@ -245,6 +246,20 @@ def test_calls_keep_the_numbers_under_which_files_store_what_they_learnt():
     assert list(state) == ["1", "3", "5", "6"]
     found = [state["1"], state["3"], state["5"]["center"], state["6"]]
     assert found == pytest.approx([data.b.min(), data.a.max(), data.b.abs().mean(), np.std(data.c)])
+
+
+@pytest.mark.parametrize("term", ["I(np.exp(a) * b)", "I(`b` - np.exp(a) ** 2 + b.max())"])
+def test_the_base_variables_of_a_polynomial_are_its_operands(term):
+    data = table()
+    sample = rr.SIMPLS.from_formula(f"y ~ {term}", data)._sample
+    found = base_variables(sample.exog, sample.x)
+    np.testing.assert_array_equal(np.sort(found), np.sort(np.c_[np.exp(data.a), data.b]))
+
+
+def test_signs_within_names_and_code_do_not_split_a_formula():
+    data = table().rename(columns={"a": "a-b", "b": "x|y", "c": "~c"})
+    found = design("y ~ `a-b` + `x|y` + I(~(`~c` > 0) | (d > 1e-1))", data)
+    assert_close(found, np.c_[data["a-b"], data["x|y"], (data["~c"] <= 0) | (data.d > 0.1)])
 
 
 def test_the_dot_takes_part_in_interactions():
