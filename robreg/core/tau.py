@@ -24,8 +24,6 @@ ROUGH = (1e-2, 50)
 
 _FIRST_STEPS = (0.0, 3)
 _FINALISTS = 4
-# A row that has weight in a fit keeps this much of it in a replicate, which so keeps its rank.
-REPLICATE_FLOOR = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,19 +47,12 @@ class Tuning:
     tau0_squared: float
     tilt: float
 
-    def weights(self, squares: Floats, active: Floats) -> Floats:
-        """Return the weights of rows at these squared distances, on the scale of the active."""
-        weights = np.empty_like(squares)
-        scale = rho.m_scale(squares, active, self.c1, self.breakdown, 1.0)
-        rho.tau_weights(squares, active, self.c1, self.c2, scale, weights)
-        return weights
 
-
-@lru_cache(maxsize=256)
+@lru_cache
 def tune(p: int, efficiency: float, breakdown: float) -> Tuning:
     """Compute the constants for a breakdown point and an efficiency at the normal."""
     squares, mass = chi2_grid(p)
-    c1 = rho.m_scale(squares, mass, 1.0, breakdown, 3.0 * p) ** 0.5
+    c1 = rho.m_scale(squares, mass, 1.0, breakdown, float(p)) ** 0.5
     weights = np.empty_like(squares)
 
     def shortfall(c2: float) -> float:
@@ -71,11 +62,11 @@ def tune(p: int, efficiency: float, breakdown: float) -> Tuning:
 
     # Another root lies below c1. Bisection above it spares importing an optimiser.
     low = c2 = c1
-    if shortfall(c1) > 0:
-        c2 = c1 + p**0.5 + 12
-        for _ in range(40):
-            middle = (low + c2) / 2
-            low, c2 = (middle, c2) if shortfall(middle) > 0 else (low, middle)
+    while shortfall(c2) > 0 and c2**2 < squares.max() * 4:
+        low, c2 = c2, 2 * c2
+    while c2 - low > 1e-11 * c2:
+        middle = (low + c2) / 2
+        low, c2 = (middle, c2) if shortfall(middle) > 0 else (low, middle)
     tau0_squared = rho.tau_weights(squares, mass, c1, c2, 1.0, weights)
     gap = mass * weights * (squares - p)
     tilt = float(-gap.sum() / (gap @ squares)) if gap @ squares > 0 else 0.0
@@ -125,8 +116,6 @@ class Problem:
         Unrestricted regressors, regressors of limited rank, and responses.
     active : ndarray, (n,)
         1 for the rows that take part, else 0.
-    least : ndarray, (n,), optional
-        Weights that rows keep whatever their distance.
     """
 
     z: Floats
@@ -134,19 +123,17 @@ class Problem:
     n_basis: int
     active: Floats
     tuning: Tuning
-    least: Floats | None = None
-
-    @property
-    def n_responses(self) -> int:
-        """The dimension p of the residuals."""
-        return len(self.z) - self.n_free - self.n_basis
 
     def solve(
-        self, start: Floats | Flags, rank: int, stopping: tuple[float, int] = PRECISE
+        self,
+        start: Floats | Flags,
+        rank: int,
+        stopping: tuple[float, int] = PRECISE,
+        sample_weight: Floats | None = None,
     ) -> Solution:
         """Iterate from the weights `start`, (n,)."""
         weights = (start * self.active)[None]
-        transforms, outcomes = self._iterate(weights, rank, stopping)
+        transforms, outcomes = self._iterate(weights, rank, stopping, sample_weight)
         objective, tau, status = outcomes[0]
         if status == kernels.UNFINISHED and stopping is PRECISE:
             message = f"The τ iteration had not converged after {stopping[1]} steps."
@@ -166,65 +153,32 @@ class Problem:
         objectives = self._iterate(weights, rank, _FIRST_STEPS)[1][:, 0]
         for s in np.flatnonzero(objectives == -np.inf):
             # A few rows can lie on a hyperplane by chance.
-            on_plane = self._on_hyperplane(weights[s])
-            if on_plane.sum() > (1 - self.tuning.breakdown) * self.active.sum():
-                return self.solve(on_plane, rank, ROUGH)
+            if weights[s].any() and (planes := self.hyperplanes(weights[s])):
+                on_plane = planes.hold(self.z)
+                if self.active @ on_plane > (1 - self.tuning.breakdown) * self.active.sum():
+                    return self.solve(on_plane, rank, ROUGH)
             objectives[s] = np.inf
         best = np.argsort(objectives.round(8), kind="stable")[:_FINALISTS]
         found = [self.solve(weights[s], rank, ROUGH) for s in best if objectives[s] < np.inf]
         return min(found or [self.solve(self.active, rank, ROUGH)], key=lambda s: s.objective)
 
-    def weights_under_null(self, full: Floats, rank: int) -> Floats:
-        """Return weights for a test of `rank`, given those of the fit of full rank.
-
-        Weights fitted under the null keep the test's level. A little of the full fit's weight
-        keeps its power where the null would reject a whole class as outliers. Rows without any
-        stay out, since the null may not see what is wrong with them.
-        """
-        return np.maximum(self.solve(full, rank, ROUGH).weights, 0.1 * full) * (full > 0)
-
-    def resample(
-        self, start: Floats, rank: int, prior: Floats, steps: int = ROUGH[1]
-    ) -> tuple[Floats, Flags]:
-        """Refit from the weights `start` under each row of bootstrap weights `prior`, (b, n).
-
-        Returns
-        -------
-        weights : ndarray, (b, n)
-            None is below `REPLICATE_FLOOR` times its start.
-        failed : ndarray of bool, (b,)
-            Which replicates ended in an exact fit.
-        """
-        weights = np.tile(start, (len(prior), 1))
-        outcomes = self._iterate(weights, rank, (ROUGH[0], steps), prior)[1]
-        return weights, outcomes[:, 2] == kernels.EXACT
-
     def hyperplanes(self, weights: Floats) -> geometry.Equations | None:
         """Return the exact equations for responses that hold on the rows with weight."""
         return geometry.Equations.through(self.z, weights, self.n_free + self.n_basis)
 
-    def _on_hyperplane(self, weights: Floats) -> Floats:
-        if not weights.any():
-            return weights
-        planes = self.hyperplanes(weights)
-        return weights * 0 if planes is None else planes.hold(self.z) * self.active
-
     def _iterate(
         self, weights: Floats, rank: int, stopping: tuple[float, int], prior: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        transforms = np.zeros((len(weights), self.n_responses, len(self.z) + 1))
+        p = len(self.z) - self.n_free - self.n_basis
+        transforms = np.zeros((len(weights), p, len(self.z) + 1))
         outcomes = np.empty((len(weights), 3))
-        least = np.zeros(len(self.active)) if self.least is None else self.least
-        if prior is not None:
-            least = np.maximum(least, REPLICATE_FLOOR * weights[0])
         kernels.iterate(
             self.z,
             (self.n_free, self.n_basis, int(rank)),
             (self.tuning.c1, self.tuning.c2, self.tuning.breakdown),
             stopping,
-            least,
             self.active,
-            self.active[None] if prior is None else prior,
+            self.active if prior is None else prior,
             weights,
             transforms,
             outcomes,

@@ -1,4 +1,9 @@
-"""A link that is a plane plus cubed distances from knots, and a Gauss-Newton step through it."""
+"""A link that is a plane plus cubed distances from knots, and a Gauss-Newton step through it.
+
+The data `z`, (p + 1, n), are the standardised predictors above the response. The parameters of a
+step are a constant, K slopes, K turns of the axes with p entries each, and the factors of the
+link's curves.
+"""
 
 from __future__ import annotations
 
@@ -7,63 +12,76 @@ import numpy as np
 from robreg.kernels.jit import Floats, inner, kernel
 from robreg.kernels.linalg import SINGULAR, add_moments, dot, whiten
 
-_BLOCK = 240
 # Further out than this the cubed distances would swamp the other rows' digits.
 FARTHEST = 30.0
 # Counting each degree of freedom this many times guards against too rough a fit.
 DF_PRICE = 1.4
-_PENALTIES = np.logspace(-7, 2, 28)[::-1].copy()
+# The indices are shrunk toward the least squares slopes, by this times the ratio of noise to
+# signal. Else a dummy's coefficient grows until its group has a stretch of link to itself.
+SHRINKAGE = 0.5
+# A step counts a turn of half a radian as one standard error, which holds a weak index steady.
+DAMPING = 4.0
+
+_BLOCK = 240
+_PENALTIES = np.logspace(2, -7, 28)
 _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05)
 
 
 @kernel
-def fill_indices(z: Floats, whitening: Floats, axes: Floats, out: Floats) -> None:
-    """Fill `out`, (K, n), with ``axes @ whitening @ (1, z)``, bounded. Later rows of `z` rest."""
-    p, n = axes.shape[1], z.shape[1]
-    for a in range(len(axes)):
+def index_values(z: Floats, whitening: Floats, axes: Floats) -> Floats:
+    """Return ``axes @ whitening @ (1, z)``, (K, n), bounded. Only the first p rows of `z` count."""
+    (k, p), n = axes.shape, z.shape[1]
+    indices = np.empty((k, n))
+    for a in range(k):
         for j in range(p + 1):
-            entry = 0.0
-            for m in range(p):
-                entry += axes[a, m] * whitening[m, j]
+            entry = dot(axes[a], whitening[:, j])
             for i in range(n):
-                out[a, i] = out[a, i] + entry * z[j - 1, i] if j else entry
+                indices[a, i] = indices[a, i] + entry * z[j - 1, i] if j else entry
         for i in range(n):
-            out[a, i] = min(max(out[a, i], -FARTHEST), FARTHEST)
+            indices[a, i] = min(max(indices[a, i], -FARTHEST), FARTHEST)
+    return indices
 
 
 @kernel
-def link_values(indices: Floats, knots: Floats, coefficients: Floats, out: Floats) -> None:
-    """Fill `out`, (n,), with the link at `indices`, (K, n).
+def link_values(indices: Floats, knots: Floats, coefficients: Floats) -> Floats:
+    """Return the link, (n,), at `indices`, (K, n).
 
     `coefficients` are a constant, K slopes, and one for each of the `knots`, (m, K).
     """
     k, n = indices.shape
-    squares = np.empty(_BLOCK)
+    values, squares = np.empty(n), np.empty(_BLOCK)
     for start in range(0, n, _BLOCK):
         size, offset = np.uint64(min(_BLOCK, n - start)), np.uint64(start)
         for i in range(size):
-            out[offset + i] = coefficients[0]
+            values[offset + i] = coefficients[0]
         for a in range(k):
             slope = coefficients[1 + a]
             for i in range(size):
-                out[offset + i] += slope * indices[a, offset + i]
+                values[offset + i] += slope * indices[a, offset + i]
         for j in range(len(knots)):
-            for i in range(size):
-                squares[i] = 0.0
-            for a in range(k):
-                knot = knots[j, a]
-                for i in range(size):
-                    squares[i] += (indices[a, offset + i] - knot) ** 2
+            _fill_squares(indices, knots, j, offset, size, squares)
             factor = coefficients[1 + k + j]
             for i in range(size):
-                out[offset + i] += factor * squares[i] * np.sqrt(squares[i])
+                values[offset + i] += factor * squares[i] * np.sqrt(squares[i])
+    return values
+
+
+@inner
+def _fill_squares(
+    indices: Floats, knots: Floats, j: int, offset: np.uint64, size: np.uint64, squares: Floats
+) -> None:
+    """Fill `squares` with the squared distances from knot `j` of `size` rows from `offset` on."""
+    for a in range(len(indices)):
+        knot = knots[j, a]
+        for i in range(size):
+            squares[i] = (squares[i] if a else 0.0) + (indices[a, offset + i] - knot) ** 2
 
 
 @kernel
 def fill_design(
     z: Floats,
-    center: Floats,
     indices: Floats,
+    center: Floats,
     knots: Floats,
     coefficients: Floats,
     start: int,
@@ -72,7 +90,7 @@ def fill_design(
     """Fill `design` for the observations from `start` on, as many as fit.
 
     Its rows are the K indices, the link's slope in each times the p centred predictors, the m
-    cubed distances, and the response, which is the last row of `z`, (p + 1, n).
+    cubed distances, and the response.
     """
     (k, n), p = indices.shape, len(z) - 1
     size, offset = np.uint64(min(design.shape[1], n - start)), np.uint64(start)
@@ -82,12 +100,7 @@ def fill_design(
             design[a, i], slopes[a, i] = indices[a, offset + i], coefficients[1 + a]
     for j in range(len(knots)):
         row, factor = k + k * p + j, 3 * coefficients[1 + k + j]
-        for i in range(size):
-            lengths[i] = 0.0
-        for a in range(k):
-            knot = knots[j, a]
-            for i in range(size):
-                lengths[i] += (design[a, i] - knot) ** 2
+        _fill_squares(indices, knots, j, offset, size, lengths)
         for i in range(size):
             length = np.sqrt(lengths[i])
             design[row, i], lengths[i] = length * lengths[i], length
@@ -100,73 +113,81 @@ def fill_design(
             row, middle = k + a * p + j, center[j]
             for i in range(size):
                 design[row, i] = slopes[a, i] * (z[j, offset + i] - middle)
-    last = len(design) - 1
     for i in range(size):
-        design[last, i] = z[p, offset + i]
+        design[-1, i] = z[p, offset + i]
 
 
 @kernel
-def add_design_moments(
-    z: Floats,
-    center: Floats,
-    indices: Floats,
-    knots: Floats,
-    coefficients: Floats,
-    weights: Floats,
-    moments: Floats,
-) -> None:
-    """Add the weighted moments of a constant and the rows of `fill_design` to `moments`."""
-    n = len(weights)
-    size = -(-n // -(-n // _BLOCK))
-    design, part = np.zeros((len(moments) - 1, size)), np.empty(size)
-    for start in range(0, n, size):
-        for i in range(size):
-            part[i] = weights[start + i] if start + i < n else 0.0
-        fill_design(z, center, indices, knots, coefficients, start, design)
-        add_moments(design, part, moments)
+def reduction_matrix(whitening: Floats, axes: Floats, unturned: Floats) -> Floats:
+    """Return what takes a constant and the rows of `fill_design` to a step's, and the response.
 
-
-@kernel
-def plane_slopes(moments: Floats, whitening: Floats, slopes: Floats) -> None:
-    """Fill `slopes`, (p,), with the last variable's on the others, as `whitening` makes them."""
-    p, factor, transform = len(slopes), np.empty(moments.shape), np.empty(moments.shape)
-    whiten(moments, factor, transform)
-    for j in range(p - 1, -1, -1):
-        total = factor[p + 1, j + 1] * transform[j + 1, j + 1]
-        for m in range(j + 1, p):
-            total += factor[p + 1, m + 1] * transform[m + 1, j + 1]
-            total -= whitening[m, j + 1] * slopes[m]
-        slopes[j] = total / (whitening[j, j + 1] if whitening[j, j + 1] else 1.0)
-
-
-@kernel
-def restrain(moments: Floats, axes: Floats, slopes: Floats, pull: float, damping: float) -> None:
-    """Add to the `moments` of a step the `damping` of its turns, and the charge for them.
-
-    That is `pull` times the squared length of the part of `slopes`, (p,), outside `axes`, (K, p).
+    It is `unturned`, but that the turns see only the whitened predictors' part outside the `axes`.
     """
-    (k, p), last = axes.shape, len(moments) - 1
-    along = np.empty(k)
-    moments[last, last] += pull * _outside(axes, slopes, along)
-    for a in range(k):
-        for j in range(p):
-            row, left = 1 + k + a * p + j, slopes[j]
-            for b in range(k):
-                moments[row, 1 + k + b * p + j] += pull * along[a] * along[b]
-                left -= along[b] * axes[b, j]
-            moments[row, row] += damping
-            moments[row, last] += pull * along[a] * left
-            moments[last, row] = moments[row, last]
+    (k, p), matrix = axes.shape, unturned.copy()
+    for i in range(p):
+        column = _outside(axes, whitening[:, i + 1].copy())
+        for first in range(1 + k, 1 + k + k * p, p):
+            for j in range(p):
+                matrix[first + j, first + i] = column[j]
+    return matrix
 
 
 @inner
-def _outside(axes: Floats, slopes: Floats, along: Floats) -> float:
-    """Fill `along` with ``axes @ slopes``, and return the squared length that is left."""
-    left = dot(slopes, slopes)
+def _outside(axes: Floats, vector: Floats) -> Floats:
+    """Return the part of `vector` at right angles to the orthonormal `axes`."""
+    left = vector.copy()
     for a in range(len(axes)):
-        along[a] = dot(axes[a], slopes)
-        left -= along[a] ** 2
+        overlap = dot(axes[a], left)
+        for j in range(len(left)):
+            left[j] -= overlap * axes[a, j]
     return left
+
+
+@kernel
+def orthonormalise(rows: Floats) -> Floats:
+    """Make `rows` orthonormal, in order and in place. One that earlier ones span becomes zero."""
+    for a in range(len(rows)):
+        left = _outside(rows[:a], rows[a])
+        square = dot(left, left)
+        rate = square**-0.5 if square > SINGULAR * dot(rows[a], rows[a]) else 0.0
+        for j in range(len(left)):
+            rows[a, j] = rate * left[j]
+    return rows
+
+
+@kernel
+def regularise(
+    moments: Floats, z: Floats, weights: Floats, whitening: Floats, axes: Floats, error: float
+) -> tuple[Floats, float]:
+    """Add the shrinkage and the damping of the turns to the `moments` of a step.
+
+    The shrinkage is a factor times the squared length of the part of the least squares slopes
+    that lies outside the `axes`. `weights` sum to 1, and `error` is the mean square error under
+    them, or 0 for no shrinkage. Returns the slopes on the whitened predictors, and that factor.
+    """
+    k, p = axes.shape
+    sums, factor = np.zeros((p + 2, p + 2)), np.empty((p + 2, p + 2))
+    slopes, transform = np.empty(p), np.empty((p + 2, p + 2))
+    add_moments(z, weights, sums)
+    whiten(sums, factor, transform)
+    for j in range(p - 1, -1, -1):
+        total = factor[-1, j + 1] * transform[j + 1, j + 1]
+        for m in range(j + 1, p):
+            total += factor[-1, m + 1] * transform[m + 1, j + 1] - whitening[m, j + 1] * slopes[m]
+        slopes[j] = total / (whitening[j, j + 1] if whitening[j, j + 1] else 1.0)
+    signal = max(sums[-1, -1] - sums[0, -1] ** 2 - error, dot(slopes, slopes), 1e-12)
+    shrinkage, left = SHRINKAGE * error / signal, _outside(axes, slopes)
+    damping = DAMPING * min(error, 1.0) * dot(weights, weights) + 1e-11
+    moments[-1, -1] += shrinkage * dot(left, left)
+    for a in range(k):
+        along = shrinkage * dot(axes[a], slopes)
+        for b in range(k):
+            product = along * dot(axes[b], slopes) + damping * (a == b)
+            for j in range(p):
+                moments[1 + k + a * p + j, 1 + k + b * p + j] += product
+        for j in range(p):
+            moments[1 + k + a * p + j, -1] += along * left[j]
+    return slopes, shrinkage
 
 
 @kernel
@@ -180,10 +201,7 @@ def penalised_fit(
     freedom of the penalised variables, and the penalty.
     """
     size, df = len(solution), 0.0
-    left = np.empty(moments.shape)
-    for j in range(size + 1):
-        for i in range(size + 1):
-            left[j, i] = moments[j, i]
+    left = moments.copy()
     for j in range(size):  # Gaussian elimination, in the upper triangle
         if j == free:
             df, penalty = _choose_penalty(left, free, spare, penalty)
@@ -252,63 +270,63 @@ def _choose_penalty(upper: Floats, free: int, spare: float, given: float) -> tup
 
 
 @kernel
-def orthonormalise(rows: Floats) -> None:
-    """Make `rows` orthonormal, in order. One that the earlier ones span becomes zero."""
-    for a in range(len(rows)):
-        size = dot(rows[a], rows[a])
-        for b in range(a):
-            overlap = dot(rows[a], rows[b])
-            for j in range(rows.shape[1]):
-                rows[a, j] -= overlap * rows[b, j]
-        left = dot(rows[a], rows[a])
-        for j in range(rows.shape[1]):
-            rows[a, j] *= 1 / np.sqrt(left) if left > SINGULAR * size else 0.0
-
-
-@kernel
-def take_step(
+def gauss_newton_step(
     z: Floats,
-    weights: Floats,
-    solution: Floats,
-    model: tuple[Floats, Floats, Floats],
-    grid: tuple[Floats, Floats, Floats],
-    restraint: tuple[Floats, float, float, float],
-    out: tuple[Floats, Floats, Floats, Floats],
-) -> None:
-    """Move a `model` toward the `solution` of a step, as far as lowers the error and its charges.
+    row_weights: Floats,
+    model: tuple[Floats, Floats, Floats, Floats],
+    grid: tuple[Floats, Floats, Floats, Floats],
+    old_squares: Floats,
+    given_penalty: float,
+) -> tuple[Floats, Floats, float, Floats, float]:
+    """Move the directions and the link together, to lower the penalised weighted squares.
 
-    The first of `_STEP_LENGTHS` that does is taken, or else the last. Fills `out` with the new
-    axes, coefficients, indices and squared residuals.
+    `model` has the first four fields of `sir.forward.IndexModel`, and `grid` is its `_grid`. The
+    first of `_STEP_LENGTHS` that gains is taken, or else the last. Returns the new axes,
+    coefficients, penalty, squared residuals and degrees of freedom.
     """
-    whitening, old_axes, old_coefficients = model
-    knots, curves, roughness = grid
-    slopes, pull, penalty, error = restraint
-    axes, coefficients, indices, squares = out
-    (k, p), along = axes.shape, np.empty(len(axes))
-    before = error + pull * _outside(old_axes, slopes, along)
-    before += penalty * _quadratic(roughness, old_coefficients[k + 1 :])
+    center, whitening, old_axes, old_coefficients = model
+    knots, curves, roughness, unturned = grid
+    (k, p), n = old_axes.shape, len(row_weights)
+    weights, total = np.empty(n), row_weights.sum()
+    for i in range(n):
+        weights[i] = row_weights[i] / total
+
+    indices, size = index_values(z, whitening, old_axes), -(-n // -(-n // _BLOCK))
+    sums = np.zeros((unturned.shape[1], unturned.shape[1]))
+    design, part = np.zeros((len(sums) - 1, size)), np.empty(size)
+    for start in range(np.int64(0), n, size):
+        for i in range(size):
+            part[i] = weights[start + i] if start + i < n else 0.0
+        fill_design(z, indices, center, knots, old_coefficients, start, design)
+        add_moments(design, part, sums)
+    reduction = reduction_matrix(whitening, old_axes, unturned)
+    moments = np.dot(np.dot(reduction, sums), reduction.T)
+    # A link that is still flat says nothing of the directions, so they stay as they are.
+    error = dot(weights, old_squares) * (dot(old_coefficients, old_coefficients) > 0)
+    slopes, shrinkage = regularise(moments, z, weights, whitening, old_axes, error)
+    free, straight = 1 + k + k * p, 1 + k + k * (p - k)
+    spare, solution = 1 / dot(weights, weights) - DF_PRICE * straight, np.empty(len(moments) - 1)
+    df, penalty = penalised_fit(moments, free, spare, given_penalty, solution)
+
+    def objective(axes: Floats, coefficients: Floats, squares: Floats) -> float:
+        left, radial = _outside(axes, slopes), coefficients[k + 1 :]
+        value = dot(weights, squares) + shrinkage * dot(left, left)
+        for j in range(len(radial)):
+            value += penalty * radial[j] * dot(roughness[j], radial)
+        return value
+
+    axes, coefficients = old_axes.copy(), old_coefficients.copy()
+    before = objective(axes, coefficients, old_squares)
     for length in _STEP_LENGTHS:
         for a in range(k):
             for j in range(p):
                 axes[a, j] = old_axes[a, j] + length * solution[1 + k + a * p + j]
         for j in range(len(coefficients)):
-            goal = solution[j] if j <= k else dot(curves[j - k - 1], solution[1 + k + k * p :])
+            goal = solution[j] if j <= k else dot(curves[j - k - 1], solution[free:])
             coefficients[j] = old_coefficients[j] + length * (goal - old_coefficients[j])
-        orthonormalise(axes)
-        fill_indices(z, whitening, axes, indices)
-        link_values(indices, knots, coefficients, squares)
-        total = 0.0
-        for i in range(len(squares)):
+        squares = link_values(index_values(z, whitening, orthonormalise(axes)), knots, coefficients)
+        for i in range(n):
             squares[i] = (squares[i] - z[p, i]) ** 2
-            total += weights[i]
-        after = dot(weights, squares) / total + pull * _outside(axes, slopes, along)
-        if after + penalty * _quadratic(roughness, coefficients[k + 1 :]) <= before * (1 + 1e-9):
+        if objective(axes, coefficients, squares) <= before * (1 + 1e-9):
             break
-
-
-@inner
-def _quadratic(matrix: Floats, vector: Floats) -> float:
-    total = 0.0
-    for j in range(len(vector)):
-        total += vector[j] * dot(matrix[j], vector)
-    return total
+    return axes, coefficients, penalty, squares, straight + df

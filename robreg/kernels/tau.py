@@ -5,13 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, inner, kernel
-from robreg.kernels.linalg import add_moments, orthogonalise_rows, squared_distances, whiten
+from robreg.kernels.linalg import add_moments, dot, orthogonalise_rows, squared_distances, whiten
 from robreg.kernels.rho import m_scale, tau_weights
 
 CONVERGED, UNFINISHED, EXACT = 0, 1, 2
-
-# Weights held up by `least` can make the iteration swing between two states.
-_STEPS_BEFORE_DAMPING = 100
 
 
 @kernel
@@ -20,7 +17,6 @@ def iterate(
     layout: tuple[int, int, int],
     tuning: tuple[float, float, float],
     stopping: tuple[float, int],
-    least: Floats,
     active: Floats,
     prior: Floats,
     weights: Floats,
@@ -28,6 +24,9 @@ def iterate(
     outcomes: Floats,
 ) -> None:
     """Minimise log|Σ| + p log τ² from each of s sets of starting weights.
+
+    This is problem (9) to (12) of Yohai and Szretter Noste. A step is the classical reduced-rank
+    regression under the weights of the last step's distances.
 
     Parameters
     ----------
@@ -37,12 +36,10 @@ def iterate(
     tuning : (c1, c2, b)
     stopping : (tolerance, steps)
         The tolerance is on the length of the change in the weights.
-    least : (n,)
-        No weight falls below this.
     active : (n,)
         1 for the observations that take part, else 0.
-    prior : (s, n) or (1, n)
-        Bootstrap weights. They enter the moments only: in the scale they could make it implode.
+    prior : (n,)
+        Sampling weights. They enter the moments only: in the scale they could make it implode.
     weights : (s, n)
         Updated.
     transforms : (s, p, 1 + free + basis + p)
@@ -60,17 +57,13 @@ def iterate(
     squares, work = np.empty(n), np.empty(n)
     for s in range(len(weights)):
         weight, scale, status = weights[s], 1.0, UNFINISHED
-        resampled = prior[s % len(prior)]
         rotation = np.zeros((min(p, basis), min(p, basis)))
         for j in range(len(rotation)):
             rotation[j, j] = 1.0
-        for step in range(stopping[1]):
-            total = 0.0
+        for _ in range(stopping[1]):
+            rate = 1 / dot(prior, weight)
             for i in range(n):
-                work[i] = resampled[i] * weight[i]
-                total += work[i]
-            for i in range(n):
-                work[i] /= total
+                work[i] = rate * prior[i] * weight[i]
             moments = np.zeros((size, size))
             add_moments(z, work, moments)
             whiten(moments, factor, transform)
@@ -89,10 +82,9 @@ def iterate(
             scale = m_scale(squares, active, c1, b, scale)
             tau = tau_weights(squares, active, c1, c2, scale, work)
             outcomes[s, 0], outcomes[s, 1] = log_det + p * np.log(tau), tau
-            change, inertia = 0.0, 0.5 * (step >= _STEPS_BEFORE_DAMPING)
+            change = 0.0
             for i in range(n):
-                new = inertia * weight[i] + (1 - inertia) * work[i] * active[i]
-                new = new if new > least[i] + 1e-8 else least[i]
+                new = work[i] * active[i] if work[i] > 1e-8 else 0.0
                 change += (new - weight[i]) ** 2
                 weight[i] = new
             if change < stopping[0] ** 2:
@@ -134,8 +126,7 @@ def _restrict(
     for j in range(p):
         covariance[j, j] = 1.0
         for m in range(j + 1):
-            for k in range(basis):
-                covariance[j, m] += left_over[j, k] * left_over[m, k]
+            covariance[j, m] += dot(left_over[j], left_over[m])
     whiten(covariance, root, inverse)
     rise = 0.0
     for j in range(p - 1, -1, -1):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from robreg.core import tau
 from robreg.exceptions import ResamplingError
+from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.least_squares import linearise_least_squares
 from robreg.inference.leverage import Leverage
@@ -19,7 +19,6 @@ from robreg.regression.influence import influence_of
 from robreg.regression.linear_fit import RegressionFit
 from robreg.regression.weighted import Data, LeastSquares
 from robreg.robust.irls import Estimate, irls, make_loss
-from robreg.sir import rank_tests as rank
 
 _MOST_LEVERAGE = 0.9
 
@@ -120,19 +119,6 @@ def _to_params(fit: RegressionFit, regression: Regression) -> Floats:
     return to_params[:, 1 - regression.intercept :]
 
 
-@dataclass(frozen=True)
-class _UnderNull:
-    """Weighs the rows under a lower rank, as `tau.Problem.weights_under_null` does."""
-
-    full: Estimate[LeastSquares]
-
-    def weights_under_null(self, full: Floats, rank: int) -> Floats:
-        data, start = self.full.fit.data, replace(self.full, fit=self.full.fit.of_rank(rank))
-        weights = irls(start, make_loss(data.q), sample_weight=data.sample_weight).weights
-        sampling = 1.0 if data.sample_weight is None else data.sample_weight
-        return np.maximum(weights * sampling, 0.1 * full)
-
-
 def test_slopes_rank(
     fit: RegressionFit,
     regression: Regression,
@@ -147,11 +133,16 @@ def test_slopes_rank(
     data = replace(_within(fit, regression, fitted), rank=None, levels=None)
     if regression.codes is not None and not options["scheme"].dependent:
         options["scheme"] = Scheme(len(weights), regression.codes[:, 0])
-    robust = None
+    under_null = None
     if fit.planes is None:
         start = Estimate(LeastSquares.under(data, fitted), weights > 0, weights, 1.0, sizes=sizes)
         full = irls(start, make_loss(data.q), sample_weight=sampling)
         fitted = np.maximum(full.weights * (1.0 if sampling is None else sampling), 1e-6 * fitted)
-        robust = cast(tau.Problem, _UnderNull(full))
-    problem = rank.RankProblem(z=data.z, r=data.p, weights=fitted, robust=robust)
+
+        def under_null(k: int) -> Floats:
+            start = replace(full, fit=full.fit.of_rank(k))
+            weights = irls(start, make_loss(data.q), sample_weight=sampling).weights
+            return weights if sampling is None else weights * sampling
+
+    problem = rank.RankProblem(data.z, data.p, fitted, under_null)
     return rank.test_rank(problem, method, alpha, **options)

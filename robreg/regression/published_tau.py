@@ -41,7 +41,7 @@ def fit_published_tau(
         start[rows] = sample.search(np.vstack([safe, subsets]), rank).weights
         weights = problem.solve(start, rank).weights
         if data.sample_weight is not None:
-            weights = problem.resample(weights, rank, data.sample_weight[None])[0][0]
+            weights = problem.solve(weights, rank, tau.ROUGH, data.sample_weight).weights
         distances = robust_distances(z[:p], usable, jitter[:p])
         central = usable & (distances <= reach_of(distances, usable, p))
         return Weighting(weights=weights, central=central)

@@ -26,12 +26,10 @@ from robreg.robust.screening import Fences
 from robreg.robust.variance import VarianceFunction
 from robreg.saving import values
 from robreg.saving.older_formats import LogLinearSizes
-from robreg.sir.classical import SIRFit
-from robreg.sir.diagnostics import DiscriminantFit, ForwardFit
+from robreg.sir.classical import Regressors, SIRFit
+from robreg.sir.diagnostics import DiscriminantFit, ForwardFit, Metric, ResponseRange, TauModel
 from robreg.sir.forward import IndexModel
 from robreg.sir.link import Link
-from robreg.sir.slicing import Regressors
-from robreg.sir.tau_distances import Metric, ResponseRange, TauModel
 
 
 @dataclass(frozen=True)
@@ -194,7 +192,7 @@ FORWARD = Record(
     ForwardFit,
     "whitening scale df bounds spread_index efficiency breakdown refined allowed",
     {"columns": COLUMNS, "model": INDEX_MODEL, "spread": VARIANCE},
-    renamed={"spread": "variance", "allowed": "admitted"},
+    renamed={"spread": "variance", "allowed": "admitted", "spread_index": "variance_index"},
 )
 DISCRIMINANT = Record(DiscriminantFit, "whitening scores labels", {"columns": COLUMNS})
 SIR_FIT = Record(

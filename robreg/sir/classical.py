@@ -1,22 +1,179 @@
-"""Sliced inverse regression, as Li's estimator and by maximum likelihood."""
+"""Sliced inverse regression (Li, 1991): the slices or basis, and the maximum likelihood fit."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from robreg.core import geometry
 from robreg.core.canonical_correlations import canonical_pairs
-from robreg.core.columns import require_full_rank, require_rows
+from robreg.core.columns import Columns, describe_columns, require_full_rank, require_rows
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels import linalg, order
-from robreg.kernels.jit import Floats, Ints
-from robreg.sir.diagnostics import DiscriminantFit, ForwardFit
-from robreg.sir.slicing import Regressors, Response, centred_ranks, make_regressors
-from robreg.sir.tau_distances import TauModel
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.sir.diagnostics import DiscriminantFit, ForwardFit, TauModel
+from robreg.sir.forward import centred_ranks
+
+# By default there are at most this many slices, each with at least this many rows.
+_DEFAULT_SLICING = 10
+
+
+@dataclass(frozen=True)
+class Response:
+    """The response of an inverse regression.
+
+    Attributes
+    ----------
+    y : ndarray, (n,)
+        Its values, or the class codes 0, 1, ... as floats.
+    categorical : bool
+    n_slices : int, optional
+        By default one for every 10 rows, from 2 to 10. Classes are slices as they stand.
+    basis : ndarray, (n, r), optional
+        Functions of y, in place of slices.
+    n_components : int
+        The directions wanted. The default number of slices is enough for them.
+    sample_weight : ndarray, (n,), optional
+    variables : ndarray, (n, k), optional
+        The user's variables, if the predictors are made from them. The default screens these.
+    keep : ndarray of bool, (n,), optional
+        The rows that the user wants kept.
+    """
+
+    y: Floats
+    categorical: bool = False
+    n_slices: int | None = None
+    basis: Floats | None = None
+    n_components: int = 0
+    sample_weight: Floats | None = None
+    variables: Floats | None = None
+    keep: Flags | None = None
+
+    def weighted(self, weights: Floats | Flags) -> Floats:
+        """Return robust `weights`, (..., n), times the sampling weights."""
+        if self.sample_weight is None:
+            return weights.astype(np.float64, copy=False)
+        return weights * self.sample_weight
+
+    @cached_property
+    def grouped(self) -> bool:
+        """Whether the values stand for real groups: classes, or just two numbers."""
+        return self.categorical or bool(((self.y == self.y.min()) | (self.y == self.y.max())).all())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regressors:
+    """The rule that turns a response into regressors.
+
+    Attributes
+    ----------
+    edges : ndarray, (H - 1,), or None
+        A slice runs from above one edge up to and including the next.
+    columns, independent : Columns and ndarray of bool, or None
+        How a basis is standardised, and which of its columns are not redundant.
+    """
+
+    edges: Floats | None = None
+    columns: Columns | None = None
+    independent: Flags | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of regressors: one less than the number of slices."""
+        return int(np.asarray(self.independent).sum() if self.edges is None else len(self.edges))
+
+    def slices(self, y: Floats) -> Ints | None:
+        """Return each row's slice, or None for a basis."""
+        if self.edges is None:
+            return None
+        if len(self.edges) > _DEFAULT_SLICING:
+            return np.searchsorted(self.edges, y)
+        return (y > self.edges[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
+
+    def values(self, y: Floats, basis: Floats | None) -> Any:
+        """Return the indicators of all slices but the first, or else the basis, (count, n)."""
+        if self.columns is None:
+            return self.slices(y) == np.arange(1, self.count + 1)[:, None]
+        return None if basis is None else self.columns.standardise(basis, self.independent)
+
+    def above(self, x: Floats, response: Response, center: Floats, scale: Floats) -> Floats:
+        """Return the regressors above the standardised predictors, (count + p, n)."""
+        z = np.empty((self.count + len(center), len(x)))
+        z[: self.count] = self.values(response.y, response.basis)
+        order.standardise(x, np.arange(len(center)), center, scale, z[self.count :])
+        return z
+
+    def require(self, k: int, p: int) -> None:
+        """Raise a `DataError` if `k` directions are more than these and `p` predictors give."""
+        if k > min(p, self.count):
+            source = "the columns of basis" if self.edges is None else "the slices less one"
+            raise DataError(
+                f"n_components={k} is too many. It is limited by the predictors ({p}) and by "
+                f"{source} ({self.count}); a response with two values gives one direction."
+            )
+
+
+def make_regressors(response: Response, p: int, rows: Flags | None = None) -> Regressors:
+    """Slice the response, or prepare its basis, on all or some rows, for `p` predictors."""
+    ordered = np.sort(response.y if rows is None else response.y[rows])
+    if ordered[0] == ordered[-1]:
+        where = "" if rows is None or rows.all() else " once outlying rows are set aside"
+        raise ColumnError(f"The response {{columns}} is constant{where}.", [0], "endog")
+    if response.basis is None:
+        regressors = Regressors(edges=_edges(ordered, response, p))
+        what = f"{regressors.count + 1} " + ("classes" if response.categorical else "slices")
+    else:
+        regressors = _prepare_basis(response.basis)
+        what = f"a basis of {regressors.count} columns"
+    # A request is held against all rows, not against those that screening leaves.
+    if len(response.y) <= p + regressors.count:
+        raise DataError(
+            f"{len(response.y)} rows are too few for {p} predictors and {what}, which need "
+            f"{p + regressors.count + 1}. Use fewer, through n_slices or basis."
+        )
+    return regressors
+
+
+def _edges(ordered: Floats, response: Response, p: int) -> Floats:
+    n = len(ordered)
+    if response.categorical:
+        return np.arange(response.y.max()) + 0.5
+    count = response.n_slices
+    if count is None:
+        count = max(min(n // _DEFAULT_SLICING, (n - p) // 3, _DEFAULT_SLICING), 2)
+        count = max(count, min(response.n_components, p) + 1)
+    elif 2 * count > len(response.y):
+        raise DataError(
+            f"n_slices={count} leaves fewer than 2 of the {len(response.y)} rows in each slice. "
+            f"Use at most {len(response.y) // 2}."
+        )
+    rises = ordered[1:] != ordered[:-1]
+    if np.count_nonzero(rises) < count:
+        return ordered[:-1][rises]
+    # Share what is left equally, and move each cut to the nearer end of the ties that it splits.
+    cuts = [0]
+    for left in range(count, 1, -1):
+        target = min(cuts[-1] - (cuts[-1] - n) // left, n - 1)
+        low, high = target, target + 1
+        if not rises[target - 1]:
+            low, high = (int(ordered.searchsorted(ordered[low], end)) for end in ("left", "right"))
+        cut = low if low > cuts[-1] and (target - low <= high - target or high == n) else high
+        if cut < n:
+            cuts.append(cut)
+    return ordered[np.array(cuts[1:]) - 1]
+
+
+def _prepare_basis(basis: Floats) -> Regressors:
+    columns = describe_columns(basis)
+    z = columns.standardise(basis)
+    independent = geometry.whitening(z, geometry.not_gross(z, len(basis) // 2)).diagonal(1) > 0
+    if not independent.any():
+        raise DataError("basis is constant. It must hold functions that vary with the response.")
+    return Regressors(columns=columns, independent=independent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +202,7 @@ class SIRFit:
     screening, exact_fit
         None for the classical fit.
     robust, forward, discriminant
-        What judges rows: in the published estimator, in the default, and in the default for
+        What diagnoses rows: in the published estimator, in the default, and in the default for
         classes. A robust fit has one of them.
     """
 
@@ -66,175 +223,119 @@ class SIRFit:
     forward: ForwardFit | None = None
     discriminant: DiscriminantFit | None = None
 
+    @property
+    def multi_index(self) -> ForwardFit | None:
+        """The multi-index model, if the directions are its own."""
+        return self.forward if self.forward and self.forward.refined else None
+
+    def weights(self, nobs: int) -> Floats:
+        """Return the robustness weights, (n,), which are all 1 in a classical fit."""
+        return np.ones(nobs) if self.screening is None else self.screening.weights
+
     def transform(self, x: Floats) -> Floats:
         """Return the indices of rows `x`, (m, K)."""
         return (x - self.center) @ self.directions
 
-    def diagnose(
-        self, x: Floats, y: Floats | None = None, basis: Floats | None = None
-    ) -> dict[str, Floats]:
-        """Return the diagnostics of new rows. A fit on a basis needs their `basis` beside `y`."""
-        y, default = None if y is None else y.ravel(), self.forward or self.discriminant
-        if default is not None:
+    def diagnose(self, x: Floats, y: Floats | None, basis: Floats | None) -> dict[str, Floats]:
+        """Return the diagnostics of rows. A fit on a basis needs their `basis` beside `y`."""
+        if default := self.forward or self.discriminant:
             return default.diagnose(x, y)
         assert self.robust is not None
-        return self.robust.diagnose(x, y, basis, self.regressors)
+        return self.robust.diagnose(x, y, None if y is None else self.regressors.values(y, basis))
 
 
-@dataclass(frozen=True, kw_only=True)
-class InverseMoments:
-    """What an inverse regression needs of its data, whatever K.
+class InverseRegression:
+    """The regression of `x`, (n, p), on the slices or the basis, reduced to moments in one pass.
 
-    Attributes
-    ----------
-    moments : ndarray, (1 + r + p, 1 + r + p)
-        Of a constant, the regressors, and ``(x - center) / scale``.
-    trend : ndarray, (p,)
-        The covariance of those predictors with something that rises with y.
+    Rows with no robust `weights`, (n,), do not count in the slicing either, unless the
+    `regressors` are given.
     """
 
-    moments: Floats
-    trend: Floats
-    center: Floats
-    scale: Floats
-    regressors: Regressors
-    slices: Ints | None
-    nobs: int
-
-
-def fit_sir(x: Floats, response: Response, n_components: int) -> SIRFit:
-    """Fit SIR with `n_components` directions to `x`, (n, p)."""
-    return solve_inverse(classical_moments(x, response), n_components)
-
-
-def classical_moments(
-    x: Floats, response: Response, weights: Floats | None = None
-) -> InverseMoments:
-    """Reduce `x`, (n, p), to its moments with the slices or the basis, in one pass.
-
-    Rows with no robust `weights`, (n,), do not count in the slicing either.
-    """
-    n, p = x.shape
-    require_rows(n, p, "SIR")
-    regressors = make_regressors(response, p, None if weights is None else weights > 0)
-    r, slices = regressors.count, regressors.slices(response.y)
-    mass = response.weighted(np.ones(n) if weights is None else weights)
-    total = mass.sum()
-    few = np.sort(x[:: n // 64 + 1], axis=0)
-    center = few[len(few) // 2]
-    sums, of_x = np.zeros((r + 1, p)), np.zeros((p + 1, p + 1))
-    groups = np.zeros(n, dtype=np.int64) if slices is None else slices
-    linalg.add_grouped_moments(x, center, groups, mass, sums, of_x)
-    scale = np.sqrt(of_x.diagonal()[1:] / total)
-    if not np.isfinite(scale).all():
-        raise ColumnError(
-            "Values in {columns} are so large that their squares overflow. Mend them, or use "
-            "TauSIR, which sets such rows aside.",
-            np.flatnonzero(~np.isfinite(scale)),
+    def __init__(
+        self,
+        x: Floats,
+        response: Response,
+        weights: Floats | None = None,
+        regressors: Regressors | None = None,
+    ) -> None:
+        self.nobs, p = x.shape
+        require_rows(self.nobs, p, "SIR")
+        regressors = regressors or make_regressors(
+            response, p, None if weights is None else weights > 0
         )
-    scale[scale == 0] = 1.0
-    units = np.append(1.0, scale)
-    of_x /= total * np.outer(units, units)
-    require_full_rank(of_x)
-    if slices is None:
-        z = stack_design(x, response, regressors, center, scale)
-        moments = geometry.moments_of(z, mass)
-        trend = rank_trend(z[r:], response.y, mass)
-    else:
-        shares = np.bincount(slices, mass, r + 1) / total
-        moments = np.zeros((1 + r + p, 1 + r + p))
-        moments[1 : r + 1, 1 : r + 1] = np.diag(shares[1:])
-        moments[1 : r + 1, r + 1 :] = sums[1:] / (total * scale)
-        moments[0, : r + 1] = 1.0, *shares[1:]
-        moments[0, r + 1 :], moments[r + 1 :, r + 1 :] = of_x[0, 1:], of_x[1:, 1:]
-        moments[1:, 0], moments[r + 1 :, 1 : r + 1] = moments[0, 1:], moments[1 : r + 1, r + 1 :].T
-        trend = slice_trend(moments, r)
-    return InverseMoments(
-        moments=moments,
-        trend=trend,
-        center=center,
-        scale=scale,
-        regressors=regressors,
-        slices=slices,
-        nobs=n,
-    )
-
-
-def stack_design(
-    x: Floats, response: Response, regressors: Regressors, center: Floats, scale: Floats
-) -> Floats:
-    """Return the regressors above the standardised predictors, (r + p, n)."""
-    z = np.empty((regressors.count + x.shape[1], len(x)))
-    regressors.fill(response.y, response.basis, z[: regressors.count])
-    order.standardise(x, np.arange(x.shape[1]), center, scale, z[regressors.count :])
-    return z
-
-
-def slice_trend(moments: Floats, r: int) -> Floats:
-    """Return the predictors' covariance with the number of their slice."""
-    return geometry.covariance_of(moments)[r:, :r] @ np.arange(1.0, r + 1)
-
-
-def rank_trend(z: Floats, y: Floats, weights: Floats) -> Floats:
-    """Return the weighted covariance of the predictors `z`, (p, n), with the rank of `y`."""
-    ranks = centred_ranks(y)
-    return z @ (weights * (ranks - np.average(ranks, weights=weights)))
-
-
-def require_directions(k: int, p: int, regressors: Regressors) -> None:
-    """Raise a `DataError` if `k` directions are more than the data can give."""
-    if k > min(p, regressors.count):
-        source = "the columns of basis" if regressors.edges is None else "the slices less one"
-        raise DataError(
-            f"n_components={k} is too many. It is limited by the predictors ({p}) and by "
-            f"{source} ({regressors.count}); a response with two values gives one direction."
+        self.regressors, self.slices, r = (
+            regressors,
+            regressors.slices(response.y),
+            regressors.count,
         )
+        mass = response.weighted(np.ones(len(x)) if weights is None else weights)
+        few = np.sort(x[:: len(x) // 64 + 1], axis=0)
+        origin, sums, of_x = few[len(few) // 2], np.zeros((r + 1, p)), np.zeros((p + 1, p + 1))
+        groups = np.zeros(len(x), dtype=np.int64) if self.slices is None else self.slices
+        linalg.add_grouped_moments(x, origin, groups, mass, sums, of_x)
+        total = of_x[0, 0]
+        units = np.sqrt(of_x.diagonal() / total)
+        if not np.isfinite(units).all():
+            raise ColumnError(
+                "Values in {columns} are so large that their squares overflow. Mend them, or use "
+                "TauSIR, which sets such rows aside.",
+                np.flatnonzero(~np.isfinite(units[1:])),
+            )
+        units += units == 0
+        of_x /= total * units * units[:, None]
+        require_full_rank(of_x)
+        self.scale = units[1:]
+        self.center = origin + self.scale * of_x[0, 1:]
+        # The trend is the predictors' covariance with something that rises with y.
+        if self.slices is None:
+            z = regressors.above(x, response, self.center, self.scale)
+            self.moments = geometry.moments_of(z, mass)
+            self.trend = z[r:] @ (mass * centred_ranks(response.y))
+        else:
+            shares, sums = np.bincount(groups, mass, r + 1 + p) / total, sums / (total * self.scale)
+            self.moments = moments = np.diag(shares)
+            moments[r + 1 :, r + 1 :], moments[: r + 1, r + 1 :] = of_x[1:, 1:], sums
+            moments[0] = moments[:, 0] = np.concatenate([[1], shares[1 : r + 1], of_x[0, 1:]])
+            moments[r + 1 :, 1 : r + 1] = sums[1:].T
+            self.trend = np.arange(r + 1) @ (sums - shares[: r + 1, None] * of_x[0, 1:])
+        self.pairs = canonical_pairs(self.moments, r)
 
+    def fit(self, k: int, span: Floats | None = None, **robust: Any) -> SIRFit:
+        """Return the maximum likelihood fit of x ~ N(α(y), Σ), with α in a plane of dimension `k`.
 
-def solve_inverse(data: InverseMoments, k: int, span: Floats | None = None) -> SIRFit:
-    """Return the maximum likelihood fit with `k` directions, or with a given `span`, (K, p).
-
-    With T the predictors' covariance, V'TV = I and Λ Li's eigenvalues, Σ = T - TVΛV'T. This
-    needs no root of the between-slice covariance, which is usually singular.
-    """
-    r, p = data.regressors.count, len(data.center)
-    require_directions(k, p, data.regressors)
-    pairs = canonical_pairs(data.moments, r)
-    eigenvalues = np.zeros(p)
-    eigenvalues[: len(pairs.correlations)] = pairs.correlations**2
-    directions = pairs.directions[:, :k]
-    loadings = pairs.covariance @ directions
-    scatter = pairs.covariance - (loadings * eigenvalues[:k]) @ loadings.T
-    center = data.center + data.scale * data.moments[0, r + 1 :]
-    slice_means = None
-    if data.slices is not None:
-        offsets = np.eye(r + 1, r, -1) - data.moments[0, 1 : r + 1]
-        indices = offsets @ pairs.contrasts[:, :k] * pairs.correlations[:k]
-        slice_means = center + data.scale * (indices @ loadings.T)
-    unexplained = np.prod(1 - eigenvalues[:k])
-    log_det = np.linalg.slogdet(pairs.covariance)[1] + 2 * np.log(data.scale).sum()
-    log_det += np.log(unexplained) if unexplained > 0 else -np.inf
-    if span is not None and k:
-        directions = _leading_within(data, span * data.scale)
-    signs = np.where(data.trend @ directions < 0, -1.0, 1.0)
-    return SIRFit(
-        n_components=k,
-        directions=directions * signs / data.scale[:, None],
-        center=center,
-        scale=data.scale,
-        eigenvalues=eigenvalues,
-        scatter=scatter * np.outer(data.scale, data.scale),
-        slice_means=slice_means,
-        slices=data.slices,
-        llf=float(-data.nobs / 2 * (p * np.log(2 * np.pi * math.e) + log_det)),
-        n_parameters=p * (p + 3) // 2 + k * (p + r - k),
-        regressors=data.regressors,
-    )
-
-
-def _leading_within(data: InverseMoments, span: Floats) -> Floats:
-    """Return SIR's directions, (p, K), for the predictors reduced to `span`, (K, p)."""
-    r = data.regressors.count
-    reduction = np.eye(1 + r + len(span), len(data.moments))
-    reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)
-    return span.T @ canonical_pairs(reduction @ data.moments @ reduction.T, r).directions
+        With T the predictors' covariance, V'TV = I and Λ Li's eigenvalues, Σ = T - TVΛV'T. This is
+        equation (3) of Yohai and Szretter Noste, without its root of the between-slice covariance,
+        which is usually singular. The directions are V, or else SIR's within a `span`, (K, p).
+        `robust` are the further fields of a robust fit.
+        """
+        pairs, scale, r, p = self.pairs, self.scale, self.regressors.count, len(self.scale)
+        self.regressors.require(k, p)
+        eigenvalues, directions = np.zeros(p), pairs.directions[:, :k]
+        eigenvalues[: min(p, r)] = pairs.correlations**2
+        loadings = pairs.covariance @ directions * pairs.correlations[:k]
+        scatter, slice_means, llf = pairs.covariance - loadings @ loadings.T, None, np.nan
+        if self.slices is not None:
+            offsets = np.eye(r + 1, r, -1) - self.moments[0, 1 : r + 1]
+            slice_means = self.center + scale * (offsets @ pairs.contrasts[:, :k] @ loadings.T)
+        if not robust:
+            log_det = np.linalg.slogdet(scatter)[1] + 2 * np.log(scale).sum()
+            llf = -self.nobs / 2 * (p * np.log(2 * np.pi * np.e) + log_det)
+        if span is not None and k:
+            reduction, span = np.eye(1 + r + k, 1 + r + p), span * scale
+            reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)
+            within = canonical_pairs(reduction @ self.moments @ reduction.T, r)
+            directions = span.T @ within.directions
+        return SIRFit(
+            n_components=k,
+            directions=directions * np.copysign(1, self.trend @ directions) / scale[:, None],
+            center=self.center,
+            scale=scale,
+            eigenvalues=eigenvalues,
+            scatter=scatter * scale * scale[:, None],
+            slice_means=slice_means,
+            slices=self.slices,
+            llf=float(llf),
+            n_parameters=p * (p + 3) // 2 + k * (p + r - k),
+            regressors=self.regressors,
+            **robust,
+        )

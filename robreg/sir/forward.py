@@ -1,64 +1,65 @@
-"""The forward fit: the response as a smooth function of K indices, both fitted together."""
+"""The multi-index model y = g(B'x) + error, with the directions B and a spline g fitted together.
+
+The link g is a polyharmonic spline: a plane plus cubed distances from fixed knots, which for one
+index is the natural cubic spline. Under row weights w, a Gauss-Newton step lowers
+
+    Σ wᵢ (yᵢ - g(B'xᵢ))² + λ J(g) + μ |b - BB'b|²,
+
+where J is the spline's roughness, λ is chosen by generalised cross-validation, and b is the least
+squares slope on the whitened predictors.
+"""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, lapack
 
 from robreg.core import geometry
 from robreg.kernels import link as kernels
-from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.linalg import add_moments
+from robreg.robust.irls import Estimate
+from robreg.robust.screening import Screen
 
 # For K = 1, 2, ...: the knots along each index, and how many standard deviations they reach.
 LATTICES = ((17, 4.5), (7, 3.0), (4, 2.2), (3, 2.0))
-# The indices are pulled toward the best plane, by this times the ratio of noise to signal. Else a
-# dummy's coefficient grows until its group has a stretch of link to itself, for a trifling gain.
-PULL = 0.5
-# A step counts a turn of half a radian as one standard error, which holds a weak index steady.
-DAMPING = 4.0
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Knots, (m, K), for whitened indices, their `roughness_basis` and their cubed distances."""
-
-    knots: Floats
-    curves: Floats
-    roughness: Floats
+_ON_EACH_AXIS = np.array([0.7, 2.0])
 
 
 def cubed_distances(points: Floats, knots: Floats) -> Floats:
     """Return the cubed distances of `points`, (n, K), from `knots`, (m, K), as (n, m)."""
-    squares = np.zeros((len(points), len(knots)))
-    for j in range(knots.shape[1]):
-        squares += (points[:, j, None] - knots[:, j]) ** 2
-    return squares * np.sqrt(squares)
+    return np.linalg.norm(points[:, None] - knots, axis=2) ** 3
 
 
 def roughness_basis(knots: Floats) -> Floats:
     """Return combinations of the cubed distances that end in lines, each of unit roughness."""
     m, k = knots.shape
-    if m <= k + 1:
-        return np.empty((m, 0))
     natural = np.linalg.qr(np.hstack([np.ones((m, 1)), knots]), mode="complete")[0][:, k + 1 :]
     roughness, axes = np.linalg.eigh(natural.T @ cubed_distances(knots, knots) @ natural)
-    wanted = roughness > 1e-10 * roughness[-1]
+    wanted = roughness > 1e-10 * roughness.max(initial=0)
     return natural @ axes[:, wanted] / np.sqrt(roughness[wanted])
 
 
-@lru_cache
-def grid_for(k: int) -> Grid:
-    """Return the knots for `k` indices: a lattice or, in many dimensions, points on the axes."""
+@lru_cache(maxsize=len(LATTICES) + 1)
+def _grid(k: int, p: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the knots, (m, K), and what a step needs of them.
+
+    They are a lattice or, in many dimensions, points on the axes. The other parts are their
+    `roughness_basis`, their cubed distances, and `kernels.reduction_matrix` before any turn.
+    """
     if 0 < k <= len(LATTICES):
         count, reach = LATTICES[k - 1]
         knots = np.array(list(itertools.product(np.linspace(-reach, reach, count), repeat=k)))
     else:
-        knots = np.vstack([step * np.eye(k) for step in (-2.0, -0.7, 0.7, 2.0)])
-    return Grid(knots, roughness_basis(knots), cubed_distances(knots, knots))
+        knots = np.vstack([step * np.eye(k) for step in (*-_ON_EACH_AXIS[::-1], *_ON_EACH_AXIS)])
+    curves = roughness_basis(knots)
+    unturned = block_diag(np.eye(1 + k + k * p), curves.T, 1.0)
+    return knots, curves, cubed_distances(knots, knots), unturned
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,120 +85,63 @@ class IndexModel:
     penalty: float
 
     @property
-    def grid(self) -> Grid:
-        """The knots."""
-        return grid_for(len(self.axes))
+    def knots(self) -> Floats:
+        """The knots, (m, K)."""
+        return _grid(*self.axes.shape)[0]
 
     @property
     def directions(self) -> Floats:
         """The directions among the standardised predictors, (K, p)."""
         return self.axes @ self.whitening[:, 1:]
 
-    @property
-    def across(self) -> Floats:
-        """What gives the whitened predictors' part outside the indices, (p, p)."""
-        return self.whitening[:, 1:] - self.axes.T @ self.directions
-
-    @property
-    def turns(self) -> slice:
-        """Where the turns of the directions are among the parameters of a step."""
-        return slice(1 + len(self.axes), 1 + len(self.axes) + self.axes.size)
-
     def indices(self, z: Floats) -> Floats:
         """Return the indices, (K, n), of standardised predictors, the first p rows of `z`."""
-        indices = np.empty((len(self.axes), z.shape[1]))
-        kernels.fill_indices(z, self.whitening, self.axes, indices)
-        return indices
+        return kernels.index_values(z, self.whitening, self.axes)
 
     def link(self, indices: Floats) -> Floats:
         """Return the standardised response, (n,), at `indices`, (K, n)."""
-        values = np.empty(indices.shape[1])
-        kernels.link_values(indices, self.grid.knots, self.coefficients, values)
-        return values
+        return kernels.link_values(indices, self.knots, self.coefficients)
+
+    def residuals(self, z: Floats) -> Floats:
+        """Return the response less the link, (n,), for the predictors above the response."""
+        return z[-1] - self.link(self.indices(z))
+
+    def jacobian(self, z: Floats, nudge: Floats | float = 0.0) -> Floats:
+        """Return the fitted values' derivatives in the parameters of a step, (parameters, n).
+
+        These are a constant, K slopes, K turns of p entries each, and the link's curves. `nudge`
+        is added to the indices.
+        """
+        reduction = kernels.reduction_matrix(self.whitening, self.axes, _grid(*self.axes.shape)[3])
+        design, indices = np.empty((reduction.shape[1] - 1, z.shape[1])), self.indices(z) + nudge
+        kernels.fill_design(z, indices, self.center, self.knots, self.coefficients, 0, design)
+        return geometry.apply(reduction[:-1], design)
 
     def penalties(self) -> Floats:
-        """Return the ridge on each parameter of a step; see `reduction`."""
-        curved = np.full(self.grid.curves.shape[1], self.penalty)
-        return np.append(np.zeros(self.turns.stop), curved)
-
-    def moved(self, step: Floats) -> IndexModel:
-        """Return the model after a change in the parameters of a step."""
-        turns = self.turns
-        change = np.concatenate([step[: turns.start], self.grid.curves @ step[turns.stop :]])
-        axes = _orthonormal(self.axes + step[turns].reshape(self.axes.shape))
-        return replace(self, axes=axes, coefficients=self.coefficients + change)
-
-    def reduction(self) -> Floats:
-        """Return what takes a constant and the rows of `fill_design` to those of a step.
-
-        A step has a constant, K slopes, K turns of p entries each, the curves, and the response.
-        """
+        """Return the ridge on each parameter of a step."""
         k, p = self.axes.shape
-        reduction, across = _unturned_reduction(k, p).copy(), self.across
-        for first in 1 + k + p * np.arange(k):
-            reduction[first : first + p, first : first + p] = across
-        return reduction
-
-
-@lru_cache(maxsize=8)
-def _unturned_reduction(k: int, p: int) -> Floats:
-    return block_diag(np.eye(1 + k + k * p), grid_for(k).curves.T, 1.0)
+        return np.repeat([0.0, self.penalty], [1 + k + k * p, _grid(k, p)[1].shape[1]])
 
 
 @dataclass(slots=True)
-class Restraint:
-    """The pull of the best plane on a fit's directions, and the damping of their steps.
-
-    Attributes
-    ----------
-    slopes : ndarray, (p,)
-        The plane's, among the whitened predictors.
-    pull, damping : float
-    error, count : float
-        The fit's mean square error, and the effective number of rows.
-    """
-
-    slopes: Floats
-    pull: float
-    damping: float
-    error: float
-    count: float
-
-
-@dataclass(frozen=True, slots=True)
 class Forward:
-    """An `IndexModel` on its data `z`, (p + 1, n): the predictors above the response."""
+    """An `IndexModel` as a `MeanFit` to `z`, (p + 1, n): the predictors above the response."""
 
     z: Floats
     model: IndexModel
     squares: Floats
-    df: float
+    df: float = 0.0
     penalty_fixed: bool = False
-
-    @classmethod
-    def of(cls, z: Floats, model: IndexModel) -> Forward:
-        """Evaluate `model`."""
-        return cls(z, model, (model.link(model.indices(z)) - z[-1]) ** 2, 0.0)
 
     @classmethod
     def along(cls, z: Floats, directions: Floats, weights: Floats) -> Forward:
         """Fit a link to the indices that `directions`, (K, p), give, under row weights, (n,)."""
-        k, moments = len(directions), geometry.moments_of(z[:-1], weights)
+        moments = geometry.moments_of(z[:-1], weights)
         factor, transform = geometry.factorise(moments)
-        axes = _orthonormal(directions @ factor[1:, 1:])
-        flat = np.zeros(1 + k + len(grid_for(k).knots))
+        axes = kernels.orthonormalise(directions @ factor[1:, 1:])
+        flat = np.zeros(1 + len(axes) + len(_grid(*axes.shape)[0]))
         model = IndexModel(moments[0, 1:], transform[1:], axes, flat, 0.0)
-        return cls(z, model, z[-1] ** 2, 0.0).refit(weights)
-
-    @property
-    def indices(self) -> Floats:
-        """The rows' indices, (K, n)."""
-        return self.model.indices(self.z)
-
-    @property
-    def residuals(self) -> Floats:
-        """The standardised response less the link, (n,)."""
-        return self.z[-1] - self.model.link(self.indices)
+        return cls(z, model, z[-1] ** 2).refit(weights)
 
     @property
     def predictors(self) -> Floats:
@@ -207,62 +151,114 @@ class Forward:
     @property
     def variance_regressors(self) -> Floats:
         """The predictors above the fitted values, (p + 1, n)."""
-        return np.vstack([self.z[:-1], self.model.link(self.indices)])
+        return np.vstack([self.z[:-1], self.model.link(self.model.indices(self.z))])
 
     def prediction_errors(self, rows: Ints) -> Floats:
         """Return the residuals of some rows, (1, m), with no bound on their indices."""
         z, model = self.z.take(rows, axis=1), self.model
         unbounded = np.abs(geometry.apply(model.axes @ model.whitening, z[:-1]))
-        beyond = np.maximum(unbounded.max(axis=0, initial=0.0) / kernels.FARTHEST, 1.0)
-        return (z[-1:] - model.link(model.indices(z))) * beyond
-
-    def design(self, nudge: Floats | float = 0.0) -> Floats:
-        """Return the rows of `kernels.link.fill_design`, (rows, n), at the indices plus `nudge`."""
-        model, indices = self.model, self.indices + nudge
-        design = np.empty((len(model.coefficients) + model.axes.size, self.z.shape[1]))
-        kernels.fill_design(
-            self.z, model.center, indices, model.grid.knots, model.coefficients, 0, design
-        )
-        return design
-
-    def restraint(self, weights: Floats) -> Restraint:
-        """Return what holds the directions back, under row weights, (n,)."""
-        total, slopes, pull = weights.sum(), np.zeros(len(self.z) - 1), 0.0
-        error, count = weights.dot(self.squares) / total, total**2 / weights.dot(weights)
-        if np.count_nonzero(self.model.coefficients):
-            moments = geometry.moments_of(self.z, weights)
-            kernels.plane_slopes(moments, self.model.whitening, slopes)
-            signal = moments[-1, -1] - moments[0, -1] ** 2 - error
-            pull = PULL * error / max(signal, slopes.dot(slopes), 1e-12)
-        return Restraint(slopes, pull, DAMPING * min(error, 1.0) / count + 1e-11, error, count)
+        beyond = unbounded.max(axis=0, initial=kernels.FARTHEST) / kernels.FARTHEST
+        return (model.residuals(z) * beyond)[None]
 
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
-        old, held, indices = self.model, self.restraint(weights), self.indices
-        (k, p), grid, reduction, turns = old.axes.shape, old.grid, old.reduction(), old.turns
-        sums, solution = np.zeros((reduction.shape[1],) * 2), np.empty(len(reduction) - 1)
-        kernels.add_design_moments(
-            self.z, old.center, indices, grid.knots, old.coefficients, weights, sums
-        )
-        moments, straight = reduction.dot(sums).dot(reduction.T) / sums[0, 0], 1 + k + k * (p - k)
-        kernels.restrain(moments, old.axes, held.slopes, held.pull, held.damping)
-        spare, given = held.count - kernels.DF_PRICE * straight, old.penalty * self.penalty_fixed
-        df, penalty = kernels.penalised_fit(moments, turns.stop, spare, given, solution)
-        axes, coefficients = np.empty((k, p)), np.empty(len(old.coefficients))
-        squares = np.empty(len(weights))
-        kernels.take_step(
+        old = self.model
+        axes, coefficients, penalty, squares, df = kernels.gauss_newton_step(
             self.z,
             weights,
-            solution,
-            (old.whitening, old.axes, old.coefficients),
-            (grid.knots, grid.curves, grid.roughness),
-            (held.slopes, held.pull, penalty, held.error),
-            (axes, coefficients, indices, squares),
+            (old.center, old.whitening, old.axes, old.coefficients),
+            _grid(*old.axes.shape),
+            self.squares,
+            old.penalty * self.penalty_fixed,
         )
         new = IndexModel(old.center, old.whitening, axes, coefficients, penalty)
-        return Forward(self.z, new, squares, straight + df, self.penalty_fixed)
+        return Forward(self.z, new, squares, df, self.penalty_fixed)
 
 
-def _orthonormal(rows: Floats) -> Floats:
-    kernels.orthonormalise(rows)
-    return rows
+@dataclass
+class MultiIndexMean:
+    """The `MeanModel` of `k` indices for `z`, (p + 1, n): the predictors above the response.
+
+    Attributes
+    ----------
+    screened : Screen
+        The same for every `k`. Groups that fewer indices readmitted are checked again.
+    previous : Estimate or None
+        The fit with one index fewer or, if `k` is 0, with one. None if `k` is 1.
+    """
+
+    z: Floats
+    k: int
+    screened: Screen
+    previous: Estimate[Forward] | None
+    tolerance: float = np.inf
+
+    def __post_init__(self) -> None:
+        # At the BIC's price, a start does not win by bending its link to one far row.
+        self.responses, self.df_price = self.z[-1:], float(np.log(self.z.shape[1]))
+
+    def screen(self) -> Screen:
+        """Return the screen."""
+        return self.screened
+
+    def starts(self, screened: Screen) -> Iterator[tuple[Forward, Floats | Flags]]:
+        """Start the first index from the response's ranks, and a further one from the residuals."""
+        x, rows, leverage = self.z[:-1], screened.passed, screened.leverage_weights
+        if self.previous is None:
+            ranks, central = centred_ranks(self.z[-1]), screened.central_weights
+            yield self._along(_new_directions(x, ranks, central, x[:0, :0])[:1], central)
+            yield self._along(_new_directions(x, ranks, leverage * rows, x[:0, :0])[1:], rows)
+            return
+        fit, weights = self.previous.fit, self.previous.weights * rows
+        bound, known = 2 * self.previous.scale**0.5, fit.model.directions
+        if self.k > len(known):
+            scores = fit.model.residuals(self.z).clip(-bound, bound)
+            new = _new_directions(x, scores, leverage * (weights > 0), known)[1:]
+            known = np.vstack([known, new])
+        yield self._along(known[: self.k], weights)
+
+    def _along(self, directions: Floats, weights: Floats | Flags) -> tuple[Forward, Floats | Flags]:
+        sizes = np.maximum(np.abs(self.z[-1]), 1.0)
+        return Forward.along(self.z, directions, weights / sizes), weights
+
+    def restart(self, fit: Forward, weights: Floats) -> Forward:
+        """Go on from the directions of `fit`, or from the slopes, which only new rows may fix."""
+        z, known = self.z, fit.model.directions
+        slope = _new_directions(z[:-1], z[-1], weights, z[:0, :0])[:1]
+        rivals = known, np.vstack([slope, known[1:]])[: self.k]
+        fits = (Forward.along(z, directions, weights).refit(weights) for directions in rivals)
+        return min(
+            fits, key=lambda it: weights @ it.squares * np.exp(self.df_price * it.df / z.shape[1])
+        )
+
+    def final_form(self, estimate: Estimate[Forward]) -> Forward:
+        """Fix the link's penalty, which could otherwise swing between two values."""
+        return replace(estimate.fit, penalty_fixed=True)
+
+
+def _new_directions(x: Floats, scores: Floats, weights: Floats, known: Floats) -> Floats:
+    """Return two directions, (2, p), along which `scores`, (n,), vary, beside the `known`, (K, p).
+
+    The first is that of their slope. The second allows for curvature too (Li's principal Hessian
+    directions), and so finds a link that is symmetric.
+    """
+    factor, transform = geometry.factorise(geometry.moments_of(x, weights))
+    centred = weights * (scores - weights @ scores / weights.sum())
+    sums = np.zeros(factor.shape)
+    add_moments(x, centred, sums)
+    trends = (transform @ sums @ transform.T)[1:]
+    trends[:, 1:] *= 0.5**0.5
+    outside = np.eye(len(x))
+    if len(known):
+        outside = np.linalg.qr(factor[1:, 1:].T @ known.T, mode="complete")[0][:, len(known) :]
+    trends = outside.T @ trends
+    leading = lapack.dsyev(trends @ trends.T)[1][:, -1]  # NumPy's wrapper costs as much again
+    return np.array([trends[:, 0], leading]) @ outside.T @ transform[1:, 1:]
+
+
+def centred_ranks(y: Floats) -> Floats:
+    """Return the ranks of `y`, (n,), from -1 to 1. Equal values share their mean rank."""
+    order, ranks = y.argsort(), np.empty(len(y))
+    ordered = y[order]
+    ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return ranks / len(y) - 1

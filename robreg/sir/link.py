@@ -1,23 +1,19 @@
-"""From the indices of an inverse regression back to the response."""
+"""From the indices back to the response: a spline, or a linear discriminant rule."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robreg.core.columns import Columns
+from robreg.core.geometry import GROSS
 from robreg.kernels.jit import Floats, Ints
 from robreg.kernels.link import link_values
 from robreg.robust.default import allow_for_heteroskedasticity
 from robreg.robust.irls import huber_start, irls, make_loss
 from robreg.robust.screening import standardise_and_fence
 from robreg.sir.forward import Forward, IndexModel
-from robreg.sir.slicing import Response
-
-# Far out the cubes cancel to a line, in which rounding error would grow without end.
-_FARTHEST = 1e3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,36 +51,16 @@ class Link:
         values = self.linear[0] + indices @ self.linear[1:]
         if self.categorical:
             return values.argmax(axis=1).astype(float)
-        near = np.ascontiguousarray(indices.clip(-_FARTHEST, _FARTHEST).T)
-        curved, coefficients = (
-            np.empty(len(values)),
-            np.append(np.zeros(len(self.linear)), self.radial),
-        )
-        link_values(near, np.ascontiguousarray(self.knots), coefficients, curved)
-        curved += values[:, 0]
-        return curved if self.bounds is None else curved.clip(*self.bounds[:, -1])
+        # Far out the cubes cancel to a line, in which rounding error would grow without end.
+        near = indices.clip(-GROSS, GROSS).T.copy()
+        radial = np.append(np.zeros(len(self.linear)), self.radial)
+        values = values[:, 0] + link_values(near, self.knots.copy(), radial)
+        return values if self.bounds is None else values.clip(*self.bounds[:, -1])
 
     def flat_beyond(self, indices: Floats) -> Link:
         """Return the link that levels off beyond `indices`, (n, K), and its values there."""
         values = np.column_stack([indices, self.predict(indices)])
         return replace(self, bounds=np.array([values.min(axis=0), values.max(axis=0)]))
-
-
-def fit_link(
-    indices: Floats,
-    response: Response,
-    weights: Floats | None = None,
-    smoother: Callable[[Floats, Floats, Floats], Link] | None = None,
-) -> Link:
-    """Smooth the response on `indices`, (n, K), robustly. Rows without weight are left out."""
-    weights = np.ones(len(indices)) if weights is None else weights
-    kept, mass = np.flatnonzero(weights > 0), response.weighted(weights)
-    if response.categorical:
-        count = int(response.y.max()) + 1
-        return discriminant(indices[kept], response.y[kept].astype(int), mass[kept], count)
-    return (smoother or _smooth)(
-        indices[kept], response.y[kept], response.weighted(weights > 0)[kept]
-    )
 
 
 def discriminant(indices: Floats, classes: Ints, weights: Floats, count: int) -> Link:
@@ -119,7 +95,7 @@ def link_of(
         bounds = np.column_stack([bounds[:, :-1], shift + unit * bounds[:, -1]])
     return Link(
         linear=coefficients[: k + 1],
-        knots=model.grid.knots.copy(),
+        knots=model.knots.copy(),
         radial=coefficients[k + 1 :],
         categorical=False,
         frame=np.vstack([origin.T, turn]),
@@ -127,14 +103,11 @@ def link_of(
     )
 
 
-def _smooth(indices: Floats, y: Floats, sample_weight: Floats) -> Link:
-    """Fit the default τ-SIR's spline by the same IRLS, with the indices fixed and no screening."""
+def smooth(indices: Floats, y: Floats, sample_weight: Floats) -> Link:
+    """Fit the default τ-SIR's spline by the same IRLS, on fixed `indices`, (n, K), unscreened."""
     z, columns, _ = standardise_and_fence(indices, y[:, None].copy())
-    loss, rows, axes = (
-        make_loss(1).beside_mass_point(z[-1]),
-        np.ones(len(y), bool),
-        np.eye(len(z) - 1),
-    )
+    loss = make_loss(1).beside_mass_point(z[-1])
+    rows, axes = np.ones(len(y), dtype=bool), np.eye(len(z) - 1)
     first = Forward.along(z, axes, 1 / np.maximum(np.abs(z[-1]), 1.0))
     estimate = allow_for_heteroskedasticity(irls(huber_start(first, rows, rows, loss), loss), loss)
     model = irls(estimate, loss, sample_weight=sample_weight).fit.model

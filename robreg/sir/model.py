@@ -2,79 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from robreg import options
 from robreg.base.model import SupervisedModel
-from robreg.data.base_variables import base_variables
-from robreg.data.basis import read_basis
 from robreg.data.sample import Needs
 from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.plan import Memo, Plan
-from robreg.inference.resampling import Scheme
+from robreg.inference.rank import ALPHA
 from robreg.kernels.jit import Floats
 from robreg.options import Options
-from robreg.sir import influence as inference
-from robreg.sir.classical import SIRFit, classical_moments, solve_inverse
+from robreg.sir.basis import read_basis
+from robreg.sir.classical import InverseRegression, Response, SIRFit
 from robreg.sir.default import ForwardPath, fit_classes
-from robreg.sir.normalize import check_anchors, find_anchors
+from robreg.sir.inference import test_directions
 from robreg.sir.published import fit_published_sir
-from robreg.sir.results import SIRResults
-from robreg.sir.slicing import Response
-
-Chosen = tuple[SIRFit, DimensionTest | None]
-
-
-def _by_slices(
-    fit_with: Callable[[int], SIRFit], x: Floats, response: Response, k: int | None, scheme: Scheme
-) -> Chosen:
-    """Fit with `k` directions or, if that is None, as many as the χ² test on the slices finds."""
-    test = None
-    if k is None:
-        test = inference.test_directions(fit_with(0), x, response, scheme=scheme)
-        k = test.n_components
-    return fit_with(k), test
-
-
-def _fit_inverse(x: Floats, response: Response, options: Options, scheme: Scheme) -> Chosen:
-    k, tuning = options.n_components, (options.efficiency, options.breakdown)
-    if options.screen is None:
-        fit_with = partial(solve_inverse, classical_moments(x, response))
-        return _by_slices(fit_with, x, response, k, scheme)
-    if not options.screen:
-        if k is None:
-            return inference.choose_published(x, response, *tuning, scheme)
-        return fit_published_sir(x, response, k, *tuning), None
-    if response.grouped:
-        return _by_slices(fit_classes(x, response, options.breakdown), x, response, k, scheme)
-    path, test = ForwardPath(x, response, *tuning), None
-    if k is None:
-        test = inference.forward_test(path, inference.ALPHA, scheme)
-        k = test.n_components
-    return path.fit(k, refine=bool(options.refine)), test
+from robreg.sir.results import SIRResults, response_of
 
 
 class _InverseModel(SupervisedModel):
     _results = SIRResults
 
     def _estimator(self, options: Options, plan: Plan, memo: Memo) -> SIRFit:
-        rows = self._rows
-        response = Response(
-            rows.y[:, 0],
-            rows.classes is not None,
-            options.n_slices,
-            memo.basis,
-            options.n_components or 0,
-            rows.sample_weight,
-            base_variables(rows.exog, rows.x) if options.screen else None,
-            memo.keep,
-        )
-        fit, memo.choice = _fit_inverse(rows.x, response, options, plan.scheme(rows.nobs))
-        check_anchors(fit.directions, fit.scale, options.normalize)
+        x, response = self._rows.x, response_of(self._rows, options, memo)
+        k, tuning = options.n_components, (options.efficiency, options.breakdown)
+        scheme = plan.scheme(len(x))
+        if options.screen is False:
+            fit, memo.choice = fit_published_sir(x, response, k, *tuning, scheme)
+        elif options.screen and not response.grouped:
+            path = ForwardPath(x, response, *tuning)
+            if k is None:
+                memo.choice = path.test(ALPHA, scheme)
+                k = memo.choice.n_components
+            fit = path.fit(k, refine=bool(options.refine))
+        else:
+            if options.screen:
+                fit_with = fit_classes(x, response, options.breakdown)
+            else:
+                fit_with = InverseRegression(x, response).fit
+            if k is None:
+                memo.choice = test_directions(fit_with(0), x, response, "asymptotic", ALPHA, scheme)
+                k = memo.choice.n_components
+            fit = fit_with(k)
+        if options.normalize and fit.n_components:
+            _check_anchors(fit.directions * fit.scale[:, None], options.normalize)
         return fit
 
     def _options(
@@ -84,7 +59,7 @@ class _InverseModel(SupervisedModel):
         rows = self._rows
         n_components = options.optional_count("n_components", n_components, 0)
         n_slices = options.optional_count("n_slices", n_slices, 2)
-        anchors = () if normalize is None else find_anchors(normalize, self.exog_names)
+        anchors = () if normalize is None else _find_anchors(normalize, self.exog_names)
         classes = rows.classes
         if basis is not None and n_slices is not None:
             raise ValueError("Give n_slices or basis, not both: a basis stands in for the slices.")
@@ -218,10 +193,10 @@ class TauSIR(_InverseModel):
         n_slices: int | None = None,
         basis: Any = None,
         normalize: Any = None,
-        efficiency: float = 0.95,
+        efficiency: float | None = None,
         breakdown: float = 0.5,
         screen: bool = True,
-        refine: bool = True,
+        refine: bool | None = None,
         keep: Any = None,
         rng: options.Seed = None,
         cov_type: str = "bootstrap",
@@ -236,16 +211,17 @@ class TauSIR(_InverseModel):
         n_slices, basis, normalize
             As in `SIR.fit`. The forward step needs no slices, so by default they serve only the
             eigenvalues, the order of the directions and the tests that rest on slicing.
-        efficiency : float
-            At the normal, relative to the same fit with no protection; below 1.
+        efficiency : float, optional
+            At the normal, relative to the same fit with no protection; below 1, and by default
+            0.95. The default fit of classes has none.
         breakdown : float
             The share of outliers that the scale can stand; at most 0.5.
         screen : bool
             Choose the rows by how well their response is fitted. False gives the published
             τ-estimator, with no forward step.
-        refine : bool
-            End with the forward step, which fits the directions and the link together. False
-            gives SIR on the same rows. Classes have no forward step.
+        refine : bool, optional
+            End with the forward step, which fits the directions and the link together, as the
+            default does. False gives SIR on the same rows. Classes have no forward step.
         keep : array_like, optional
             A mask, or labels, of rows that you know to be sound. They get weight 1.
         rng : int or Generator, optional
@@ -262,9 +238,38 @@ class TauSIR(_InverseModel):
         checked = replace(
             checked,
             screen=options.flag("screen", screen),
-            refine=options.flag("refine", refine),
-            **options.tuning(efficiency, breakdown),
+            refine=refine is None or options.flag("refine", refine),
+            **options.tuning(checked.efficiency if efficiency is None else efficiency, breakdown),
         )
-        if keep is not None and not screen:
-            raise ValueError("The published estimator has no keep=. Leave out screen=False.")
+        if not screen:
+            why = "Only the default fit uses it. Leave out screen=False."
+            options.refuse(why, keep=keep, refine=refine or None)
+        elif Response(self._rows.y[:, 0], self._rows.classes is not None).grouped:
+            why = "Classes, and a response with two values, have no forward step."
+            options.refuse(why, efficiency=efficiency, refine=refine or None)
         return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), keep, matrix)
+
+
+def _find_anchors(normalize: Any, names: Sequence[str]) -> tuple[int, ...]:
+    """Return the positions of the predictors that ``normalize`` names."""
+    if isinstance(normalize, bool):
+        raise ValueError(f"normalize must name a predictor, or be None; got {normalize}.")
+    wanted = [normalize] if np.isscalar(normalize) else list(normalize)
+    anchors = tuple(options.locate("normalize", name, names) for name in wanted)
+    if len(set(anchors)) < len(anchors):
+        raise ValueError(f"normalize names a predictor twice: {normalize!r}.")
+    return anchors
+
+
+def _check_anchors(standardised: Floats, anchors: Sequence[int]) -> None:
+    """Raise unless directions, (p, K), in standardised predictors can be normalised so."""
+    k = standardised.shape[1]
+    if len(anchors) not in (1, k):
+        raise DataError(
+            f"normalize names {len(anchors)} predictors, and K is {k}. Name one, or one for "
+            "each direction with n_components to match."
+        )
+    block = standardised[list(anchors)] / np.abs(standardised).max(axis=0)
+    least = np.abs(block).min() if len(anchors) == 1 else np.linalg.svd(block)[1].min()
+    if not least > 1e-10:
+        raise DataError("normalize names a predictor whose coefficient is 0. Name another.")

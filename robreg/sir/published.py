@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,112 +13,42 @@ from robreg.core.columns import (
     Columns,
     DegenerateError,
     fit_around_degeneracy,
-    require_full_rank,
     require_independent,
     require_rows,
 )
 from robreg.core.cutoffs import predictive_quantile
 from robreg.core.records import Screening
+from robreg.inference import rank
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Flags, Floats
 from robreg.robust.screening import find_fences, screen, within_classes
 from robreg.robust.tuning import TUNING
-from robreg.sir import classical
-from robreg.sir.diagnostics import FLAG_LEVEL
-from robreg.sir.slicing import Regressors, Response, make_regressors
-from robreg.sir.tau_distances import WILD_RESPONSE, Metric, ResponseRange, TauModel
+from robreg.sir.classical import InverseRegression, Regressors, Response, SIRFit, make_regressors
+from robreg.sir.diagnostics import FLAG_LEVEL, Metric, ResponseRange, TauModel
 
-# With a basis, a response this many quartile steps out has leverage, and starts with no weight.
-_BASIS_LEVERAGE = 6.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """The data of a τ-SIR fit, stacked for the τ iteration.
-
-    Attributes
-    ----------
-    z : ndarray, (p + r, n)
-        The tied columns' groupings, the regressors, and the continuous columns.
-    active : ndarray of bool, (n,)
-    start : ndarray of bool, (n,)
-        Rows among which there is no outlier.
-    """
-
-    x: Floats
-    response: Response
-    columns: Columns
-    regressors: Regressors
-    z: Floats
-    active: Flags
-    start: Flags
-    efficiency: float
-    breakdown: float
-
-    @property
-    def n_tied(self) -> int:
-        """The number of tied columns."""
-        return int(self.columns.tied.sum())
-
-    @cached_property
-    def problem(self) -> tau.Problem | None:
-        """The τ problem of the continuous columns, if there are any."""
-        if self.columns.tied.all():
-            return None
-        layout = self.z, self.n_tied, self.regressors.count
-        return tau.make_problem(*layout, self.active.astype(float), self.efficiency, self.breakdown)
-
-    @cached_property
-    def design(self) -> Floats:
-        """The regressors above all standardised predictors, (r + p, n)."""
-        if not self.n_tied:
-            return self.z
-        center, scale = self.columns.center, self.columns.scale
-        return classical.stack_design(self.x, self.response, self.regressors, center, scale)
-
-    def with_full_rank(self, weights: Floats) -> Floats:
-        """Return `weights`, with a row put back for any level or class that has lost all."""
-        if not self.n_tied and not self.response.categorical:
-            return weights
-        size = np.einsum("ji,ji->i", self.design, self.design)
-        return geometry.restore_rank(self.design, weights, np.where(size < 1e8, size, np.inf))
-
-    def tilt(self, transform: Floats) -> Floats | float:
-        """Return the factor on τ weights that keeps tied and continuous columns on one scale."""
-        if not self.n_tied or self.problem is None:
-            return 1.0
-        tuning = self.problem.tuning
-        squares = geometry.squared_distances(self.z, transform)
-        return 1 + tuning.tilt * np.minimum(squares, tuning.c2**2)
-
-    def solve(self, k: int, start: Floats | Flags, *, rough: bool = False) -> tau.Solution:
-        """Run the τ iteration with `k` directions."""
-        problem = self.problem
-        assert problem is not None
-        solution = problem.solve(start, k, tau.ROUGH if rough else tau.PRECISE)
-        if solution.exact:
-            planes = problem.hyperplanes(solution.weights)
-            first = self.n_tied + self.regressors.count
-            variables = np.zeros(1, dtype=int) if planes is None else planes.variables - first
-            raise DegenerateError(variables, solution.weights > 0)
-        return solution
+# In quartile steps from the median: where a response is wild, and where it has such leverage on a
+# basis that it starts with no weight.
+_WILD_RESPONSE, _BASIS_LEVERAGE = 20.0, 6.0
 
 
 def fit_published_sir(
     x: Floats,
     response: Response,
-    n_components: int | Callable[[Setup], int],
+    k: int | None,
     efficiency: float,
     breakdown: float,
-) -> classical.SIRFit:
-    """Fit τ-SIR to `x`, (n, p). `n_components` may be a function that chooses it."""
-    require_rows(len(x), x.shape[1], "TauSIR")
+    scheme: Scheme | None = None,
+) -> tuple[SIRFit, DimensionTest | None]:
+    """Minimise |Σ| at τ = τ₀, with the means in a plane of dimension `k`: equations (9) to (12).
 
-    def attempt(columns: Columns) -> classical.SIRFit:
-        z = columns.standardise(x)
-        require_independent(z, geometry.not_gross(z, len(x) // 2))
-        within = within_classes(z, response.y) if response.grouped else z
-        screened = screen(within, find_fences(within))
-        start = screened.passed & screened.inlying
+    If `k` is None, the robust χ² test chooses it under the `scheme`, and is returned too.
+    """
+    require_rows(len(x), x.shape[1], "TauSIR")
+    regressors = make_regressors(response, x.shape[1])
+
+    def attempt(columns: Columns) -> tuple[SIRFit, DimensionTest | None]:
+        start = _safe_rows(columns.standardise(x), response)
         model = TauModel(
             columns=columns,
             metric=None,
@@ -131,111 +60,131 @@ def fit_published_sir(
             active=start,
             least=None,
         )
-        del z
-        setup = starting_setup(x, response, model)
-        k = n_components(setup) if callable(n_components) else n_components
-        classical.require_directions(k, x.shape[1], setup.regressors)
-        return _finish(setup, model, k, None if setup.problem is None else _lowest(setup, k))
+        data = TauData(x, response, model, regressors)
+        if k is not None:
+            return data.fit(k), None
+        test = rank.test_rank(data.rank_problem(), scheme=scheme, stop_early=True)
+        return data.fit(test.n_components), test
 
-    fit, exact_fit = fit_around_degeneracy(x, attempt)
-    return replace(fit, exact_fit=exact_fit)
-
-
-def make_setup(
-    x: Floats, response: Response, model: TauModel, regressors: Regressors, active: Flags
-) -> Setup:
-    """Stack the data for the τ iteration on the `active` rows."""
-    z = model.columns.continuous_after_groupings(x, regressors.count)
-    f = regressors.fill(
-        response.y, response.basis, z[model.columns.tied.sum() :][: regressors.count]
-    )
-    start = model.screened
-    if response.basis is not None:
-        start = start & geometry.not_gross(f, len(x) // 2)
-        if model.response_range is not None:
-            start &= model.response_range.distance(response.y) <= _BASIS_LEVERAGE
-    return Setup(
-        x=x,
-        response=response,
-        columns=model.columns,
-        regressors=regressors,
-        z=z,
-        active=active,
-        start=start,
-        efficiency=model.efficiency,
-        breakdown=model.breakdown,
-    )
+    (fit, test), exact_fit = fit_around_degeneracy(x, attempt)
+    return replace(fit, exact_fit=exact_fit), test
 
 
-def starting_setup(x: Floats, response: Response, model: TauModel) -> Setup:
-    """Return the setup before K has had any say."""
-    active = model.screened if model.screen else model.columns.tied_distance(x) <= WILD
-    regressors = make_regressors(response, x.shape[1], active if model.screen else None)
-    setup = make_setup(x, response, model, regressors, active)
-    start = setup.with_full_rank(setup.start.astype(float)) > 0
-    return replace(setup, start=start, active=active | start)
+def _safe_rows(z: Floats, response: Response) -> Flags:
+    """Return rows among which the standardised predictors, (p, n), have no outlier."""
+    require_independent(z, geometry.not_gross(z, z.shape[1] // 2))
+    z = within_classes(z, response.y) if response.grouped else z
+    screened = screen(z, find_fences(z))
+    return screened.passed & screened.inlying
 
 
-def _lowest(setup: Setup, k: int) -> tau.Solution:
-    """Return the lower of the minima reached from the safe start and from all rows."""
-    everyone = geometry.not_gross(setup.z, len(setup.active) // 2)
-    starts = (setup.solve(k, start, rough=True) for start in (setup.start, everyone))
-    return setup.solve(k, min(starts, key=lambda found: found.objective).weights)
+class TauData:
+    """The data of a τ-SIR fit, stacked for the τ iteration.
 
+    Attributes
+    ----------
+    z : ndarray, (p + r, n)
+        The tied columns' groupings, the regressors, and the continuous columns.
+    start, active : ndarray of bool, (n,)
+        Rows among which there is no outlier, and those that take part.
+    problem : tau.Problem or None
+        None if every column is tied.
+    """
 
-def _finish(
-    setup: Setup, model: TauModel, k: int, solution: tau.Solution | None
-) -> classical.SIRFit:
-    x, y, r = setup.x, setup.response.y, setup.regressors.count
-    weights = setup.with_full_rank(
-        setup.start.astype(float) if solution is None else solution.weights
-    )
-    tilt = 1.0 if solution is None else setup.tilt(solution.transform)
-    moments = geometry.moments_of(setup.design, setup.response.weighted(weights * tilt))
-    of_x = [0, *range(r + 1, len(moments))]
-    require_full_rank(moments.take(of_x, axis=0).take(of_x, axis=1))
-    slices, predictors = setup.regressors.slices(y), setup.design[r:]
-    data = classical.InverseMoments(
-        moments=moments,
-        trend=classical.rank_trend(predictors, y, weights)
-        if slices is None
-        else classical.slice_trend(moments, r),
-        center=setup.columns.center,
-        scale=setup.columns.scale,
-        regressors=setup.regressors,
-        slices=slices,
-        nobs=len(x),
-    )
-    fit = classical.solve_inverse(data, k)
-    indices = (fit.directions.T * fit.scale) @ predictors
-    spread, metric = index_spread(indices, setup.response.weighted(weights > 0)), None
-    if solution is not None:
-        metric = Metric(transform=solution.transform, first=1 + setup.n_tied, count=r, rank=k)
-    model = replace(model, metric=metric, active=setup.active)
-    diagnostics = model.diagnose_stacked(setup.z, x, y, setup.regressors)
-    continuous, df = x.shape[1] - setup.n_tied, weights.sum() - setup.n_tied - k - 1
-    limits = {
-        "distance": predictive_quantile(FLAG_LEVEL, continuous, df) ** 0.5,
-        "orthogonal_distance": predictive_quantile(TUNING.level, max(continuous - k, 0), df) ** 0.5,
-        "response_distance": WILD_RESPONSE,
-        "tied_distance": WILD,
-    }
-    return replace(
-        fit,
-        directions=fit.directions / spread,
-        scatter=fit.scatter * (1.0 if solution is None or setup.n_tied else solution.factor),
-        llf=np.nan,
-        screening=Screening(
+    def __init__(
+        self, x: Floats, response: Response, model: TauModel, regressors: Regressors
+    ) -> None:
+        self.x, self.response, self.model, self.regressors = x, response, model, regressors
+        columns, start, r = model.columns, model.screened, regressors.count
+        self.n_tied, self.z = int(columns.tied.sum()), columns.continuous_after_groupings(x, r)
+        self.z[self.n_tied :][:r] = values = regressors.values(response.y, response.basis)
+        if response.basis is not None:
+            start = start & geometry.not_gross(values, len(x) // 2)
+            if model.response_range is not None:
+                start &= model.response_range.distance(response.y) <= _BASIS_LEVERAGE
+        self.start = self._with_full_rank(start.astype(float))
+        self.active = (self.start > 0) | (
+            model.screened if model.screen else columns.tied_distance(x) <= WILD
+        )
+        self.problem = None
+        if not columns.tied.all():
+            layout = self.z, self.n_tied, r, self.active.astype(float)
+            self.problem = tau.make_problem(*layout, model.efficiency, model.breakdown)
+
+    @cached_property
+    def _design(self) -> Floats:
+        """The regressors above all standardised predictors, (r + p, n)."""
+        columns = self.model.columns
+        if not self.n_tied:
+            return self.z
+        return self.regressors.above(self.x, self.response, columns.center, columns.scale)
+
+    def _with_full_rank(self, weights: Floats) -> Floats:
+        """Return `weights`, with a row put back for any level or class that has lost all."""
+        if not self.n_tied and not self.response.categorical:
+            return weights
+        size = np.einsum("ji,ji->i", self._design, self._design)
+        return geometry.restore_rank(self._design, weights, np.where(size < 1e8, size, np.inf))
+
+    def tilt(self, metric: Metric | None) -> Floats | float:
+        """Return the factor on τ weights that keeps tied and continuous columns on one scale."""
+        if not self.n_tied or metric is None or self.problem is None:
+            return 1.0
+        tuning, squares = self.problem.tuning, geometry.squared_distances(self.z, metric.transform)
+        return 1 + tuning.tilt * np.minimum(squares, tuning.c2**2)
+
+    def rank_problem(self) -> rank.RankProblem:
+        """Return the data of the tests for K, which weigh the rows anew under each null."""
+        problem, r, weighted = self.problem, self.regressors.count, self.response.weighted
+        if problem is None:
+            return rank.RankProblem(self._design, r, weighted(self.start))
+        full = np.maximum(problem.solve(self.start, r, tau.ROUGH).weights, 1e-6 * self.start)
+
+        def under_null(k: int) -> Floats:
+            return weighted(problem.solve(full, k, tau.ROUGH).weights)
+
+        return rank.RankProblem(self._design, r, weighted(full), under_null)
+
+    def _lowest(self, problem: tau.Problem, k: int) -> tau.Solution:
+        """Return the lower of the minima reached from the safe start and from all rows."""
+        starts = self.start, geometry.not_gross(self.z, len(self.x) // 2)
+        rough = (problem.solve(start, k, tau.ROUGH) for start in starts)
+        best = min(rough, key=lambda found: found.objective)
+        if best.exact or (best := problem.solve(best.weights, k)).exact:
+            planes, first = problem.hyperplanes(best.weights), self.n_tied + self.regressors.count
+            variables = np.zeros(1, dtype=int) if planes is None else planes.variables - first
+            raise DegenerateError(variables, best.weights > 0)
+        return best
+
+    def fit(self, k: int) -> SIRFit:
+        """Return SIR under the τ weights of `k` directions, with the rows' diagnostics."""
+        x, response, regressors = self.x, self.response, self.regressors
+        regressors.require(k, x.shape[1])
+        weights, metric, factor = self.start, None, 1.0
+        if self.problem is not None:
+            found = self._lowest(self.problem, k)
+            weights, factor = self._with_full_rank(found.weights), found.factor
+            metric = Metric(
+                transform=found.transform, first=1 + self.n_tied, count=regressors.count, rank=k
+            )
+        model = replace(self.model, metric=metric, active=self.active)
+        diagnostics = model.diagnose(x, response.y, self.z[self.n_tied :][: regressors.count])
+        free, df = x.shape[1] - self.n_tied, weights.sum() - self.n_tied - k - 1
+        limits = {
+            "distance": predictive_quantile(FLAG_LEVEL, free, df) ** 0.5,
+            "orthogonal_distance": predictive_quantile(TUNING.level, max(free - k, 0), df) ** 0.5,
+            "response_distance": _WILD_RESPONSE,
+            "tied_distance": WILD,
+        }
+        screening = Screening(
             cutoffs={name: limits[name] for name in diagnostics},
             decisive=tuple(diagnostics),
             diagnostics=diagnostics,
             weights=weights,
-        ),
-        robust=model,
-    )
-
-
-def index_spread(indices: Floats, weights: Floats | Flags) -> Floats:
-    """Return the standard deviations, (..., K), of indices (..., K, n) under weights (..., n)."""
-    shares = (weights / weights.sum(axis=-1, keepdims=True))[..., None]
-    return np.sqrt((indices * indices) @ shares - (indices @ shares) ** 2)[..., 0]
+        )
+        inverse = InverseRegression(x, response, weights * self.tilt(metric), regressors)
+        fit, kept = inverse.fit(k, screening=screening, robust=model), weights > 0
+        indices, mass = fit.transform(x[kept]).T.copy(), response.weighted(kept)[kept]
+        variances = geometry.covariance_of(geometry.moments_of(indices, mass)).diagonal()
+        scatter = fit.scatter * (1.0 if self.n_tied else factor)
+        return replace(fit, directions=fit.directions / np.sqrt(variances), scatter=scatter)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,34 +13,47 @@ import pandas as pd
 from robreg import plots
 from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Diagnostics, Outliers
-from robreg.base.hypotheses import PredictorTest
+from robreg.base.hypotheses import PredictorTest, RankTests
 from robreg.base.labels import Matrix, Vector, as_classes, for_rows
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import naming_columns
-from robreg.base.ranked import RankTests
 from robreg.base.refits import fit_again
-from robreg.base.results import Part, SupervisedResults
+from robreg.base.results import Part, SupervisedResults, remembered
 from robreg.base.summary import Facts
 from robreg.data.base_variables import base_variables
-from robreg.data.basis import evaluate_basis
 from robreg.data.design import Rows
 from robreg.data.expressions import unpack
+from robreg.data.sample import Sample
 from robreg.exceptions import DataError, listing
+from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
+from robreg.inference.plan import Memo
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.options import locate
+from robreg.options import Options, locate
 from robreg.saving.older_link import older_smoother
-from robreg.sir import influence as inference
-from robreg.sir import rank_tests as rank
-from robreg.sir.classical import SIRFit, fit_sir
-from robreg.sir.index_influence import Linearised, inverse_marginal_effects
-from robreg.sir.link import Link, fit_link
-from robreg.sir.normalize import change_of_basis, fixed_parameters, normalized_draws
-from robreg.sir.slicing import Response
+from robreg.sir import inference
+from robreg.sir.basis import evaluate_basis
+from robreg.sir.classical import InverseRegression, Response, SIRFit
+from robreg.sir.link import Link, discriminant, link_of, smooth
 
 _EIGENVALUES_SHOWN = 5
+_BIAS_STREAM = 0  # the fit's own, which it does not use
+
+
+def response_of(rows: Sample, options: Options, memo: Memo) -> Response:
+    """Return the response of these rows, with all that the estimators need to know of it."""
+    return Response(
+        rows.y[:, 0],
+        rows.classes is not None,
+        options.n_slices,
+        memo.basis,
+        options.n_components or 0,
+        rows.sample_weight,
+        base_variables(rows.exog, rows.x) if options.screen else None,
+        memo.keep,
+    )
 
 
 class Likelihood(Part):
@@ -94,20 +108,29 @@ class SIRResults(SupervisedResults):
         """The predictors that ``normalize`` named."""
         return list(self._options.normalize) if self.n_components else []
 
-    @property
-    def _change(self) -> Floats:
-        """The matrix (K, K) that turns the fit's indices into the normalised ones."""
-        return change_of_basis(self._fit.directions.T, self._anchors).T
+    def _change(self, estimates: Floats) -> Floats:
+        """Return the matrices, (..., K, K), that normalise `estimates`, (..., K, p), from the left.
+
+        One anchor gets 1 in every direction. K anchors get the identity matrix.
+        """
+        identity, block = np.eye(self.n_components), estimates[..., self._anchors]
+        if len(self._anchors) > 1:
+            return np.linalg.inv(block)
+        return identity / block if self._anchors else identity
+
+    def _normalised(self, estimates: Floats) -> Floats:
+        estimates = self._change(estimates) @ estimates
+        estimates[..., self._anchors] = estimates[..., self._anchors].round() + 0.0
+        return estimates
 
     @property
     def _fixed(self) -> Ints:
-        return fixed_parameters(self._fit.directions.T.shape, self._anchors)
+        places = np.arange(self._fit.directions.size).reshape(-1, len(self._fit.center))
+        return places[:, self._anchors].ravel()
 
     @property
     def _estimate(self) -> Floats:
-        estimate = np.ascontiguousarray((self._fit.directions @ self._change).T)
-        estimate.ravel()[self._fixed] = estimate.ravel()[self._fixed].round() + 0.0
-        return estimate
+        return self._normalised(self._fit.directions.T)
 
     @property
     def directions(self) -> Matrix:
@@ -172,39 +195,29 @@ class SIRResults(SupervisedResults):
         """
         rows = self._read(exog)
         indices = self._indices(rows.values)
-        indices = indices @ self._change if self._anchors else indices
+        indices = indices @ self._change(self._fit.directions.T).T if self._anchors else indices
         return for_rows(rows, indices, self.equation_names)
 
     @property
-    def _response(self) -> Response:
-        rows, slices = self._rows, self._options.n_slices
-        categorical = rows.classes is not None
-        basis, k = self._memo.basis, self.n_components
-        response = Response(rows.y[:, 0], categorical, slices, basis, k, rows.sample_weight)
-        return replace(response, keep=self._memo.keep)
+    def _data(self) -> tuple[SIRFit, Floats, Response]:
+        """The fit, the predictors and the response, with which `inference`'s functions begin."""
+        return self._fit, self._rows.x, response_of(self._rows, self._options, self._memo)
 
-    @property
-    def _refined(self) -> bool:
-        return self._fit.forward is not None and self._fit.forward.refined
-
-    @property
+    @remembered
     def _link(self) -> Link:
-        fit = self._fit
-        if self._memo.link is None and fit.forward is not None and self._refined:
-            self._memo.link = fit.forward.link(fit.center, fit.directions)
-        if self._memo.link is None:
-            indices = self._indices(self._rows.x)
-            weights = self._screening.weights if self._robust else np.ones(len(indices))
-            link = fit_link(
-                indices, self._response, weights, older_smoother if self._plan.older else None
-            )
-            level = self._robust and fit.robust is None and not link.categorical
-            self._memo.link = link.flat_beyond(indices[weights > 0]) if level else link
-        return self._memo.link
-
-    def _classes(self, codes: Floats) -> pd.Categorical:
-        whole = np.nan_to_num(codes, nan=-1).astype(np.int64)
-        return pd.Categorical.from_codes(whole, self._sample.classes)
+        if model := self._fit.multi_index:
+            center, directions = self._fit.center, self._fit.directions
+            return link_of(model.model, model.columns, center, directions, model.bounds)
+        (fit, x, response), classes = self._data, self._sample.classes
+        weights = fit.weights(len(x))
+        kept = weights > 0
+        indices, y = self._indices(x)[kept], response.y[kept]
+        if classes is not None:
+            mass = response.weighted(weights)[kept]
+            return discriminant(indices, y.astype(int), mass, len(classes))
+        smoother = older_smoother if self._plan.older else smooth
+        link = smoother(indices, y, response.weighted(kept)[kept])
+        return link.flat_beyond(indices) if self._robust and fit.robust is None else link
 
     def link(self, indices: Any) -> np.ndarray:
         """Return the typical response, or the class, at some indices.
@@ -222,9 +235,14 @@ class SIRResults(SupervisedResults):
         values = values[:, None] if values.ndim == 1 and self.n_components == 1 else values
         if values.ndim != 2 or values.shape[1] != self.n_components:
             raise DataError(f"indices must be (m, {self.n_components}); got {values.shape}.")
-        predicted = self._link.predict(values @ np.linalg.inv(self._change))
+        predicted = self._link.predict(
+            values @ np.linalg.inv(self._change(self._fit.directions.T).T)
+        )
         predicted[np.isnan(values).any(axis=1)] = np.nan
-        return predicted if self._sample.classes is None else np.asarray(self._classes(predicted))
+        if self._sample.classes is None:
+            return predicted
+        codes = np.nan_to_num(predicted, nan=-1).astype(np.int64)
+        return np.asarray(pd.Categorical.from_codes(codes, self._sample.classes))
 
     def _predict(self, x: Floats) -> Floats:
         return self._link.predict(self._indices(x))
@@ -268,26 +286,8 @@ class SIRResults(SupervisedResults):
         """
         if self._sample.classes is not None or not self.n_components:
             raise DataError("Marginal effects need a numeric response and at least one direction.")
-        changes, x, response = Changes(self, at, atexog), self._rows.x, self._response
-        own = np.zeros((self.nobs, len(changes.names)))
-        own[changes.rows] = np.column_stack(list(changes.of(self._predict)))
-        if self._refined:
-            linear = Linearised(self._fit, x, response).marginal_effects(
-                own, changes.slopes, changes.means_of
-            )
-        else:
-            directions = inference.linearise_sir(self._fit, x, response)
-            indices, mass = self._indices(x), response.weighted(changes.rows)
-            linear = inverse_marginal_effects(
-                directions,
-                self._link,
-                indices,
-                response.y,
-                mass,
-                own,
-                changes.slopes,
-                self._fit.scale,
-            )
+        changes = Changes(self, at, atexog)
+        linear, bias = inference.linearise_effects(*self._data, self._predict, changes)
 
         def of_refit(other: SIRResults) -> Floats:
             theirs = Changes(other, at, atexog)
@@ -295,28 +295,48 @@ class SIRResults(SupervisedResults):
             effects.update(pd.Series(theirs.means_of(other._predict), theirs.names))
             return effects.to_numpy()[None]
 
-        return MarginalEffects(self, changes, self._resample(linear, of_refit))
+        draws = self._resample(linear, of_refit)
+        multipliers = self._plan.generator(_BIAS_STREAM).standard_normal((len(draws.deviations), 1))
+        return MarginalEffects(self, changes, draws.plus(multipliers, bias[None, None]))
 
     def _distances(self, rows: Rows, y: Floats | None) -> dict[str, Floats]:
         basis = None
         if y is not None and len(y) and callable(function := unpack(self._options.basis)):
             basis = evaluate_basis(function, y[:, 0])
-        return self._fit.diagnose(rows.values, y, basis)
+        return self._fit.diagnose(rows.values, None if y is None else y[:, 0], basis)
 
     def _linearisation(self) -> Linearisation:
-        return inference.linearise_sir(self._fit, self._rows.x, self._response)
+        return inference.linearise_sir(*self._data)
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        """The products of the predictors with the indices, over the rows with weight, (p, K)."""
+        x = self._rows.x[self._fit.weights(self.nobs) > 0] - self._fit.center
+        return x.T @ (x @ self._fit.directions)
 
     def _comparable(self, other: SIRResults, rows: Flags) -> Floats:
         if other.n_components != self.n_components:
             other = fit_again(self, other._sample, rows, n_components=self.n_components)
-        return inference.matched_directions(self._fit, self._rows.x, other._fit)
+        # The orthogonal Procrustes rotation takes the other's indices nearest to these.
+        left, _, right = np.linalg.svd(other._fit.directions.T @ self._loadings)
+        return (other._fit.directions @ left @ right).T
 
     def _classical_linearisation(self) -> Linearisation:
-        x, response = self._rows.x, self._response
-        return inference.linearise_sir(fit_sir(x, response, self.n_components), x, response)
+        _, x, response = self._data
+        classical = InverseRegression(x, response).fit(self.n_components)
+        return inference.linearise_sir(classical, x, response)
 
     def _as_params(self, draws: Draws) -> Draws:
-        return normalized_draws(draws, self._anchors) if self._anchors else draws
+        """Return the draws with every replicate normalised by itself."""
+        if not self._anchors:
+            return draws
+        center, estimate = draws.coordinates, self._normalised(draws.coordinates)
+        return replace(
+            draws,
+            coordinates=estimate,
+            deviations=self._normalised(center + draws.deviations) - estimate,
+            influence=estimate - self._normalised(center - draws.influence),
+        )
 
     @property
     def _methods(self) -> tuple[str, ...]:
@@ -325,9 +345,7 @@ class SIRResults(SupervisedResults):
         return rank.METHODS + (() if self._robust else ("likelihood",))
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
-        x, design = self._rows.x, self._rows.exog
-        response = replace(self._response, variables=base_variables(design, x))
-        return inference.test_directions(self._fit, x, response, method, alpha, **resampling)
+        return inference.test_directions(*self._data, method, alpha, **resampling)
 
     def test_predictors(self, terms: str | int | Sequence[str | int]) -> PredictorTest:
         """Test whether terms can be left out: that they are in none of the directions.
@@ -356,9 +374,7 @@ class SIRResults(SupervisedResults):
             raise ValueError(f"terms is empty. Name some of {listing(list(known))}.")
         columns = np.unique(np.concatenate(list(tested.values())))
         with naming_columns(self._rows):
-            outcome = inference.test_predictors(
-                self._fit, self._rows.x, self._response, columns, self._scheme()
-            )
+            outcome = inference.test_predictors(*self._data, columns, self._scheme())
         return PredictorTest(tuple(tested), *map(float, outcome))
 
     @property
@@ -367,7 +383,7 @@ class SIRResults(SupervisedResults):
             return "SIR"
         if self._fit.robust is not None:
             return "screened tau-SIR" if self._fit.robust.screen else "published tau-SIR"
-        return "robust multi-index model" if self._refined else "SIR on the rows kept"
+        return "robust multi-index model" if self._fit.multi_index else "SIR on the rows kept"
 
     @property
     def _options_used(self) -> Sequence[str]:
@@ -375,20 +391,17 @@ class SIRResults(SupervisedResults):
         return names if self._robust else ()
 
     def _facts(self) -> Facts:
-        regressors = self._fit.regressors
-        if regressors.edges is None:
-            facts: Facts = [("Basis functions", regressors.count)]
-        else:
-            facts = [
-                ("Slices" if self._sample.classes is None else "Classes", regressors.count + 1)
-            ]
-        # Slices and their eigenvalues have no part in the multi-index model.
-        facts = [] if self._refined else facts
+        if self._fit.multi_index:  # slices and their eigenvalues have no part in it
+            return self._component_facts()
+        r, kind = (
+            self._fit.regressors.count,
+            "Slices" if self._sample.classes is None else "Classes",
+        )
+        facts: Facts = [("Basis functions", r) if self._fit.slice_means is None else (kind, r + 1)]
         if not self._robust:
             facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]
-        leading = self._fit.eigenvalues[: min(regressors.count, _EIGENVALUES_SHOWN)]
-        eigenvalues = ("Eigenvalues", ", ".join(f"{value:.4f}" for value in leading))
-        return [*facts, *self._component_facts(), *[eigenvalues] * (not self._refined)]
+        leading = (f"{value:.4f}" for value in self._fit.eigenvalues[: min(r, _EIGENVALUES_SHOWN)])
+        return [*facts, *self._component_facts(), ("Eigenvalues", ", ".join(leading))]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         return [RankTests(self)._table(self.n_components)]
@@ -410,12 +423,8 @@ class SIRResults(SupervisedResults):
                 f"Each index has unit {variance} and rises with the response. Only ratios of "
                 "its coefficients are identified."
             )
-        if (
-            self._fit.forward is not None
-            and self._refined
-            and self._fit.forward.spread_index is not None
-        ):
-            note += " One index within their span moves only the spread of the response."
+        if (model := self._fit.multi_index) and model.variance_index is not None:
+            note += " One index within their span moves only the variance of the response."
         return [note]
 
     def _remember(self) -> None:

@@ -185,10 +185,10 @@ class TauSIR(_InverseRegression):
     _: KW_ONLY
     n_slices: int | None = None
     basis: Basis = None
-    efficiency: float = 0.95
+    efficiency: float | None = None
     breakdown: float = 0.5
     screen: bool = True
-    refine: bool = True
+    refine: bool | None = None
     random_state: Seed = None
 
 

@@ -9,11 +9,12 @@ from statsmodels.regression.dimred import SlicedInverseReg
 
 from robreg import TauSIR
 from robreg.core.tau import tune
-from robreg.sir import influence as inference
-from robreg.sir.classical import fit_sir
-from robreg.sir.link import fit_link
+from robreg.inference.rank import classical_test
+from robreg.inference.resampling import Scheme
+from robreg.sir import inference
+from robreg.sir.classical import InverseRegression, Response
+from robreg.sir.link import discriminant, smooth
 from robreg.sir.published import fit_published_sir
-from robreg.sir.slicing import Response
 from tests import literal
 from tests.designs import angle, index_model
 
@@ -32,21 +33,27 @@ def index_angle(x, first, second):
 
 
 def published(x, response, k):
-    return fit_published_sir(x, response, k, 0.95, 0.5)
+    return fit_published_sir(x, response, k, 0.95, 0.5)[0]
+
+
+def fit_sir(x, response, k):
+    return InverseRegression(x, response).fit(k)
 
 
 def test_sir_matches_r(ais, reference):
     (x, _, slices), expected = ais, reference("sir_ais")
-    fit = fit_sir(x, slices, 3)
+    fit, scheme = fit_sir(x, slices, 3), Scheme(len(x))
     np.testing.assert_allclose(fit.eigenvalues, expected["eigenvalues"], atol=1e-6)
     unit = fit.directions / np.linalg.norm(fit.directions, axis=0)
     np.testing.assert_allclose(np.abs(unit), np.abs(expected["directions"]), atol=1e-6)
-    table = inference.test_directions(fit, x, slices).columns
+    table = inference.test_directions(fit, x, slices, "asymptotic", 0.05, scheme).columns
     for ours, theirs in (("statistic", "Stat"), ("df", "df"), ("pvalue", "p.value")):
         np.testing.assert_allclose(
             table[ours][:4], [r[theirs] for r in expected["li_test"]], atol=1e-6
         )
-    tests = np.array([inference.test_predictors(fit, x, slices, np.array([j])) for j in range(8)])
+    tests = np.array(
+        [inference.test_predictors(fit, x, slices, np.array([j]), scheme) for j in range(8)]
+    )
     np.testing.assert_allclose(tests[:, 0], expected["coordinate_test"]["statistic"], atol=1e-6)
     np.testing.assert_allclose(tests[:, 2], expected["coordinate_test"]["pvalue"], atol=1e-6)
 
@@ -79,7 +86,7 @@ def test_sir_agrees_with_the_papers_equations():
     assert angle(fit.directions, np.linalg.solve(np.cov(x.T), half @ d)) < 1e-6  # (8)
     llf = stats.multivariate_normal(cov=scatter).logpdf(x - alphas[fit.slices]).sum()
     assert fit.llf == pytest.approx(llf)
-    ratio = inference.classical_test(fit, n, "likelihood", 0.05).columns["statistic"][k]
+    ratio = classical_test(fit.eigenvalues, 11, n, "likelihood", 0.05).columns["statistic"][k]
     assert ratio == pytest.approx(2 * (fit_sir(x, Response(y, n_slices=12), p).llf - llf))
 
 
@@ -133,17 +140,23 @@ def test_the_link_follows_a_curve_through_outliers(link, limit):
     indices, grid = rng.normal(size=(500, 1)), np.linspace(-2, 2, 41)[:, None]
     y = link(indices[:, 0]) + rng.normal(size=500) / 4
     y[:50], y[50] = 20, 1e300
-    errors = fit_link(indices, Response(y)).predict(grid) - link(grid[:, 0])
+    errors = smooth(indices, y, np.ones(len(y))).predict(grid) - link(grid[:, 0])
     assert np.sqrt(np.mean(errors**2)) < limit
 
 
 def test_the_link_fits_a_surface_and_classes():
     x, y, _, _ = index_model(np.random.default_rng(5), 2000, 2, 2)
-    errors = fit_link(x[:1000], Response(y[:1000])).predict(x[1000:]) - y[1000:]
+    errors = smooth(x[:1000], y[:1000], np.ones(1000)).predict(x[1000:]) - y[1000:]
     assert np.median(np.abs(errors)) < 1.1 * 0.5 * stats.norm.ppf(0.75)  # the noise alone
     classes = np.digitize(x[:, 0], [-0.5, 0.5]).astype(float)
     theirs = LinearDiscriminantAnalysis().fit(x, classes).predict(x)
-    assert np.mean(fit_link(x, Response(classes, True)).predict(x) == theirs) > 0.998
+    assert (
+        np.mean(
+            discriminant(x, classes.astype(int), np.ones(len(x)), len(set(classes))).predict(x)
+            == theirs
+        )
+        > 0.998
+    )
 
 
 def test_one_unrelated_predictor_gives_no_direction():

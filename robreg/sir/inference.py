@@ -1,0 +1,291 @@
+"""Inference for SIR and τ-SIR: influence functions, and the tests for K and for predictors.
+
+A row's influence is the derivative of an estimate in the log of the row's weight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from robreg.core import geometry
+from robreg.core.canonical_correlations import canonical_pairs
+from robreg.inference import rank
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.leverage import Leverage
+from robreg.inference.resampling import Blockwise, Linearisation, Scheme
+from robreg.kernels.jit import Floats, Ints
+from robreg.kernels.link import regularise
+from robreg.sir.classical import Response, SIRFit
+from robreg.sir.default import ForwardPath, bounded, variance_index
+from robreg.sir.diagnostics import ForwardFit
+from robreg.sir.forward import Forward
+from robreg.sir.published import TauData
+
+# Each row's influence, (rows, parameters), for a run of rows.
+Influence = Callable[[slice], Floats]
+
+_NUDGE = 1e-6
+
+
+def linearise_sir(fit: SIRFit, x: Floats, response: Response) -> Linearisation:
+    """Return the directions, one equation each, with their influence function."""
+    weights, estimate = _inverse_weights(fit, len(x)), fit.directions.T.copy()
+    shares = response.weighted(weights)
+    if fit.robust is not None:
+        shares = shares * TauData(x, response, fit.robust, fit.regressors).tilt(fit.robust.metric)
+    shares = shares / shares.sum()
+    if fit.multi_index:
+        equations = _EstimatingEquations(fit, fit.multi_index, x, response)
+        z, weights, on_span = equations.z[:-1], equations.weights, equations.directions(shares)
+    else:
+        design = fit.regressors.above(x, response, fit.center, fit.scale)
+        z, on_span = design[fit.regressors.count :], _of_eigenvectors(fit, design, shares)
+
+    def influence(rows: slice) -> Floats:
+        """Add the influence of keeping the indices uncorrelated and at unit variance."""
+        u = fit.transform(np.where(shares[rows, None] > 0, x[rows], fit.center))
+        products = (u[:, :, None] * u[:, None] - np.eye(len(estimate))) * shares[rows, None, None]
+        return on_span(rows) - (products.reshape(-1, len(estimate)) @ estimate / 2).reshape(
+            len(u), -1
+        )
+
+    complete = fit.screening is None or bool(fit.multi_index)
+    return _linearisation(estimate, influence, Leverage(z, weights), complete)
+
+
+def _linearisation(
+    estimate: Floats, influence: Influence, design: Leverage, complete: bool
+) -> Linearisation:
+    return Linearisation(
+        influence=Blockwise(influence, (len(design.weights), estimate.size)),
+        estimate=estimate,
+        df_resid=int(np.count_nonzero(design.weights)) - len(design.z) - 1,
+        design=design,
+        complete=complete,
+    )
+
+
+def _inverse_weights(fit: SIRFit, nobs: int) -> Floats:
+    """Return the robust weights of the inverse regression: beside a forward fit, its kept rows."""
+    return np.sign(fit.weights(nobs)) if fit.forward else fit.weights(nobs)
+
+
+def _of_eigenvectors(fit: SIRFit, design: Floats, shares: Floats) -> Influence:
+    """Return the influence on SIR's span, with the slices and the rows' `shares`, (n,), fixed.
+
+    `design`, (r + p, n), has the regressors above the centred and standardised predictors.
+    """
+    r, k, moments = fit.regressors.count, fit.n_components, geometry.moments_of(design, shares)
+    pairs = canonical_pairs(moments, r)
+    explained = pairs.directions.T @ geometry.least_squares(moments, r)
+    eigenvalues, outside = fit.eigenvalues, pairs.directions[:, k:].T / fit.scale
+    mixture = (fit.directions.T * fit.scale) @ pairs.covariance @ pairs.directions[:, :k]
+
+    def influence(rows: slice) -> Floats:
+        # The canonical variates, and their means given the regressors.
+        u, m = pairs.directions.T @ design[r:, rows], geometry.apply(explained, design[:r, rows])
+        total: Any = 0.0
+        for a in range(k):
+            change = u[k:] * (m[a] - eigenvalues[a] * u[a]) + m[k:] * (u[a] - m[a])
+            gaps = np.maximum(eigenvalues[a] - eigenvalues[k:, None], 1e-12)
+            total += change.T @ np.hstack(mixture[:, a, None, None] * outside / gaps)
+        return total * shares[rows, None]
+
+    return influence
+
+
+class _EstimatingEquations:
+    """Those of the multi-index model, differentiated in the parameters of a step."""
+
+    def __init__(self, fit: SIRFit, forward: ForwardFit, x: Floats, response: Response) -> None:
+        self.fit, self.forward, self.weights = fit, forward, fit.weights(len(x))
+        self.model, self.z = forward.model, forward.standardise(x, response.y)
+        self.residuals, (k, p) = self.model.residuals(self.z), self.model.axes.shape
+        self.turns = slice(1 + k, 1 + k + k * p)
+        self.outside = np.eye(p) - self.model.axes.T @ self.model.axes
+        self.across = self.outside @ self.model.whitening[:, 1:]
+        # The bisquare's weight is (1 - t)² and its ψ' is (1 - t)(1 - 5t).
+        root, mass = np.sqrt(self.weights), response.weighted(forward.admitted)
+        mass = mass / (mass @ self.weights)
+        self.working, self.slopes = mass * self.weights, mass * root * (5 * root - 4)
+        self.scores = self.working * self.residuals
+
+    def _hessian(self) -> Floats:
+        """Return the derivative of the penalised equations, with an empty last row and column."""
+        model, turns = self.model, self.turns
+        hessian = np.diag(model.penalties())
+        curvature = np.zeros_like(hessian)
+        for rows in geometry.row_blocks(len(self.scores), len(hessian), len(hessian)):
+            z = self.z[:, rows].copy()
+            jacobian = model.jacobian(z)
+            hessian += (jacobian * self.slopes[rows]) @ jacobian.T
+            # A turn changes the link's slope and basis too, which counts where the link misfits.
+            lever = self.across @ (z[:-1] - model.center[:, None]) * self.scores[rows]
+            for a, nudge in enumerate(_NUDGE * np.eye(len(model.axes))):
+                change = (model.jacobian(z, nudge[:, None]) - jacobian) @ lever.T / _NUDGE
+                curvature[:, turns.start + a * len(lever) :][:, : len(lever)] += change
+        curvature += curvature.T
+        curvature[turns, turns] /= 2
+        return np.pad(hessian - curvature, (0, 1))
+
+    def influence(self, gradient: Floats) -> Influence:
+        """Return the influence on functions with `gradient`, (parameters, m)."""
+        model, z, p, hessian = self.model, self.z, len(self.outside), self._hessian()
+        error, count = self.scores @ self.residuals, np.count_nonzero(self.weights)
+        slopes, shrinkage = regularise(hessian, z, self.working, model.whitening, model.axes, error)
+        reach = np.linalg.lstsq(hessian[:-1, :-1], gradient, rcond=1e-14)[0].T
+        reach *= (max(count - p - 1, 1) / max(count - self.forward.df, 1)) ** 0.5
+        # The least squares slopes, toward which the directions shrink, move with each row as well.
+        moments = geometry.moments_of(z, self.working)
+        plane, inverse = geometry.least_squares(moments, p), np.linalg.pinv(moments[:-1, :-1])
+        of_plane = reach[:, self.turns] @ np.kron(model.axes @ slopes, self.outside).T
+        of_plane = of_plane @ np.linalg.pinv(model.whitening[:, 1:].T) @ inverse[1:]
+        of_plane *= shrinkage / self.slopes.sum()
+
+        def of_rows(rows: slice) -> Floats:
+            some = z[:, rows].copy()
+            misses = (some[-1] - geometry.apply(plane, some[:-1])) * self.working[rows]
+            own = reach @ model.jacobian(some) * self.scores[rows]
+            return (own + geometry.apply(of_plane, some[:-1]) * misses).T
+
+        return of_rows
+
+    def directions(self, shares: Floats) -> Influence:
+        """Return the influence on the fit's span, given the kept rows' `shares`, (n,)."""
+        forward, model, z = self.forward, self.model, self.z[:-1]
+        units = forward.columns.scale[:-1]
+        reported = self.fit.directions.T * units
+        mixture = np.linalg.lstsq((forward.span * units).T, reported.T, rcond=None)[0].T
+        covariance = geometry.covariance_of(geometry.moments_of(z, shares))
+        across = (np.eye(len(z)) - covariance @ reported.T @ reported) / units
+        gradient = np.zeros((len(model.penalties()), reported.size))
+        gradient[self.turns] = np.kron(mixture[:, : len(model.axes)].T, self.across @ across)
+        of_mean = self.influence(gradient)
+        if forward.variance_index is None:
+            return of_mean
+        fitted = Forward(self.z, model, self.residuals**2)
+        sizes = forward.variance.sizes(fitted.variance_regressors) if forward.variance else 1.0
+        scores = (variance_index(fitted, sizes, shares)[1] * shares)[:, None]
+        reach = np.kron(mixture[:, -1], np.linalg.solve(covariance, across))
+        return lambda rows: of_mean(rows) + (z[:, rows].T - model.center) @ reach * scores[rows]
+
+
+def linearise_effects(
+    fit: SIRFit,
+    x: Floats,
+    response: Response,
+    predict: Callable[[Floats], Floats],
+    changes: Any,
+) -> tuple[Linearisation, Floats]:
+    """Return the mean effects of the `Changes` on `predict`, and an estimate of their bias, (m,).
+
+    A few smoothed indices miss some curvature, which biases an average derivative by as much as
+    its standard error. The residuals are regressed on the predictors and their bounded
+    squares, and what the squares add to the effects estimates that bias. After an inverse
+    regression, the same regression stands in for the influence of the link and the directions.
+    """
+    forward, weights, kept = fit.multi_index, fit.weights(len(x)), changes.rows
+    residuals, shares = np.where(kept, response.y - predict(x), 0.0), response.weighted(kept)
+    own = np.zeros((len(x), len(changes.names)))
+    own[kept] = np.column_stack(list(changes.of(predict)))
+    if forward is None:  # the link is robust, whether or not the directions are
+        weights, limit = np.sign(weights), 3 * np.median(np.abs(residuals[kept])) or np.inf
+        residuals = residuals.clip(-limit, limit) / np.mean(np.abs(residuals[kept]) <= limit)
+
+    def terms(rows: Floats) -> Floats:
+        z = ((rows - fit.center) / fit.scale).T.clip(-geometry.GROSS, geometry.GROSS)
+        return np.ascontiguousarray(np.vstack([z, bounded(z) ** 2]))
+
+    with np.errstate(over="ignore"):  # in rows without weight
+        design, mass, p = terms(x), response.weighted(weights), x.shape[1]
+    mass, shares = mass / mass.sum(), shares / shares.sum()
+    # A ridge of one row's worth holds the terms that the others nearly determine.
+    whitening = geometry.whitening(design, mass, mass @ mass)
+    on_terms = changes.means_of(terms) @ whitening[:, 1:].T
+    scores, estimate = mass * (residuals - mass @ residuals), shares @ own
+
+    def moves(rows: slice) -> Floats:
+        return (geometry.apply(on_terms @ whitening, design[:, rows]) * scores[rows]).T
+
+    of_fit: Influence = moves
+    if forward is not None:
+        gradient = changes.means_of(lambda rows: forward.model.jacobian(forward.standardise(rows)))
+        equations = _EstimatingEquations(fit, forward, x, response)
+        of_fit = equations.influence(gradient.T * forward.columns.scale[-1])
+
+    def influence(rows: slice) -> Floats:
+        return of_fit(rows) + (own[rows] - estimate) * shares[rows, None]
+
+    leverage = Leverage(design[:p], weights, combinations=changes.slopes / fit.scale)
+    linear = _linearisation(estimate[None], influence, leverage, forward is not None)
+    return linear, on_terms[:, p:] @ whitening[p:, 1:] @ (design @ scores)
+
+
+def test_directions(
+    fit: SIRFit,
+    x: Floats,
+    response: Response,
+    method: str,
+    alpha: float,
+    scheme: Scheme,
+    **resampling: Any,
+) -> DimensionTest:
+    """Test for K by one of `rank.METHODS`, or by "likelihood" or "forward" where they apply."""
+    if method == "forward":
+        assert fit.forward is not None
+        path = ForwardPath(x, response, fit.forward.efficiency, fit.forward.breakdown)
+        return path.test(alpha, scheme)
+    plain = fit.screening is None and response.sample_weight is None and not scheme.dependent
+    if plain and method in ("asymptotic", "likelihood", "bic"):
+        return rank.classical_test(fit.eigenvalues, fit.regressors.count, len(x), method, alpha)
+    if method == "likelihood":
+        raise ValueError(
+            'The likelihood needs independent rows of equal weight. Use method="asymptotic".'
+        )
+    problem = _rank_problem(fit, x, response)
+    return rank.test_rank(problem, method, alpha, scheme=scheme, **resampling)
+
+
+def test_predictors(
+    fit: SIRFit, x: Floats, response: Response, columns: Ints, scheme: Scheme
+) -> tuple[float, float, float]:
+    """Test that `columns` are in no direction: Cook's (2004) marginal coordinate test.
+
+    What the other predictors leave of these columns should be unrelated to y. The statistic is
+    a weighted sum of χ² variables, matched to one by its first two moments. Returns it, the
+    degrees of freedom of that χ², and the p-value.
+    """
+    problem = _rank_problem(fit, x, response)
+    z, r, m = problem.z, problem.r, len(columns)
+    # Weights fitted to a direction would lean toward whatever chance had put into it.
+    shares, others = problem.shares(0), np.delete(z[r:], columns, axis=0)
+    stacked = np.vstack([others, z[r + columns]])
+    tested = geometry.apply(geometry.whitening(stacked, shares)[len(others) :], stacked)
+    contrasts = geometry.apply(geometry.whitening(z[:r], shares), z[:r])
+    moments = geometry.moments_of(np.vstack([others, contrasts]), shares)
+    contrasts -= geometry.apply(geometry.least_squares(moments, len(others)), others)
+    tested *= shares / np.linalg.norm(shares)
+    statistic = np.sum((tested @ contrasts.T) ** 2)
+    if scheme.dependent:
+        mean, variance = rank.clustered_moments(tested, contrasts, scheme)
+    else:
+        spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
+        if fit.screening is not None or response.sample_weight is not None:
+            spectrum = np.linalg.eigvalsh(contrasts * np.mean(tested**2, axis=0) @ contrasts.T)
+        mean, variance = m * spectrum.sum(), m * spectrum @ spectrum
+    df = mean**2 / variance
+    return statistic, df, special.chdtrc(df, statistic * mean / variance)
+
+
+def _rank_problem(fit: SIRFit, x: Floats, response: Response) -> rank.RankProblem:
+    if fit.robust is not None:
+        return TauData(x, response, fit.robust, fit.regressors).rank_problem()
+    z, weights = (
+        fit.regressors.above(x, response, fit.center, fit.scale),
+        _inverse_weights(fit, len(x)),
+    )
+    return rank.RankProblem(z, fit.regressors.count, response.weighted(weights))
