@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -128,7 +129,7 @@ def classical_test(
     return _outcome(method, name, alpha, nobs, statistic, df, special.chdtrc(df, statistic))
 
 
-def _outcome(method: str, name: str, alpha: float, nobs: int, *table: Floats) -> DimensionTest:
+def _outcome(method: str, name: str, alpha: float, nobs: int, *table: Any) -> DimensionTest:
     """Choose K by a `table` of each null's χ² statistic, degrees of freedom and p-value."""
     statistic, df, pvalue = table
     if method == "bic":

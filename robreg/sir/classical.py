@@ -319,7 +319,7 @@ class InverseRegression:
             slice_means = self.center + scale * (offsets @ pairs.contrasts[:, :k] @ loadings.T)
         if not robust:
             log_det = np.linalg.slogdet(scatter)[1] + 2 * np.log(scale).sum()
-            llf = -self.nobs / 2 * (p * np.log(2 * np.pi * np.e) + log_det)
+            llf = -self.nobs / 2 * (p + p * np.log(2 * np.pi) + log_det)
         if span is not None and k:
             reduction, span = np.eye(1 + r + k, 1 + r + p), span * scale
             reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)

@@ -135,7 +135,7 @@ class _EstimatingEquations:
     def influence(self, gradient: Floats) -> Influence:
         """Return the influence on functions with `gradient`, (parameters, m)."""
         model, z, p, hessian = self.model, self.z, len(self.outside), self._hessian()
-        error, count = self.scores @ self.residuals, np.count_nonzero(self.weights)
+        error, count = float(self.scores @ self.residuals), int(np.count_nonzero(self.weights))
         slopes, shrinkage = regularise(hessian, z, self.working, model.whitening, model.axes, error)
         reach = np.linalg.lstsq(hessian[:-1, :-1], gradient, rcond=1e-14)[0].T
         reach *= (max(count - p - 1, 1) / max(count - self.forward.df, 1)) ** 0.5
@@ -276,7 +276,7 @@ def test_predictors(
         spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
         if fit.screening is not None or response.sample_weight is not None:
             spectrum = np.linalg.eigvalsh(contrasts * np.mean(tested**2, axis=0) @ contrasts.T)
-        mean, variance = m * spectrum.sum(), m * spectrum @ spectrum
+        mean, variance = m * spectrum.sum(), m * np.sum(spectrum**2)
     df = mean**2 / variance
     return statistic, df, special.chdtrc(df, statistic * mean / variance)
 
