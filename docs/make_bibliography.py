@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robreg.base.references import REFERENCES
+from robreg.base.citation import references
 
 PAGE = Path(__file__).with_name("bibliography.md")
 OPENING = """# Bibliography
@@ -16,7 +16,7 @@ works for BibTeX, and `docs/CITATION.cff` describes the library.
 
 
 def page():
-    return OPENING + "".join(f"- {it.as_text()}\n" for it in REFERENCES.values())
+    return OPENING + "".join(f"- {it.as_text()}\n" for it in references().values())
 
 
 if __name__ == "__main__":

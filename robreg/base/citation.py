@@ -1,14 +1,15 @@
 """The methods paragraph of a fit, and the works that it cites.
 
-A name in braces is a key of `REFERENCES`.
+A name in braces is a key of ``references.json``, which the manual's bibliography also reads.
 """
 
 from __future__ import annotations
 
+import json
 import sys
-from typing import Any
+from importlib import resources
+from typing import Any, NamedTuple
 
-from robreg.base.references import REFERENCES
 from robreg.base.summary import row_counts, shown_options
 from robreg.exceptions import DataError, ResamplingError
 
@@ -88,6 +89,54 @@ _COUNTS = {
     "Cells filled": "A procedure of robreg's own first imputed {} of the cells.",
 }
 _INTERVALS = {"normal": "based on Student's t", "percentile": "percentile ones", "bca": "BCa ones"}
+_LATEX = str.maketrans({"&": r"\&", "í": r"{\'i}", "ó": r"{\'o}", "ñ": r"{\~n}", "τ": r"$\tau$"})
+
+
+class Reference(NamedTuple):
+    """An article or, without a `volume`, another work. `authors` are parted by semicolons."""
+
+    authors: str
+    title: str
+    source: str
+    year: int | None = None
+    volume: int | None = None
+    pages: str = ""
+
+    @property
+    def label(self) -> str:
+        """The form within a sentence's brackets, such as "Li, 1991"."""
+        surnames = [author.partition(",")[0] for author in self.authors.split("; ")]
+        return f"{_joined(surnames)}, {self.year or 'n.d.'}"
+
+    def as_text(self) -> str:
+        """Return the entry of a reference list."""
+        place = f"{self.source}, {self.volume}, {self.pages}" if self.volume else self.source
+        authors = _joined(self.authors.split("; "))
+        return f"{authors} ({self.year or 'n.d.'}). {self.title}. {place}."
+
+    def as_bibtex(self, key: str) -> str:
+        """Return the BibTeX entry, in ASCII."""
+        fields = {
+            "author": self.authors.replace(";", " and"),
+            "title": f"{{{self.title}}}",  # the inner braces keep its capitals
+            "journal" if self.volume else "howpublished": self.source,
+            "year": self.year,
+            "volume": self.volume,
+            "pages": self.pages.replace("-", "--"),
+        }
+        lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
+        return f"@{'article' if self.volume else 'misc'}{{{key},\n{lines}}}".translate(_LATEX)
+
+
+def _joined(names: list[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def references() -> dict[str, Reference]:
+    """Return the works that robreg cites, by key."""
+    listed = resources.files(__package__).joinpath("references.json").read_text("utf-8")
+    return {key: Reference(**fields) for key, fields in json.loads(listed).items()}
 
 
 def citation(results: Any, bibtex: bool) -> str:
@@ -103,7 +152,7 @@ def citation(results: Any, bibtex: bool) -> str:
         f"The fit was made with {release}, a Python library.",
     ]
     text = " ".join(sentences)
-    cited = {key: it for key, it in REFERENCES.items() if f"{{{key}}}" in text}
+    cited = {key: it for key, it in references().items() if f"{{{key}}}" in text}
     if bibtex:
         software = f"@misc{{robreg,\n  key = {{robreg}},\n  title = {{{{{release}}}}},\n}}"
         return "\n\n".join([*(it.as_bibtex(key) for key, it in cited.items()), software])

@@ -123,20 +123,20 @@ class ClassicalTwin(Part):
 
 def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
-    rows, spreads = results._rows, _spreads(results)
+    rows, metrics = results._rows, _metrics(results)
     robust, classical = results._linearisation().held(), results._classical_linearisation().held()
     own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
     twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
-        matching = partial(comparison.matching, robust.estimate, spread=spreads[0])
+        matching = partial(comparison.matching, robust.estimate, metric=metrics[0])
         classical = comparison.turned(classical, matching(classical.estimate))
         twins = np.array([it if np.isnan(it).any() else matching(it) @ it for it in twins])
-        spreads = [comparison.outside_span(robust.estimate, spreads[0]) @ it for it in spreads]
+        metrics = [comparison.outside_span(robust.estimate, metrics[0]) @ it for it in metrics]
 
     scheme, reps = results._scheme(), results._plan.reps
     difference, null = comparison.difference_draws(robust, classical, scheme, reps, rng)
     null = combined(null, difference, refits.subsets, own - twins - difference.estimate, rng)
-    statistic, pvalue = comparison.difference_test(null, robust.estimate, spreads)
+    statistic, pvalue = comparison.difference_test(null, robust.estimate, metrics)
 
     draws = results._linear_draws(classical, rng)
     if not (results._plan.sandwich and classical.complete):
@@ -160,14 +160,14 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     return Comparison(table, statistic, min(2 * min(pvalue, paired), 1.0), influential, errors)
 
 
-def _spreads(results: Any) -> list[Floats]:
+def _metrics(results: Any) -> list[Floats]:
     """Return the metrics of the fitted values in the rows kept, and in any that are excluded."""
     rows, weights = results._rows, results._screening.weights
     mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
     x = rows.x.clip(-FARTHEST, FARTHEST)
     center = (weights * mass) @ x / (weights @ mass)
     parts = (it * mass for it in (weights, weights == 0) if it.any())
-    return [comparison.spread_of(x, it, results._leading, center) for it in parts]
+    return [comparison.metric_of(x, it, results._leading, center) for it in parts]
 
 
 def _twin(results: Any, refit: Refit | None, shape: tuple[int, ...]) -> Floats:

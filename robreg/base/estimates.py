@@ -215,7 +215,7 @@ class Estimates(ABC):
         self._require_parameters()
         constraints = read_constraints(given, self.param_names, self._all_regressors)
         constraints = constraints.on_estimable(self._places, self.param_names)
-        return constraints, self._draws.take(constraints.positions).across(constraints.matrix)
+        return constraints, self._draws.take(constraints.positions).within(constraints.matrix)
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear constraints on `params`, one at a time.
@@ -266,10 +266,13 @@ class Estimates(ABC):
             found = list(found.values()) if isinstance(found, Mapping) else found
             return np.asarray(found, dtype=np.float64).ravel()
 
+        def of_each(points: Floats) -> Floats:
+            return np.array([numbers(point.ravel()) for point in points])[:, None]
+
         options.choice("interval", interval, INTERVALS)
         self._require_parameters()
         with np.errstate(all="ignore"):
-            first, draws = function(self.params), self._draws.mapped(numbers)
+            first, draws = function(self.params), self._draws.mapped(of_each)
         # Leaving out the draws beyond the function's domain would cut off one tail.
         if not (np.isfinite(draws.deviations).all() and np.isfinite(draws.influence).all()):
             raise ValueError(

@@ -19,6 +19,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import Options
 from robreg.regression.absorbed import Levels
 from robreg.regression.identification import find_relations, not_singletons
+from robreg.saving.saved_model import without_rows
 
 # Half-samples come in complementary pairs. Many rows make refits dear, and their part small.
 _REFITS, _REFITS_OF_MANY_ROWS, _MANY_ROWS = 16, 8, 10_000
@@ -147,10 +148,18 @@ def _refit(results: Any, held: Flags) -> Refit | None:
     rows = _estimable(results._sample, held) if results._needs.drops_collinear else held
     try:
         other = fit_again(results, _some_rows(results._sample, rows), rows)
-        state = other._fit, other._options, other._plan, other._memo
+        state = _only_weights(other._fit), other._options, other._plan, other._memo
         return Refit(rows, state, results._comparable(other, rows))
     except DataError:
         return None
+
+
+def _only_weights(fit: Any) -> Any:
+    """Return a record with nothing for each row but its weight, as all refits are held at once."""
+    lean = without_rows(fit)
+    if fit.screening is None:
+        return lean
+    return replace(lean, screening=replace(lean.screening, weights=fit.screening.weights))
 
 
 def fit_again(results: Any, sample: Sample, rows: Flags, **changes: Any) -> Any:

@@ -15,7 +15,7 @@ _ROUNDING = 1e-10
 _ROWS_PER_PARAMETER = 3
 
 
-def spread_of(x: Floats, weights: Floats, leading: int, center: Floats) -> Floats:
+def metric_of(x: Floats, weights: Floats, leading: int, center: Floats) -> Floats:
     """Return the map from an equation's parameters to a vector as long as its centred fit.
 
     It ignores the `leading` parameters, unless there are no others.
@@ -26,19 +26,19 @@ def spread_of(x: Floats, weights: Floats, leading: int, center: Floats) -> Float
     return np.pad(np.asarray(np.linalg.qr(root, mode="r")).T, [(leading, 0), (0, 0)])
 
 
-def matching(robust: Floats, classical: Floats, spread: Floats) -> Floats:
+def matching(robust: Floats, classical: Floats, metric: Floats) -> Floats:
     """Return the matrix that matches classical directions, (K, p), to robust ones from the left.
 
     They are scaled as well as turned: outliers inflate the variance that fixed their length.
     """
-    (within, size), (span, own_size) = (np.linalg.qr((it @ spread).T) for it in (robust, classical))
+    (within, size), (span, own_size) = (np.linalg.qr((it @ metric).T) for it in (robust, classical))
     left, _, right = np.linalg.svd(within.T @ span)
     return size.T @ left @ right @ np.linalg.pinv(own_size.T)
 
 
-def outside_span(directions: Floats, spread: Floats) -> Floats:
+def outside_span(directions: Floats, metric: Floats) -> Floats:
     """Return the projection, (p, p), that takes from a direction its part along `directions`."""
-    return np.eye(len(spread)) - spread @ np.linalg.pinv(directions @ spread) @ directions
+    return np.eye(len(metric)) - metric @ np.linalg.pinv(directions @ metric) @ directions
 
 
 def turned(fit: Linearisation, turn: Floats) -> Linearisation:
@@ -69,17 +69,22 @@ def difference_draws(
     )
     draws = multiplier_draws(difference, scheme, reps, rng, np.ones(scheme.nobs), signs=True)[0]
     draws = draws.reshape(reps, equations, -1)
-    return difference, Draws.around(
-        difference.estimate, draws, draws[:1], difference.basis, df=robust.df_resid, scheme=""
+    return difference, Draws(
+        center=difference.estimate,
+        deviations=draws,
+        influence=draws[:1],
+        basis=difference.basis,
+        df=robust.df_resid,
+        scheme="",
     )
 
 
-def difference_test(draws: Draws, robust: Floats, spreads: list[Floats]) -> tuple[float, float]:
+def difference_test(draws: Draws, robust: Floats, metrics: list[Floats]) -> tuple[float, float]:
     """Test that two fits estimate the same parameters, given the `draws` of their difference.
 
     The difference rests on a few rows with large residuals, so it is far from normal, and the
     inverse of its covariance is unstable. Its squared length is therefore taken in fixed metrics:
-    in each of the `spreads`, (m, k), an equation's parameters d have the length of ``d @ spread``.
+    in each of the `metrics`, (m, k), an equation's parameters d have the length of ``d @ metric``.
 
     Returns
     -------
@@ -88,11 +93,9 @@ def difference_test(draws: Draws, robust: Floats, spreads: list[Floats]) -> tupl
     pvalue : float
     """
     ratios = []
-    for spread in spreads:
-        to_fit = spread if draws.basis is None else draws.basis @ spread
-        points = np.concatenate([draws.coordinates[None], draws.deviations])
-        squares = np.sum((points @ to_fit) ** 2, axis=2)
-        rounding = (_ROUNDING * np.linalg.norm(robust @ spread)) ** 2 + np.finfo(float).tiny
+    for metric in metrics:
+        squares = draws.within(metric.T).squared_lengths()
+        rounding = (_ROUNDING * np.linalg.norm(robust @ metric)) ** 2 + np.finfo(float).tiny
         ratios.append(
             np.where(squares[0] > rounding, squares, 0) / (squares[1:].mean(0) + rounding)
         )

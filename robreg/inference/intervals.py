@@ -4,186 +4,149 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from robreg.core.geometry import row_blocks
 from robreg.kernels.jit import Floats, Ints
 
 INTERVALS = ("normal", "percentile", "bca")
-
-_CELLS_PER_CHUNK = 500_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Draws:
     """Bootstrap draws of a fit's parameters.
 
-    Flat parameters run equation by equation. With a basis, no array of replicates by
-    parameters is ever formed.
+    Flat parameters run equation by equation. With many parameters a draw is kept as coordinates:
+    the first r in a `basis` that the equations share, and the others in the equation's own
+    `refit_basis`. No array of replicates by parameters is then ever formed.
 
     Attributes
     ----------
-    coordinates : ndarray, (equations, r)
+    center : ndarray, (equations, m)
         The estimate.
-    deviations : ndarray, (B, equations, r)
+    deviations : ndarray, (B, equations, r + b)
         Each draw less the estimate.
-    influence : ndarray, (J, equations, r)
+    influence : ndarray, (J, equations, r + b)
         Jackknife influence values, up to a factor.
     basis : ndarray, (r, m), or None
-        Turns an equation's coordinates into its m parameters. None is the identity.
+        None if the coordinates are the parameters themselves.
+    refit_basis : ndarray, (equations, b, m), or None
     df : float
         The degrees of freedom of normal-theory intervals and tests.
     scheme : str
         The kind of bootstrap, in words.
-    reps : int
-        The number of draws.
     refits, failed : int
         How many refits to subsets were run for them, and how many of those failed.
     rests_on_refits : bool
         Whether some combinations of the parameters vary only through the refits.
     """
 
-    coordinates: Floats
+    center: Floats
     deviations: Floats
     influence: Floats
     basis: Floats | None
+    refit_basis: Floats | None = None
     df: float
     scheme: str
-    reps: int
-    failed: int
     refits: int = 0
+    failed: int = 0
     rests_on_refits: bool = False
 
-    @classmethod
-    def around(
-        cls,
-        estimate: Floats,
-        deviations: Floats,
-        influence: Floats,
-        basis: Floats | None,
-        *,
-        df: float,
-        scheme: str,
-    ) -> Draws:
-        """Return draws about an `estimate`, (equations, m), that the `basis` need not span."""
-        if basis is not None:
-            count = len(estimate)
-            estimate, basis = np.eye(count, count + len(basis)), np.vstack([estimate, basis])
-            deviations, influence = (_padded(it, count, 0) for it in (deviations, influence))
-        return cls(
-            coordinates=estimate,
-            deviations=deviations,
-            influence=influence,
-            basis=basis,
-            df=df,
-            scheme=scheme,
-            reps=len(deviations),
-            failed=0,
-        )
-
-    def plus(self, multipliers: Floats, vectors: Floats) -> Draws:
-        """Return the draws plus `multipliers`, (B, b), times `vectors`, (b, equations, m)."""
-        count, equations, width = vectors.shape
-        extra = count * equations
-        if self.basis is None or len(self.basis) + extra >= width:
-            coordinates, deviations, influence = (
-                self._expand(it, slice(None))
-                for it in (self.coordinates, self.deviations, self.influence)
-            )
-            deviations, basis = deviations + np.tensordot(multipliers, vectors, 1), None
-        else:
-            coordinates, influence = (
-                _padded(it, 0, extra) for it in (self.coordinates, self.influence)
-            )
-            deviations = np.dstack(
-                [self.deviations, np.kron(multipliers[:, None], np.eye(equations))]
-            )
-            basis = np.vstack([self.basis, vectors.reshape(extra, width)])
-        return replace(
-            self, coordinates=coordinates, deviations=deviations, influence=influence, basis=basis
-        )
+    @property
+    def reps(self) -> int:
+        """The number of draws."""
+        return len(self.deviations)
 
     @property
     def width(self) -> int:
         """The number of parameters in an equation."""
-        return int((self.coordinates if self.basis is None else self.basis).shape[1])
+        return int(self.center.shape[1])
 
     @property
     def estimate(self) -> Floats:
         """The flat parameters."""
-        return self._expand(self.coordinates, slice(None)).ravel()
+        return self.center.ravel()
+
+    def plus(self, multipliers: Floats, vectors: Floats) -> Draws:
+        """Return the draws plus `multipliers`, (B, b), times `vectors`, (b, equations, m)."""
+        count, equations, width = vectors.shape
+        if self.basis is None or self.refit_basis is not None or len(self.basis) + count >= width:
+            deviations = self._expand(self.deviations) + np.tensordot(multipliers, vectors, 1)
+            return self._dense(self.center, deviations, self._expand(self.influence))
+        return replace(
+            self,
+            deviations=np.dstack([self.deviations, multipliers[:, None].repeat(equations, 1)]),
+            influence=np.pad(self.influence, [(0, 0), (0, 0), (0, count)]),
+            refit_basis=vectors.swapaxes(0, 1),
+        )
 
     def equation(self, index: int) -> Draws:
         """Return the draws of one equation."""
         one = slice(index, index + 1)
         return replace(
             self,
-            coordinates=self.coordinates[one],
+            center=self.center[one],
             deviations=self.deviations[:, one],
             influence=self.influence[:, one],
+            refit_basis=None if self.refit_basis is None else self.refit_basis[one],
         )
 
     def within(self, combinations: Floats) -> Draws:
         """Return the draws of combinations (k, m) taken in each equation, such as predictions."""
-        basis = combinations.T if self.basis is None else self.basis @ combinations.T
-        return replace(self, basis=basis)
-
-    def across(self, combinations: Floats) -> Draws:
-        """Return the draws of combinations (k, equations * m) of the flat parameters."""
-        stacked = combinations.reshape(len(combinations), len(self.coordinates), self.width)
-        if self.basis is not None:
-            stacked = stacked @ self.basis.T
-        matrix = stacked.reshape(len(combinations), -1).T
+        matrix = combinations.T
         return replace(
             self,
-            coordinates=self.coordinates.reshape(1, -1) @ matrix,
-            deviations=(self.deviations.reshape(len(self.deviations), -1) @ matrix)[:, None],
-            influence=(self.influence.reshape(len(self.influence), -1) @ matrix)[:, None],
-            basis=None,
+            center=self.center @ matrix,
+            basis=matrix if self.basis is None else self.basis @ matrix,
+            refit_basis=None if self.refit_basis is None else self.refit_basis @ matrix,
         )
 
     def take(self, positions: Ints) -> Draws:
-        """Return the draws of the flat parameters at `positions`."""
+        """Return the draws of the flat parameters at `positions`, as one equation."""
         equations, columns = np.divmod(positions, self.width)
-        pick = (..., equations, np.arange(len(positions)))
-        return replace(
-            self,
-            coordinates=self._expand(self.coordinates, columns)[pick][None],
-            deviations=self._expand(self.deviations, columns)[pick][:, None],
-            influence=self._expand(self.influence, columns)[pick][:, None],
-            basis=None,
-        )
+        deviations = np.empty((self.reps, 1, len(positions)))
+        influence = np.empty((len(self.influence), 1, len(positions)))
+        for index in np.unique(equations):
+            one, its = self.equation(index), equations == index
+            deviations[..., its] = one._expand(one.deviations, columns[its])
+            influence[..., its] = one._expand(one.influence, columns[its])
+        return self._dense(self.estimate[None, positions], deviations, influence)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Draws:
-        """Return the draws of a function from the flat parameters to a vector."""
-
-        def moves(steps: Floats) -> Floats:
-            points = (self._expand(self.coordinates + step, slice(None)) for step in steps)
-            return np.array([function(point.ravel()) for point in points])[:, None]
-
-        estimate = moves(np.zeros((1, 1, 1)))[0]
+        """Return the draws of a function, which maps parameters (b, equations, m) to three axes."""
+        center = function(self.center[None])[0]
         # Influence is a derivative, so take it from steps far shorter than a standard error.
         short = 0.01 * np.linalg.norm(self._centred()) / (np.linalg.norm(self.influence) or 1)
-        return replace(
-            self,
-            coordinates=estimate,
-            deviations=moves(self.deviations) - estimate,
-            influence=moves(short * self.influence) - estimate,
-            basis=None,
+        deviations, influence = (
+            function(self.center + self._expand(steps)) - center
+            for steps in (self.deviations, short * self.influence)
         )
+        return self._dense(center, deviations, influence)
 
     def standard_errors(self) -> Floats:
         """Return the flat standard errors."""
-        root = self._centred().transpose(1, 0, 2)
-        if self.basis is not None and self.width > root.shape[1] > root.shape[2]:
-            root = np.asarray(np.linalg.qr(root, mode="r"))  # the same variances from fewer rows
-        errors = [np.linalg.norm(self._expand(root, part), axis=1) for part in self._chunks()]
-        return np.concatenate(errors, axis=1).ravel()
+        return self._errors.copy()
+
+    @cached_property
+    def _errors(self) -> Floats:
+        root = self._centred()
+        if self.basis is not None and min(self.width, self.reps) > 2 * root.shape[2]:
+            # The triangular factor gives the same variances from fewer rows.
+            root = np.asarray(np.linalg.qr(root.swapaxes(0, 1), mode="r")).swapaxes(0, 1)
+        parts = row_blocks(self.width, root[..., 0].size, at_least=root.shape[2])
+        return np.hstack([np.linalg.norm(self._expand(root, it), axis=0) for it in parts]).ravel()
+
+    def squared_lengths(self) -> Floats:
+        """Return those of the estimate and then of the deviations, (1 + B, equations)."""
+        parts = (np.sum(self._expand(self.deviations, it) ** 2, axis=2) for it in self._chunks())
+        return np.vstack([np.sum(self.center**2, axis=1), sum(parts)])
 
     def covariance(self) -> Floats:
         """Return the covariance matrix of the flat parameters."""
-        root = self._expand(self._centred(), slice(None)).reshape(len(self.deviations), -1)
+        root = self._expand(self._centred()).reshape(self.reps, -1)
         return root.T @ root
 
     def conf_int(self, alpha: float = 0.05, interval: str = "normal") -> Floats:
@@ -191,7 +154,7 @@ class Draws:
         if interval == "normal":
             margin = special.stdtrit(self.df, 1 - alpha / 2) * self.standard_errors()
             return self.estimate[:, None] + np.outer(margin, [-1, 1])
-        count = len(self.deviations) + 1
+        count = self.reps + 1
         if count * alpha / 2 < 1:
             raise ValueError(
                 f"A {interval} interval at alpha={alpha} needs at least "
@@ -217,8 +180,8 @@ class Draws:
         if interval == "normal":
             ratio = np.divide(np.abs(gap), errors, out=np.full_like(gap, np.nan), where=errors > 0)
             return np.asarray(2 * special.stdtr(self.df, -ratio))
-        count = len(self.deviations) + 1
-        gap = gap.reshape(len(self.coordinates), -1)
+        count = self.reps + 1
+        gap = gap.reshape(self.center.shape)
         parts = []
         for part, tails in zip(self._chunks(), self._tails(interval), strict=True):
             sides = []
@@ -246,8 +209,8 @@ class Draws:
         if not len(varying):
             return np.nan, 0, np.nan
         root = self.take(varying)._centred()[:, 0] / errors[varying]
-        _, spread, axes = np.linalg.svd(root, full_matrices=False)
-        rank = int((spread > 1e-7 * spread[0]).sum())
+        _, sizes, axes = np.linalg.svd(root, full_matrices=False)
+        rank = int((sizes > 1e-7 * sizes[0]).sum())
         count, option = len(root), "reps"
         if self.rests_on_refits and self.df + 1 < count:
             count, option = max(round(self.df) + 1, 4), "refits"
@@ -260,7 +223,7 @@ class Draws:
         gap = (self.estimate - null)[varying] / errors[varying]
         # The inverse of an estimated covariance is too large, the more so the higher its rank.
         unbiased = (count - rank - 2) / max(count - 3, 1)
-        statistic = float(((axes[:rank] @ gap / spread[:rank]) ** 2).mean() * unbiased)
+        statistic = float(((axes[:rank] @ gap / sizes[:rank]) ** 2).mean() * unbiased)
         return statistic, rank, float(special.fdtrc(rank, self.df, statistic))
 
     @property
@@ -268,22 +231,28 @@ class Draws:
         """Few refits measure a variance roughly, so percentiles move out as those of t do."""
         return self.df if self.refits else 1e15
 
-    def _expand(self, coordinates: Floats, columns: slice | Ints) -> Floats:
+    def _dense(self, center: Floats, deviations: Floats, influence: Floats) -> Draws:
+        dense = replace(self, basis=None, refit_basis=None)
+        return replace(dense, center=center, deviations=deviations, influence=influence)
+
+    def _expand(self, coordinates: Floats, columns: slice | Ints = slice(None)) -> Floats:
+        """Turn coordinates, (k, equations, r + b), into some columns of the parameters."""
         if self.basis is None:
             return coordinates[..., columns]
-        return np.tensordot(coordinates, self.basis[:, columns], 1)
+        shared, own = np.split(coordinates, [len(self.basis)], axis=2)
+        values = np.tensordot(shared, self.basis[:, columns], 1)
+        if self.refit_basis is not None:
+            values += (own.swapaxes(0, 1) @ self.refit_basis[..., columns]).swapaxes(0, 1)
+        return values
 
     def _centred(self) -> Floats:
-        return (self.deviations - self.deviations.mean(axis=0)) / (len(self.deviations) - 1) ** 0.5
+        return (self.deviations - self.deviations.mean(axis=0)) / (self.reps - 1) ** 0.5
 
     def _chunks(self) -> list[slice]:
-        size = max(_CELLS_PER_CHUNK // (len(self.deviations) * len(self.coordinates)), 1)
-        return [slice(start, start + size) for start in range(0, self.width, size)]
+        return list(row_blocks(self.width, self.deviations[..., 0].size))
 
     def _tails(self, interval: str) -> Iterator[list[tuple[Floats, Floats, Floats]]]:
         """Yield each chunk's deviations, bias and acceleration; then the same, mirrored."""
-        if interval not in INTERVALS:
-            raise ValueError(f"interval must be one of {INTERVALS}; got {interval!r}.")
         for part in self._chunks():
             deviations = self._expand(self.deviations, part)
             bias = acceleration = np.zeros(deviations.shape[1:])
@@ -299,10 +268,6 @@ class Draws:
 def ratio(estimate: Floats, errors: Floats) -> Floats:
     """Return t statistics, with NaN for what does not vary between replicates."""
     return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
-
-
-def _padded(values: Floats, before: int, after: int) -> Floats:
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)])
 
 
 def _accelerate(z: Floats, acceleration: Floats) -> Floats:

@@ -140,4 +140,5 @@ class Memo:
 
 def renumbered(codes: Any) -> Ints:
     """Return codes, (n, ways), numbered 0, 1, ... in each way with no gaps."""
-    return np.column_stack([np.unique(way, return_inverse=True)[1] for way in codes.T])
+    ways = codes.T.astype(np.int64, copy=False)
+    return np.array([np.cumsum(np.bincount(way) > 0)[way] - 1 for way in ways]).T

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from robreg.core.geometry import row_blocks
 from robreg.exceptions import DataError
 from robreg.inference.intervals import Draws
 from robreg.inference.leverage import Leverage, hat_values, variance_ratio
@@ -26,7 +27,6 @@ _HEAVY_CHANCE = (1 - _LIGHT) / (_HEAVY - _LIGHT)
 _JACKKNIFE_PARTS = 50
 _POOLS = 1024
 _OFFSETS = 8
-_CELLS_PER_BLOCK = 30_000
 _CELLS_HELD = 1_000_000
 
 
@@ -119,9 +119,7 @@ class Blockwise:
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Yield each block's place and values."""
-        step = _CELLS_PER_BLOCK // self.shape[1] + 1
-        for start in range(0, self.shape[0], step):
-            yield slice(start, start + step), self.rows(slice(start, start + step))
+        return ((rows, self.rows(rows)) for rows in row_blocks(*self.shape))
 
     def __array__(self, dtype: object = None, copy: object = None) -> Floats:
         return np.concatenate([block for _, block in self.blocks()])
@@ -279,11 +277,11 @@ def _one_way(
         masses = np.bincount(scheme.units, sample_weights)
         effective = masses.sum() ** 2 / (masses @ masses)
     equations = len(fit.estimate)
-    return Draws.around(
-        fit.estimate,
-        draws.reshape(reps, equations, -1) / np.sqrt(np.where(ratio > 1e-6, ratio, 1.0)),
-        (skewness - skewness.mean(axis=0)).reshape(len(skewness), equations, -1),
-        fit.basis,
+    return Draws(
+        center=fit.estimate,
+        deviations=draws.reshape(reps, equations, -1) / np.sqrt(np.where(ratio > 1e-6, ratio, 1.0)),
+        influence=(skewness - skewness.mean(axis=0)).reshape(len(skewness), equations, -1),
+        basis=fit.basis,
         df=float(max(min(fit.df_resid, effective - 1), 1)),
         scheme=scheme.description if sandwich is None else f"{sandwich} sandwich",
     )
@@ -321,7 +319,7 @@ def _sandwich_factors(fit: Linearisation, sample_weights: Floats | None, kind: s
         hats = hat_values(fit.design, sample_weights)
     if kind == "HC1":
         return np.full(len(hats), np.sqrt(1 + hats.sum() / max(fit.df_resid, 1)))
-    # A row that alone settles a coefficient has no residual to enlarge.
+    # A row that alone determines a coefficient has no residual to enlarge.
     return np.where(hats < 1 - 1e-8, 1 - hats, 1.0) ** -{"HC0": 0, "HC2": 0.5, "HC3": 1}[kind]
 
 

@@ -35,7 +35,7 @@ class Subsets:
     ) -> Subsets:
         """Deal the `units`, (n,), into folds at random, as often as fills `count` subsets.
 
-        Any `strata`, (n,), are spread evenly over the folds.
+        Any `strata`, (n,), are dealt evenly over the folds.
         """
         stratum = np.zeros(units.max() + 1)
         if strata is not None:
@@ -71,9 +71,9 @@ def combined(
     if not len(held) or not fit.estimate.size:
         return linear
     # As in least squares, residuals shrink and variances grow with the parameters for each row.
-    crowding = min(fit.n_fitted / held.shape[1], (1 - 1 / folds) / 2)
-    predicted = fit.moves(held * folds / (folds - 1) - 1) * np.sqrt((folds - 1) / (1 - crowding))
-    observed = differences[succeeded] * np.sqrt(folds - 1 - folds * crowding)
+    saturation = min(fit.n_fitted / held.shape[1], (1 - 1 / folds) / 2)
+    predicted = fit.moves(held * folds / (folds - 1) - 1) * np.sqrt((folds - 1) / (1 - saturation))
+    observed = differences[succeeded] * np.sqrt(folds - 1 - folds * saturation)
     slope = 1.0 if fit.complete else max(_slope(observed, predicted), 1.0)
     residuals = (observed - slope * predicted) / np.sqrt(len(held))
 
@@ -82,7 +82,7 @@ def combined(
     scaled = replace(linear, deviations=slope * linear.deviations, df=df, rests_on_refits=partial)
     # Draws are saved without the rows, and a refit's own residual can spell out one that it lacked.
     rotation = np.linalg.qr(rng.standard_normal((len(held), len(held))))[0]
-    multipliers = rng.standard_normal((len(linear.deviations), len(held)))
+    multipliers = rng.standard_normal((linear.reps, len(held)))
     return scaled.plus(multipliers, np.tensordot(rotation, residuals, 1))
 
 

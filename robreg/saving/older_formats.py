@@ -147,6 +147,10 @@ def from_version_3(state: State) -> State:
         settings["n_components"] = fit["n_components"]
     elif name == "TauRegression":
         settings["rank"] = fit["rank"]
+    if memo["draws"] is not None:  # the estimate was stored as coordinates too
+        memo["draws"] = draws = {name: it for name, it in memo["draws"].items() if name != "reps"}
+        center, basis = values.decode(draws.pop("coordinates")), values.decode(draws["basis"])
+        draws["center"] = center if basis is None else center @ basis
     only_flagged, excluded = memo.pop("n_only_flagged", None), values.decode(memo.get("excluded"))
     if only_flagged is not None:
         memo["row_counts"] = {"No weight": sum(excluded.values()), "Only flagged": only_flagged}

@@ -218,8 +218,8 @@ PLAN = Record(
 DIMENSION_TEST = Record(DimensionTest, "method hypothesis columns n_components alpha failed")
 DRAWS = Record(
     Draws,
-    "coordinates deviations influence basis df scheme reps failed",
-    added={"refits": 0, "rests_on_refits": False},
+    "center deviations influence basis df scheme failed",
+    added={"refits": 0, "rests_on_refits": False, "refit_basis": None},
 )
 GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
 LIMITS = Record(Limits, "score_reach new_row_limit", {"gauge": GAUGE, "screening": SCREENING})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -328,15 +327,7 @@ class SIRResults(SupervisedResults):
 
     def _as_params(self, draws: Draws) -> Draws:
         """Return the draws with every replicate normalised by itself."""
-        if not self._anchors:
-            return draws
-        center, estimate = draws.coordinates, self._normalised(draws.coordinates)
-        return replace(
-            draws,
-            coordinates=estimate,
-            deviations=self._normalised(center + draws.deviations) - estimate,
-            influence=estimate - self._normalised(center - draws.influence),
-        )
+        return draws.mapped(self._normalised) if self._anchors else draws
 
     @property
     def _methods(self) -> tuple[str, ...]:

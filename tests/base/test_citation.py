@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import robreg as rr
-from robreg.base.references import REFERENCES
+from robreg.base.citation import references
 from tests.saving.make_fixtures import SAVED, saved_files
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -56,8 +56,8 @@ def test_the_paragraph_describes_the_fit_and_outlives_the_rows(model, options, s
     assert "20 draws" in paragraph and f"robreg {rr.__version__}" in paragraph
     if hasattr(results, "weights"):
         assert f"Of these, {np.sum(results.weights == 0)} (" in paragraph
-    keys = [key for key, it in REFERENCES.items() if it.label in paragraph]
-    assert listed == [REFERENCES[key].as_text() for key in keys]
+    keys = [key for key, it in references().items() if it.label in paragraph]
+    assert listed == [references()[key].as_text() for key in keys]
     assert re.findall(r"@\w+\{(\w+),", bibtex) == [*keys, "robreg"]
     file = io.BytesIO()
     results.save(file, remove_data=True)
@@ -91,10 +91,10 @@ def test_an_unknown_format_is_refused():
 
 
 def test_bibtex_is_ascii_with_balanced_braces():
-    for key, reference in REFERENCES.items():
+    for key, reference in references().items():
         entry = reference.as_bibtex(key)
         assert entry.isascii() and entry.count("{") == entry.count("}")
-    assert r"author = {Pe{\~n}a, D. and Prieto, F. J.}" in REFERENCES["pena2001"].as_bibtex("key")
+    assert r"author = {Pe{\~n}a, D. and Prieto, F. J.}" in references()["pena2001"].as_bibtex("key")
 
 
 def test_the_bibliography_is_up_to_date():

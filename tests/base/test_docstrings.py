@@ -6,7 +6,7 @@ import inspect
 import pytest
 
 import robreg as rr
-from robreg.base.references import REFERENCES
+from robreg.base.citation import references
 
 CLASSES = [it for name in rr.__all__ if inspect.isclass(it := getattr(rr, name))]
 MODELS = [it for it in CLASSES if hasattr(it, "fit")]
@@ -23,7 +23,7 @@ def test_the_example_runs(model):
 def test_the_references_are_those_of_the_bibliography(model):
     section = inspect.getdoc(model).split("References\n----------\n")[1].split("\n\nExamples")[0]
     cited = {entry.replace("\n", " ") for entry in section.split("\n\n")}
-    assert cited <= {it.as_text() for it in REFERENCES.values()}
+    assert cited <= {it.as_text() for it in references().values()}
 
 
 def test_public_methods_say_what_they_take_and_return():

@@ -138,7 +138,7 @@ def test_bca_leans_the_way_of_scipys():
 def test_a_basis_gives_what_expanded_draws_would(regression):
     basis = np.random.default_rng(3).normal(size=(3, 700))
     plain, wide = draws_of(*regression, reps=99), draws_of(*regression, reps=99, basis=basis)
-    expanded = plain.across(basis.T)
+    expanded = plain.mapped(lambda points: points @ basis)
     for interval in INTERVALS:
         np.testing.assert_allclose(wide.conf_int(0.1, interval), expanded.conf_int(0.1, interval))
     np.testing.assert_allclose(wide.covariance(), basis.T @ plain.covariance() @ basis)
