@@ -36,6 +36,7 @@ def chi2_grid(p: int) -> tuple[Floats, Floats]:
     return squares, mass / mass.sum()
 
 
+@lru_cache
 def consistency(share: float, p: int) -> float:
     """Return what makes the covariance of the central `share` of normal rows consistent."""
     if share >= 1 or p == 0:

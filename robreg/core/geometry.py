@@ -122,7 +122,7 @@ def not_gross(z: Floats, at_least: int) -> Flags:
 
 
 def evenly(n: int, size: int) -> Ints:
-    """Return at most `size` positions spread evenly over `n`."""
+    """Return at most `size` evenly spaced positions out of `n`."""
     return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
 
 
@@ -195,18 +195,17 @@ def canonical_order(key: Floats, *tables: Floats) -> tuple[Ints, Ints]:
     ranks : ndarray of int, (n,)
         0, 1, 2, ... along that order, equal for identical rows.
     """
-    order = np.argsort(key)
-    ordered = key[order]
-    fresh = np.concatenate([[True], np.diff(ordered) > 1e-12 * ordered[1:]])
-    tied = np.flatnonzero(~fresh | np.append(~fresh[1:], False))
-    if len(tied):
+    ordered = key[order := key.argsort()]
+    fresh = np.concatenate([[True], ordered[:-1] < (1 - 1e-12) * ordered[1:]])
+    if not fresh.all():
+        tied = np.flatnonzero(~fresh | np.append(~fresh[1:], False))
         rows = order[tied]
         marks = [row_hash(table[rows]) for table in tables]
         within = np.lexsort([*marks, np.cumsum(fresh)[tied]])
         order[tied] = rows[within]
         for mark in marks:
             fresh[tied[1:]] |= np.diff(mark[within]) != 0
-    return order, np.cumsum(fresh) - 1
+    return order, fresh.cumsum() - 1
 
 
 def canonical_order_of(z: Floats, usable: Flags) -> Ints:

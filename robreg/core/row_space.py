@@ -1,4 +1,4 @@
-"""Rows as PLS and ROBPCA work on them: centred, bounded, and in few coordinates.
+"""Rows as PLS and ROBPCA work on them: centred, bounded, in few coordinates; and their axes.
 
 Nothing here depends on the order of the rows or on a rotation of the columns.
 """
@@ -12,16 +12,20 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from robreg.core.geometry import row_blocks
 from robreg.exceptions import DataError
 from robreg.kernels import linalg
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.kernels.linalg import add_scatter_times, centre_gram
 
 # A row further out than this many typical lengths is pulled in to it, along its own direction.
 REACH = 1e6
 
-_CELLS_PER_BLOCK = 200_000
-_ONE_MODEL = np.zeros(1, dtype=np.int64)
+# An axis with less than this share of the first one's variance is rounding error.
+_FLAT = 1e-22
+# Below this share of the largest, an eigenvalue of a product has lost half its digits.
+_LEAST_RESOLVED = 1e-9
+# In more dimensions, Lanczos iteration is quicker than a dense eigensolver.
+_LARGEST_DENSE = 300
 
 
 def project(
@@ -33,7 +37,7 @@ def project(
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
     model = _plain(center[None]), _plain(rotations[None]), _plain(loadings[None])
-    linalg.project(x, _ONE_MODEL, *model, _plain(metric), scores, distances)
+    linalg.project(x, np.zeros(1, np.int64), *model, _plain(metric), scores, distances)
     return scores, distances
 
 
@@ -55,7 +59,7 @@ def high_median(values: Floats) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Centring:
-    """Where a table's rows lie.
+    """A robust centre of a table's rows, and a robust unit of length.
 
     Attributes
     ----------
@@ -83,9 +87,8 @@ class Centring:
 
     def blocks(self, x: Floats, rows: Ints) -> Iterator[tuple[slice, Floats]]:
         """Yield runs of columns with what `gather` gives for them, so as to copy no more."""
-        p, width = x.shape[1], max(2 * len(rows), _CELLS_PER_BLOCK // len(rows))
-        for first in range(0, p, width):
-            yield slice(first, first + width), self.gather(x, rows, first, min(width, p - first))
+        for columns in row_blocks(x.shape[1], len(rows), 2 * len(rows)):
+            yield columns, self.gather(x, rows, columns.start, columns.stop - columns.start)
 
 
 def robust_centring(x: Floats, scale: Floats | None = None) -> Centring:
@@ -171,16 +174,6 @@ def span_of(centring: Centring, x: Floats, rows: Ints) -> Span:
     return Span(coordinates, p, pivots[:rank], blocks)
 
 
-# An axis with less than this share of the first one's variance is rounding error.
-FLAT = 1e-22
-
-_LARGEST_DENSE = 300
-_FEWEST_PASSES = 42  # what Lanczos iteration needs for the two subsets of a fit
-_CELLS_PER_CHUNK = 100_000
-# Below this share of the largest, an eigenvalue of a product has lost half its digits.
-_LEAST_RESOLVED = 1e-9
-
-
 @dataclass(frozen=True)
 class Axes:
     """A subspace through `center`, (r,), with orthonormal `vectors`, (k, r), and `variances`."""
@@ -204,8 +197,8 @@ class SubsetPCA:
         n, r = z.shape
         self.z, self.gram = z, z @ z.T if gram is None and 3 * n < 4 * r else gram
         self._sums, self._summed = np.zeros((r, r) if self.gram is None else 0), np.zeros(n, bool)
-        # So many passes over the rows cost about half as much as those sums.
-        self._passes_left = r // 20 if r // 20 >= _FEWEST_PASSES else 0
+        # So many passes over the rows cost half as much as those sums. A fit needs 42 at least.
+        self._passes_left = passes if (passes := r // 20) >= 42 else 0
 
     def axes(self, rows: Flags, k: int, mass: Floats | None = None) -> Axes:
         """Return at most `k` axes of `rows`, weighted by any `mass`, (n,); fewer if flat."""
@@ -225,13 +218,14 @@ class SubsetPCA:
         if self.gram is None:
             squares, vectors = self._of_scatter(rows, center, k)
         else:
-            gram = np.empty((count, count))
-            centre_gram(self.gram, positions, (shares @ self.gram)[positions], gram)
+            gram = self.gram.take(positions, axis=0).take(positions, axis=1)
+            gram -= (shares @ self.gram)[positions]
+            gram -= gram.mean(axis=1, keepdims=True)
             squares, vectors = _lanczos(gram.dot, count, k) or _dense(gram, k)
         if squares[-1] <= _LEAST_RESOLVED * max(squares[0], count * center @ center):
             _, singular, vectors = np.linalg.svd(self.z[rows] - center, full_matrices=False)
             squares = singular[:k] ** 2
-            squares = squares[squares > FLAT * max(squares[0], count * center @ center)]
+            squares = squares[squares > _FLAT * max(squares[0], count * center @ center)]
             vectors = vectors[: len(squares)]
         elif self.gram is not None:
             mixture = np.zeros((len(vectors), len(rows)))
@@ -240,25 +234,26 @@ class SubsetPCA:
         return Axes(center, vectors, squares / (count - 1))
 
     def _of_scatter(self, rows: Flags, center: Floats, k: int) -> tuple[Floats, Floats]:
-        positions, r = np.flatnonzero(rows), len(center)
+        positions, r = rows.nonzero()[0], len(center)
         total = len(positions) * center
 
         def times(vector: Floats) -> Floats:
             self._passes_left -= 1
             if self._passes_left < 0:
                 return self._sums_of(rows) @ vector - total * (center @ vector)
-            add_scatter_times(self.z, center, positions, vector.copy(), out := np.zeros(r))
+            linalg.add_scatter_times(self.z, center, positions, vector.copy(), out := np.zeros(r))
             return out
 
-        return _lanczos(times, r, k) or _dense(self._sums_of(rows) - np.outer(total, center), k)
+        return _lanczos(times, r, k) or _dense(self._sums_of(rows) - total[:, None] * center, k)
 
     def _sums_of(self, rows: Flags) -> Floats:
+        """Return the sums of squares and products of `rows`, by updating those of the last."""
         if rows is not self._summed:
-            size = max(_CELLS_PER_CHUNK // self.z.shape[1], 2 * self.z.shape[1])
+            r = len(self._sums)
             for changed, apply in (rows > self._summed, np.add), (rows < self._summed, np.subtract):
-                positions = np.flatnonzero(changed)
-                for start in range(0, len(positions), size):
-                    chunk = self.z.take(positions[start : start + size], axis=0)
+                positions = changed.nonzero()[0]
+                for block in row_blocks(len(positions), r, 2 * r):
+                    chunk = self.z.take(positions[block], axis=0)
                     apply(self._sums, chunk.T @ chunk, out=self._sums)
             self._summed = rows
         return self._sums

@@ -53,9 +53,9 @@ class MCDResults(Results):
     @property
     def correlation(self) -> Matrix:
         """The correlation matrix of `scatter`, (p, p). NaN for a column that does not vary."""
-        spread = np.sqrt(self._fit.scatter.diagonal())
-        spread[spread == 0] = np.nan
-        return self._square(self._fit.scatter / spread / spread[:, None])
+        deviations = np.sqrt(self._fit.scatter.diagonal())
+        deviations[deviations == 0] = np.nan
+        return self._square(self._fit.scatter / deviations / deviations[:, None])
 
     @property
     def distances(self) -> Vector:

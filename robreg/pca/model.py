@@ -23,7 +23,7 @@ from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
 from robreg.options import Options
-from robreg.pca.robpca import PCAFit, fit_robpca, linearise_robpca, matched_components
+from robreg.pca.robpca import PCAFit, fit_robpca, linearise_robpca
 from robreg.pls.simpls import Gauge
 from robreg.robust.cells import fit_cleaner
 
@@ -115,11 +115,11 @@ class ROBPCAResults(Results):
     def _gauge(self) -> Gauge:
         fit, varying = self._fit, self._fit.eigenvalues > 0
         scale = np.ones(len(fit.location)) if fit.scale is None else fit.scale
-        axes, spread = fit.loadings.T[varying], np.sqrt(fit.eigenvalues[varying, None])
+        axes, deviations = fit.loadings.T[varying], np.sqrt(fit.eigenvalues[varying, None])
         return Gauge(
             center=fit.location,
-            rotations=axes / scale / spread,
-            loadings=axes * scale * spread,
+            rotations=axes / scale / deviations,
+            loadings=axes * scale * deviations,
             factor=1 / scale,
             residual_transform=np.empty((0, 0)),
         )
@@ -134,7 +134,10 @@ class ROBPCAResults(Results):
     def _comparable(self, other: ROBPCAResults, rows: Flags) -> Floats:
         if other.n_components < self.n_components:
             other = fit_again(self, other._sample, rows, n_components=self.n_components)
-        return matched_components(self._fit, other._fit)
+        estimate = other._estimate[: self.n_components]
+        cosines = np.sum(estimate[:, 1:] * self._fit.loadings.T, axis=1, keepdims=True)
+        estimate[:, 1:] *= np.copysign(1, cosines)
+        return estimate
 
     @property
     def _n_fitted(self) -> int:
@@ -146,8 +149,6 @@ class ROBPCAResults(Results):
     def _blocks(
         self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
     ) -> list[tuple[str, pd.DataFrame]]:
-        if not equations:
-            return []
         names, width = self.equation_names, self._estimate.shape[1]
         eigenvalues = self._interval_table(alpha, width * np.array(equations)).set_axis(names)
         return [("Eigenvalues", eigenvalues)]
@@ -155,18 +156,14 @@ class ROBPCAResults(Results):
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         memo, tables = self._memo, []
         if memo.kinds is None and self._sample.x is not None:
-            beyond = self.diagnostics > pd.Series(self.cutoffs)
-            codes = beyond["score_distance"] + 2 * beyond["orthogonal_distance"]
-            memo.kinds = np.bincount(codes, minlength=len(_KINDS))
+            distances = self._screening.diagnostics
+            score, orthogonal = (distances[name] > limit for name, limit in self.cutoffs.items())
+            memo.kinds = np.bincount(score + 2 * orthogonal, minlength=len(_KINDS))
         if memo.kinds is not None:
             counts = {"rows": memo.kinds, "share": memo.kinds / self.nobs}
             tables.append(("Outlier map", pd.DataFrame(counts, _KINDS)))
-        if self.n_components:
-            loadings = pd.DataFrame(
-                self._fit.loadings, self._sample.exog.names, self.equation_names
-            )
-            tables.append(("Loadings", loadings if shown is None else loadings.iloc[shown]))
-        return tables
+        loadings = pd.DataFrame(self._fit.loadings, self._sample.exog.names, self.equation_names)
+        return [*tables, ("Loadings", loadings if shown is None else loadings.iloc[shown])]
 
     def _notes(self) -> list[str]:
         return ["The loadings' errors are in loadings_bse and summary2()."]

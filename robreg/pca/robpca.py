@@ -1,4 +1,4 @@
-"""ROBPCA: principal components from projection pursuit and the MCD."""
+"""ROBPCA: principal components from projection pursuit and the MCD, and its influence function."""
 
 from __future__ import annotations
 
@@ -8,24 +8,17 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
-from robreg.core import geometry
+from robreg.core import geometry, row_space
 from robreg.core.columns import describe_columns, require_components
-from robreg.core.cutoffs import (
-    LEVEL,
-    QUARTILE,
-    chi2_quantile,
-    consistency,
-    predictive_quantile,
-)
-from robreg.core.geometry import canonical_order
+from robreg.core.cutoffs import LEVEL, QUARTILE, chi2_quantile, consistency, predictive_quantile
 from robreg.core.records import ExactFit, Screening, per_row
-from robreg.core.row_space import Axes, SubsetPCA, lengths_of, project, robust_centring, span_of
+from robreg.core.row_space import Axes, SubsetPCA
 from robreg.covariance.mcd import concentrate, subset_size
 from robreg.covariance.outlyingness import location_and_scale, outlyingness
 from robreg.exceptions import DataError
 from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
-from robreg.kernels.linalg import FARTHEST, SINGULAR
+from robreg.kernels.linalg import FARTHEST
 from robreg.kernels.order import reweight
 from robreg.robust.cells import Cleaner
 
@@ -35,15 +28,15 @@ FLAG_LEVEL = 0.99
 NEGLIGIBLE = 1e-7
 # With more columns than this, an exact fit has too many equations to report.
 MOST_NORMALS = 2_000
-MOST_COMPONENTS = 10
 
-_ORTHOGONAL_LEVEL = 0.995
-_TAIL = 4.0
-_TAIL_STEPS = 4
+_MOST_COMPONENTS = 10
 _ENOUGH_VARIANCE = 0.9
 _FOLDS = 5
-_FEW_DIMENSIONS = 10
-_LARGEST_CROSS_FITTED = 64
+# Up to so many dimensions, the decompositions for cross-validation and C-steps cost little.
+_FEW_DIMENSIONS, _MOST_FOR_EXACT_PLANE = 64, 10
+# The influence function covers so many further axes, and so many pairs of a component and an axis.
+# The refits supply the rest.
+_FURTHER_AXES, _MOST_PAIRS = 30, 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,24 +84,16 @@ class PCAFit:
 
     def transform(self, x: Floats) -> Floats:
         """Return the scores of rows `x`, (m, K)."""
-        return _decompose(x, self.location, self.scale, self.loadings.T)[0]
+        return _project(x, self.location, self.scale, self.loadings.T)[0]
 
     def diagnose(self, x: Floats, y: None = None) -> dict[str, Floats]:
         """Return the score and orthogonal distances of rows `x`, each (m,)."""
         return _diagnose(x, self.location, self.scale, self.loadings.T, self.eigenvalues)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Subspace:
-    """ROBPCA's outcome in working units.
-
-    Attributes
-    ----------
-    axes : Axes
-        Those of positive variance.
-    axis_rows, scatter_rows : ndarray of bool, (n,)
-        The rows that gave the subspace, and those that gave the scatter within it.
-    """
+    """ROBPCA's axes of positive variance, in working units, and its rows as in `PCAFit`."""
 
     axes: Axes
     axis_rows: Flags
@@ -116,10 +101,8 @@ class Subspace:
 
     def regular(self, z: Floats, share: float) -> Flags:
         """Return which rows pass both published cutoffs."""
-        scores, orthogonal = self.axes.project(z)
-        inside = scores**2 @ (1 / self.axes.variances) <= chi2_quantile(
-            LEVEL, len(self.axes.variances)
-        )
+        (scores, orthogonal), variances = self.axes.project(z), self.axes.variances
+        inside = scores**2 @ (1 / variances) <= chi2_quantile(LEVEL, len(variances))
         return inside & (orthogonal <= published_cutoff(orthogonal, share))
 
 
@@ -131,52 +114,45 @@ def fit_robpca(
     rng: np.random.Generator,
     sample_weight: Floats | None = None,
 ) -> PCAFit:
-    """Fit ROBPCA to `x`, (n, p). With `n_components` None, K is chosen from the eigenvalues.
+    """Fit ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005) to `x`, (n, p).
 
+    The subspace is that of the principal components of the h least outlying rows, and the MCD of
+    the scores gives the axes within it. With `n_components` None, K is chosen from the eigenvalues.
     Sampling weights enter the moments, but do not choose the rows.
     """
     n, p = x.shape
-    most = min(n - 2, p)
-    require_components(n_components or 1, most, x)
+    require_components(n_components or 1, min(n - 2, p), x)
     scales = robust_scales(x) if scale else None
-    centring = robust_centring(x, scales)
+    centring = row_space.robust_centring(x, scales)
     if not centring.lengths.any():
         raise DataError("All rows are identical, so there are no components to find.")
-    order = canonical_order(centring.lengths, x)[0]
-    span = span_of(centring, x, order)
-    z, mass = span.coordinates, None if sample_weight is None else sample_weight[order]
-    # The choice of K must not change the fit, so it may not change the outlyingness.
-    decomposer = SubsetPCA(z)
-    outlying = outlyingness(z, subset_size(support, n, 1), rng, decomposer.gram)
-    k, choice = n_components or 0, None
-    if n_components is None:
-        largest = min(most, MOST_COMPONENTS, max(n // 3, 1))
-        k, choice = _choose(decomposer, least(outlying, subset_size(support, n, 1)), largest, mass)
-    h = subset_size(support, n, k)
-    identical = centring.lengths[order] == 0
-    if 2 * np.count_nonzero(identical) > n:
-        found = Subspace(
-            axes=decomposer.axes(identical, 0), axis_rows=identical, scatter_rows=identical
-        )
+    order = geometry.canonical_order(centring.lengths, x)[0]
+    span = row_space.span_of(centring, x, order)
+    pca, mass = SubsetPCA(span.coordinates), None if sample_weight is None else sample_weight[order]
+    # The choice of K must not change the fit, so the outlyingness may not depend on K.
+    h = subset_size(support, n, 1)
+    outlying = outlyingness(pca.z, h, rng, pca.gram)
+    k, choice = (n_components, None) if n_components else _choose(pca, least(outlying, h), p, mass)
+    h, identical = subset_size(support, n, k), centring.lengths[order] == 0
+    if 2 * identical.sum() > n:
+        found = Subspace(pca.axes(identical, 0), identical, identical)
     else:
-        found = find_subspace(decomposer, outlying, k, h, rng, small_sample=True, mass=mass)
-    rank = len(found.axes.variances)
+        found = find_subspace(pca, outlying, k, h, rng, small_sample=True, mass=mass)
 
-    vectors = span.expand(np.vstack([found.axes.center, found.axes.vectors]))
-    location = centring.center + vectors[0] / centring.factor
-    loadings = _completed(vectors[1:], k)
-    eigenvalues = np.concatenate([found.axes.variances, np.zeros(k - rank)]) * centring.radius**2
-    diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
-    distances = diagnostics["orthogonal_distance"][order] / centring.radius
-    cutoffs = {
-        "score_distance": predictive_quantile(FLAG_LEVEL, rank, found.scatter_rows.sum() - 1)
-        ** 0.5,
-        "orthogonal_distance": _orthogonal_cutoff(decomposer, found, distances, h / n)
-        * centring.radius,
-    }
+    rank, radius = len(found.axes.variances), centring.radius
+    vectors = span.expand(np.concatenate([found.axes.center[None], found.axes.vectors]))
+    location, loadings = centring.center + vectors[0] / centring.factor, _completed(vectors[1:], k)
+    eigenvalues = np.zeros(k)
+    eigenvalues[:rank] = found.axes.variances * radius**2
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
-    on_plane = diagnostics["orthogonal_distance"] <= NEGLIGIBLE * centring.radius
+    diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
+    orthogonal = diagnostics["orthogonal_distance"] / radius
+    held_out = _held_out(pca, found.axis_rows, rank, orthogonal[order])
+    cutoffs = {
+        "score_distance": predictive_quantile(FLAG_LEVEL, rank, scatter_rows.sum() - 1) ** 0.5,
+        "orthogonal_distance": predictive_cutoff(held_out, h / n) * radius,
+    }
     directions = loadings[:rank] * (1.0 if scales is None else scales)
     return PCAFit(
         location=location,
@@ -184,7 +160,7 @@ def fit_robpca(
         loadings=loadings.T,
         eigenvalues=eigenvalues,
         choice=choice,
-        exact_fit=exact_subspace(location, directions, on_plane),
+        exact_fit=exact_subspace(location, directions, orthogonal <= NEGLIGIBLE),
         screening=Screening(
             cutoffs=cutoffs,
             decisive=tuple(cutoffs),
@@ -198,7 +174,7 @@ def fit_robpca(
 
 
 def find_subspace(
-    decomposer: SubsetPCA,
+    pca: SubsetPCA,
     outlying: Floats,
     k: int,
     h: int,
@@ -211,59 +187,55 @@ def find_subspace(
 
     The rows' `mass`, (n,), weights the last axes and their scatter.
     """
-    z = decomposer.z
-    rows = least(outlying, h)
-    axes = decomposer.axes(rows, k)
+    z, rows = pca.z, least(outlying, h)
+    axes = pca.axes(rows, k)
     orthogonal = axes.project(z)[1]
     close = orthogonal <= published_cutoff(orthogonal, h / len(z))
     if np.count_nonzero(close) > k + 1:
-        rows, axes = close, decomposer.axes(close, k)
-    rows, axes = _exact_plane(decomposer, axes, h) or (rows, axes)
+        rows, axes = close, pca.axes(close, k)
+    if 0 < k < z.shape[1] <= _MOST_FOR_EXACT_PLANE and h > 2 * k + 2:
+        rows, axes = _exact_plane(pca, axes, h) or (rows, axes)
     if mass is not None:
-        axes = decomposer.axes(rows, k, mass)
+        axes = pca.axes(rows, k, mass)
     if not len(axes.variances):
-        return Subspace(axes=axes, axis_rows=rows, scatter_rows=rows)
-    scores = z @ axes.vectors.T - axes.vectors @ axes.center
+        return Subspace(axes, rows, rows)
+
+    scores = axes.vectors @ z.T - (axes.vectors @ axes.center)[:, None]
     # An axis has no sign of its own; this one does not depend on the coordinates.
-    spread = np.copysign(np.sqrt(axes.variances), np.sin(np.arange(len(z))) * rows @ scores)
-    standard = np.ascontiguousarray((scores / spread).T)
-    central = central_rows(standard, h, rng, small_sample)
-    count = np.count_nonzero(central)
-    moments = geometry.moments_of(standard, central if mass is None else central * mass)
-    values, rotation, _ = lapack.dsyev(geometry.covariance_of(moments))
-    varying = values > SINGULAR * max(values[-1], 1.0)
-    values = values[varying] * consistency(LEVEL, int(varying.sum())) * count / max(count - 1, 1)
+    units = np.copysign(np.sqrt(axes.variances), scores @ (np.sin(np.arange(len(z))) * rows))
+    scores /= units[:, None]
+    central = central_rows(scores, h, rng, small_sample)
+    moments = geometry.moments_of(scores, central if mass is None else central * mass)
     # The singular values of a root keep the digits of eigenvalues far below the largest.
-    root = (rotation[:, varying] * np.sqrt(values)).T * spread
-    _, singular, rotation = np.linalg.svd(root, full_matrices=False)
-    center = axes.center + (moments[0, 1:] * spread) @ axes.vectors
-    axes = Axes(center, rotation @ axes.vectors, singular**2)
-    return Subspace(axes=axes, axis_rows=rows, scatter_rows=central)
+    root = geometry.factorise(moments)[0][1:, 1:]
+    rank, count = np.count_nonzero(root.diagonal()), np.count_nonzero(central)
+    rotation, singular, *_ = lapack.dgesvd(root * units[:, None])
+    variances = singular[:rank] ** 2 * consistency(LEVEL, rank) * count / max(count - 1, 1)
+    center = axes.center + (moments[0, 1:] * units) @ axes.vectors
+    return Subspace(Axes(center, rotation.T[:rank] @ axes.vectors, variances), rows, central)
 
 
-def _exact_plane(decomposer: SubsetPCA, axes: Axes, h: int) -> tuple[Flags, Axes] | None:
+def _exact_plane(pca: SubsetPCA, axes: Axes, h: int) -> tuple[Flags, Axes] | None:
     """Return the rows and axes of a subspace near `axes` that holds `h` rows exactly, if any.
 
-    In few dimensions, rows just off such a subspace pass the cutoff and tilt the axes.
+    In few dimensions, rows just off such a subspace pass the cutoff and tilt the axes. So take
+    C-steps on the orthogonal distances, for as long as those fall quickly.
     """
-    z, k, previous = decomposer.z, len(axes.variances), np.inf
-    while 0 < k < z.shape[1] <= _FEW_DIMENSIONS and h > 2 * k + 2:
-        orthogonal = axes.project(z)[1]
+    k, previous = len(axes.variances), np.inf
+    while True:
+        orthogonal = axes.project(pca.z)[1]
         rows = least(orthogonal, h)
         if orthogonal[rows].max() <= NEGLIGIBLE:
             rows = orthogonal <= NEGLIGIBLE
-            return rows, decomposer.axes(rows, k)
-        if orthogonal[rows].mean() > 0.95 * previous:
-            break
-        previous, axes = orthogonal[rows].mean(), decomposer.axes(rows, k)
-    return None
+            return rows, pca.axes(rows, k)
+        if (total := orthogonal @ rows) > 0.95 * previous:
+            return None
+        previous, axes = total, pca.axes(rows, k)
 
 
 def central_rows(z: Floats, h: int, rng: np.random.Generator, small_sample: bool = False) -> Flags:
     """Return the observations of standardised `z`, (k, n), that the reweighted MCD keeps."""
-    usable = geometry.not_gross(z, h)
-    found = concentrate(z, h, usable, rng, small_sample=small_sample)
-    return found.weights > 0
+    return concentrate(z, h, geometry.not_gross(z, h), rng, small_sample=small_sample).weights > 0
 
 
 def exact_subspace(center: Floats, directions: Floats, rows: Flags) -> ExactFit | None:
@@ -291,52 +263,55 @@ def robust_scales(x: Floats) -> Floats:
 def published_cutoff(orthogonal: Floats, share: float) -> float:
     """Return ROBPCA's limit for orthogonal distances, whose 2/3 power is nearly normal."""
     (location,), (scale,) = location_and_scale(np.cbrt(orthogonal)[None] ** 2, share)
-    limit = max(location + scale * special.ndtri(LEVEL), 0.0) ** 1.5
-    return float(max(limit * (1 + 1e-9), NEGLIGIBLE))
+    return _as_distance(location + scale * special.ndtri(LEVEL))
 
 
-def predictive_cutoff(held_out: Floats, share: float, level: float = _ORTHOGONAL_LEVEL) -> float:
+def predictive_cutoff(held_out: Floats, share: float) -> float:
     """Return the limit for a new row's orthogonal distance, from rows' out-of-sample ones."""
     values = np.cbrt(held_out)[None] ** 2
     location, scale = location_and_scale(values, share)
-    # Where one direction dominates the distances they are skewed, so take their tail back in.
+    # Where one direction dominates the distances they are skewed, so take back in their tail, up to
+    # four standard deviations.
     variance = scale**2
-    for _ in range(_TAIL_STEPS):
-        reweight(values, _TAIL**2, location, variance)
+    for _ in range(4):
+        reweight(values, 4.0**2, location, variance)
     # This scale is as uncertain as a standard deviation of half as many values.
-    margin = np.sqrt(variance[0]) * special.stdtrit(len(held_out) / 2, level)
-    return float(max(max(location[0] + margin, 0.0) ** 1.5 * (1 + 1e-9), NEGLIGIBLE))
+    margin = variance[0] ** 0.5 * special.stdtrit(len(held_out) / 2, (1 + FLAG_LEVEL) / 2)
+    return _as_distance(location[0] + margin)
 
 
-def _orthogonal_cutoff(
-    decomposer: SubsetPCA, found: Subspace, distances: Floats, share: float
-) -> float:
-    """Return a limit that allows for the rows of the fit lying closer to it than new rows do."""
-    z, rows, k = decomposer.z, found.axis_rows, len(found.axes.variances)
-    count, r = int(np.count_nonzero(rows)), z.shape[1]
-    if min(count, r) > _LARGEST_CROSS_FITTED or count > 100 * r or count < k + 4:
+def _as_distance(power: float) -> float:
+    """Return the distance whose 2/3 `power` this is, with a margin for rounding."""
+    return float(max(max(power, 0) ** (3 / 2) * (1 + 1e-9), NEGLIGIBLE))
+
+
+def _held_out(pca: SubsetPCA, rows: Flags, k: int, distances: Floats) -> Floats:
+    """Return orthogonal `distances` with those of the fit's `rows` as if these were new."""
+    count, r = np.count_nonzero(rows), pca.z.shape[1]
+    if min(count, r) > _FEW_DIMENSIONS or count > _FEW_DIMENSIONS * r or count < k + 4:
         # At worst an axis fits pure noise, and takes this much more than its share of it.
         overfit = min(k * (1 / count + 2 / (count * r) ** 0.5), 0.5)
         distances[rows] *= ((1 + (k + 2) / count) / (1 - overfit)) ** 0.5
     elif distances[rows].max() > NEGLIGIBLE:
-        folds = np.where(rows, np.cumsum(rows) % _FOLDS, -1)
-        for fold in range(min(_FOLDS, count)):
-            held = folds == fold
-            distances[held] = decomposer.axes(rows & ~held, k).project(z[held])[1]
-    return predictive_cutoff(distances, share)
+        folds = np.cumsum(rows) % _FOLDS
+        for fold in range(_FOLDS):
+            held = rows & (folds == fold)
+            distances[held] = pca.axes(rows & ~held, k).project(pca.z[held])[1]
+    return distances
 
 
-def _choose(decomposer: SubsetPCA, rows: Flags, most: int, mass: Floats | None) -> tuple[int, str]:
-    axes = decomposer.axes(rows, most + 1, mass)
-    variances = axes.variances
-    squares = Axes(axes.center, axes.vectors[:0], variances[:0]).project(decomposer.z)[1][rows] ** 2
-    total = np.average(squares, weights=None if mass is None else mass[rows])
-    total *= len(squares) / (len(squares) - 1)
-    enough = np.flatnonzero(np.cumsum(variances[:most]) >= _ENOUGH_VARIANCE * total)
-    if len(enough) or len(variances) < 2:
+def _choose(pca: SubsetPCA, rows: Flags, p: int, mass: Floats | None) -> tuple[int, str]:
+    """Return K from the eigenvalues of the `rows`, and the rule that chose it."""
+    most = min(p, _MOST_COMPONENTS, max(len(rows) // 3, 1))
+    axes, weights = pca.axes(rows, most + 1, mass), rows if mass is None else rows * mass
+    total = weights @ row_space.lengths_of(pca.z) ** 2 / weights.sum() - axes.center @ axes.center
+    explained = np.cumsum(axes.variances[:most]) * (1 - 1 / np.count_nonzero(rows))
+    enough = np.flatnonzero(explained >= _ENOUGH_VARIANCE * total)
+    if len(enough) or len(axes.variances) < 2:
         k = int(enough[0]) + 1 if len(enough) else 1
         return k, f"the fewest that explain {_ENOUGH_VARIANCE:.0%} of the robust variance"
-    return int((variances[:-1] / variances[1:]).argmax()) + 1, "the largest ratio of eigenvalues"
+    ratios = axes.variances[:-1] / axes.variances[1:]
+    return int(ratios.argmax()) + 1, "the largest ratio of eigenvalues"
 
 
 def _completed(vectors: Floats, k: int) -> Floats:
@@ -350,56 +325,53 @@ def _completed(vectors: Floats, k: int) -> Floats:
     return vectors * np.sign(largest)[:, None]
 
 
-def _decompose(
+def _project(
     x: Floats, location: Floats, scale: Floats | None, vectors: Floats
 ) -> tuple[Floats, Floats]:
     scale = np.ones(len(location)) if scale is None else scale
-    return project(x, location, vectors / scale, vectors * scale, 1 / scale)
+    return row_space.project(x, location, vectors / scale, vectors * scale, 1 / scale)
 
 
 def _diagnose(
     x: Floats, location: Floats, scale: Floats | None, vectors: Floats, eigenvalues: Floats
 ) -> dict[str, Floats]:
     varying = eigenvalues > 0
-    scores, orthogonal = _decompose(x, location, scale, vectors[varying])
+    scores, orthogonal = _project(x, location, scale, vectors[varying])
     scores /= np.sqrt(eigenvalues[varying])
-    return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
-
-
-# The loadings turn mostly toward the next few axes. The refits supply their turn toward the rest.
-_FURTHER_AXES = 30
+    return {"score_distance": row_space.lengths_of(scores), "orthogonal_distance": orthogonal}
 
 
 def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
-    """Linearise an equation for each component: its eigenvalue, then its loadings.
+    """Linearise each component's eigenvalue and loadings, with the rows kept held fixed.
 
     As in classical PCA, a row turns one axis toward another by the product of its two scores,
     over the gap between the two eigenvalues.
     """
-    (n, p), k, kept = x.shape, fit.n_components, fit.axis_rows
-    z = np.where((kept | fit.scatter_rows)[:, None], x - fit.location, 0.0)
+    (n, p), k, axes = x.shape, fit.n_components, fit.loadings.T
+    count = min(k + _FURTHER_AXES, p, _MOST_PAIRS // k)
+    z = np.where((fit.axis_rows | fit.scatter_rows)[:, None], x - fit.location, 0.0)
     z /= 1.0 if fit.scale is None else fit.scale
-    scores = z @ fit.loadings
-    z -= scores @ fit.loadings.T
-    further = SubsetPCA(z).axes(kept, min(_FURTHER_AXES, p - k)).vectors
-    scores = np.hstack([scores, z @ further.T])
+    if count > k:
+        further = SubsetPCA(z - z @ axes.T @ axes).axes(fit.axis_rows, count - k)
+        axes = np.vstack([axes, further.vectors])
+    scores = z @ axes.T
     # Some rows gave the subspace, and others the scatter within it.
-    shares = np.where(np.arange(scores.shape[1]) < k, fit.scatter_rows[:, None], kept[:, None])
+    shares = np.where(np.arange(len(axes)) < k, fit.scatter_rows[:, None], fit.axis_rows[:, None])
     shares = shares * (1.0 if sample_weight is None else sample_weight[:, None])
     shares /= shares.sum(axis=0)
-    own, other = (shares.T @ scores[:, :k] ** 2).T, np.sum(shares * scores**2, axis=0)
+    own, other = (scores[:, :k] ** 2).T @ shares, np.sum(shares * scores**2, axis=0)
     # A gap that is lost in its own sampling error cannot turn an axis by more than a radian or so.
     gaps, noise = own - other, own * other * np.sum(shares**2, axis=0)
     turns = np.divide(gaps, gaps**2 + noise, out=np.zeros_like(gaps), where=noise > 0)
     factors = fit.eigenvalues / np.where(other[:k] > 0, other[:k], 1.0)
 
     def influence(rows: slice) -> Floats:
-        leading = scores[rows, :k]
+        leading, toward = scores[rows, :k], (scores[rows] * shares[rows])[:, None, :count]
         of_values = (factors * leading**2 - fit.eigenvalues) * shares[rows, :k]
-        of_axes = leading[..., None] * (scores[rows] * shares[rows])[:, None] * turns
+        of_axes = leading[..., None] * toward * turns[:, :count]
         return np.dstack([of_values, of_axes]).reshape(len(leading), -1)
 
-    basis = np.pad(np.vstack([fit.loadings.T, further]), [(1, 0), (1, 0)])
+    basis = np.pad(axes[:count], [(1, 0), (1, 0)])
     basis[0, 0] = 1.0
     return Linearisation(
         influence=Blockwise(influence, (n, k * len(basis))),
@@ -408,10 +380,3 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
         basis=basis,
         complete=False,
     )
-
-
-def matched_components(fit: PCAFit, other: PCAFit) -> Floats:
-    """Return the first K eigenvalues and axes of `other`, (K, 1 + p), with the signs of `fit`."""
-    values, axes = other.eigenvalues[: fit.n_components], other.loadings.T[: fit.n_components]
-    signs = np.copysign(1, np.sum(fit.loadings.T * axes, axis=1, keepdims=True))
-    return np.column_stack([values, axes * signs])
