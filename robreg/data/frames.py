@@ -289,16 +289,18 @@ def to_factor(column: pd.Series) -> pd.Categorical:
     """Return any column as a factor. Text loses its padding, and blank text is missing."""
     if column.dtype == "category":
         return column.array
-    # pandas compares an array of nothing but Python strings only up to any NUL: hence the Nones.
+    # pandas compares an array of nothing but Python strings only up to any NUL: hence the None,
+    # and the levels given..
     objects = isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
     codes, seen = pd.factorize(np.r_[column, None] if objects else column)
-    labels = pd.Index(seen.tolist(), tupleize_cols=False)
+    labels, levels = pd.Index(seen.tolist(), tupleize_cols=False), None
     if labels.inferred_type in _TEXT:
         texts = (it.decode() if isinstance(it, bytes) else str(it) for it in labels.tolist())
-        labels = [*(text.strip() or None for text in texts), None]
+        labels = [text.strip() or None for text in texts]
+        levels = sorted(filter(None, dict.fromkeys(labels)))
     elif labels.dtype.kind == "f" and np.all((abs(labels) < 2**53) & (labels == np.round(labels))):
         labels = labels.astype(np.int64)  # a missing value must not rename 1 to 1.0
-    return pd.Categorical(labels).take(codes[: len(column)], allow_fill=True)
+    return pd.Categorical(labels, levels).take(codes[: len(column)], allow_fill=True)
 
 
 def read_factor(column: pd.Series, what: str, index: pd.Index) -> pd.Categorical:

@@ -63,6 +63,8 @@ def test_the_installed_package_runs_elsewhere(source, clone, tmp_path):
         requirement = f"git+{clone.as_uri()}"
     run([*pip, "install", "--target", target, requirement], tmp_path)
     assert {path.name.partition("-")[0] for path in target.iterdir()} == {"robreg"}
+    (metadata,) = (path.read_text("utf-8") for path in target.glob("*.dist-info/METADATA"))
+    assert "Content-Type: text/plain" in metadata or not re.search(r"\]\((?!http)", metadata)
     printed = run([sys.executable, "-c", USE, target], tmp_path, PYTHONPATH=str(target))
     assert re.findall(r"x\d", printed) == ["x1", "x2"]
 
