@@ -290,7 +290,7 @@ def to_factor(column: pd.Series) -> pd.Categorical:
     if column.dtype == "category":
         return column.array
     # pandas compares an array of nothing but Python strings only up to any NUL: hence the None,
-    # and the levels given..
+    # and the levels given.
     objects = isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
     codes, seen = pd.factorize(np.r_[column, None] if objects else column)
     labels, levels = pd.Index(seen.tolist(), tupleize_cols=False), None
