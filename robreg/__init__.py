@@ -21,12 +21,9 @@ from robreg.exceptions import (
     SizeLimitError,
 )
 from robreg.pca.model import ROBPCA, ROBPCAResults
-from robreg.pls.class_results import PLSClassResults
 from robreg.pls.model import RSIMPLS, SIMPLS
-from robreg.pls.permutation import PermutationTest
-from robreg.pls.results import PLSResults
-from robreg.pls.separate_results import SeparatePLSResults
-from robreg.pls.validation import Validation
+from robreg.pls.results import PLSClassResults, PLSResults, SeparatePLSResults
+from robreg.pls.validation import PermutationTest, Validation
 from robreg.regression.model import MCDRegression, RegressionResults, TauRegression
 from robreg.report.exporters import for_maketables
 from robreg.saving.saved_model import load, restore

@@ -30,7 +30,7 @@ def robust_fit(x, y, k, scale=False, support=0.75, regression="mcd", refine=True
     x, y, rng = np.ascontiguousarray(x), np.ascontiguousarray(y), np.random.default_rng(0)
     if not refine:
         return fit_published(x, y, k, scale, support, regression, rng)
-    return fit_selected(x, y, select_rows(x, y, scale, support), k, scale, None)
+    return fit_selected(x, y, select_rows(x, y, scale, support), k, scale)
 
 
 def arrays(frame, responses, unused=()):

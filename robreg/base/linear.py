@@ -172,6 +172,7 @@ class LinearResults(SupervisedResults):
             self._interval,
             self.df_resid,
             self._imputation_variance(exog)[:, some],
+            None if self._memo.fit_variance is None else self._memo.fit_variance[some],
         )
 
     def _imputation_variance(self, exog: Any) -> Floats:
@@ -281,13 +282,19 @@ class Prediction:
         interval: str,
         df_resid: float,
         outside: Floats | float = 0.0,
+        typical: Floats | None = None,
     ) -> None:
         self._rows, self._mean, self._draws = rows, mean, draws
         # `outside` is a variance of the mean that the draws do not hold, so nor do their quantiles.
         self._names, self._interval = names, "normal" if np.any(outside) else interval
         errors = self._by_row(draws.standard_errors()) if len(mean) else mean
-        self._errors = np.hypot(errors, np.sqrt(outside))
-        self._obs_errors = np.sqrt(noise + self._errors**2)
+        added, self._is_overstated = errors**2, typical is not None
+        if typical is not None:
+            # `noise` is cross-validated, and so has the fit's variance at a `typical` row. Refits
+            # overstate that where K varies, so it is scaled to at most half of the whole.
+            added = (added - typical).clip(0) * noise / (np.maximum(2 * typical, noise) + 1e-300)
+        self._obs_errors = np.sqrt(noise + added + outside)
+        self._errors = np.minimum(np.sqrt(errors**2 + outside), self._obs_errors)
         self.df = draws.df
         # Few refits limit what is known of the fit's variance, but not of the noise.
         self._df_obs = max(draws.df, df_resid) if draws.refits else draws.df
@@ -322,8 +329,12 @@ class Prediction:
         if obs or self._interval == "normal" or not len(self._mean):
             df, errors = (self._df_obs, self._obs_errors) if obs else (self.df, self._errors)
             margin = special.stdtrit(df, 1 - alpha / 2) * errors
-            return np.stack([self._mean - margin, self._mean + margin], axis=-1)
-        return self._by_row(self._draws.conf_int(alpha, self._interval))
+            limits = np.stack([self._mean - margin, self._mean + margin], axis=-1)
+        else:
+            limits = self._by_row(self._draws.conf_int(alpha, self._interval))
+        if self._is_overstated and not obs:  # the mean is known no worse than a new response
+            return limits.clip(*np.split(self._limits(True, alpha), 2, axis=-1))
+        return limits
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
         """Return limits for the mean response.

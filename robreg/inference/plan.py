@@ -11,7 +11,7 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.pls.screening import Limits
+from robreg.pls.diagnostics import Limits
 from robreg.sir.link import Link
 
 DEFAULT_REPS = 999
@@ -81,7 +81,9 @@ class Memo:
     dimension : DimensionTest or None
         The test for K, or the cross-validation, under the default options.
     noise : ndarray, (q,), or None
-        The variance of a new response about its true mean.
+        The variance of a new response about its true mean, plus any `fit_variance`.
+    fit_variance : ndarray, (q,), or None
+        The mean squared standard error of PLS's predictions of its training rows.
     axes : ndarray, (k, p), or None
         The leading axes of the predictors, for the error of imputed cells.
     rsquared, rsquared_within : ndarray, (q,), or None
@@ -117,6 +119,7 @@ class Memo:
     dimension: DimensionTest | None = None
     draws: Draws | None = None
     noise: Floats | None = None
+    fit_variance: Floats | None = None
     link: Link | None = None
     rsquared: Floats | None = None
     validation: Floats | None = None

@@ -1,7 +1,7 @@
-"""SIMPLS under row weights; its cross-validation from inner products; replicate rows.
+"""SIMPLS under row weights, and its cross-validation from the rows' inner products.
 
 Data hold an observation in each row, (n, p), and are centred as they are read, never copied.
-SIMPLS passes over them once for each component.
+SIMPLS passes over them once for each component, four rows at a time.
 """
 
 from __future__ import annotations
@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, Ints, inner, kernel
-from robreg.kernels.linalg import dot
+from robreg.kernels.linalg import dot, inner_products
 
 # Components end when this share of the first one's squared covariance, or variance, is left.
-_EXHAUSTED = 1e-26
-_FLAT = 1e-22
+# Inner products of rows have only half the digits.
+_EXHAUSTED, _EXHAUSTED_IN_PRODUCTS, _FLAT = 1e-26, 1e-15, 1e-22
 # Enough to part singular values that differ by rounding error.
 _MOST_SQUARINGS = 64
 
@@ -21,188 +21,159 @@ _MOST_SQUARINGS = 64
 @kernel
 def simpls(
     x: Floats,
-    origin: Floats,
-    y: Floats,
+    ys: Floats,
     weights: Floats,
     standardise: bool,
-    means: Floats,
-    variances: Floats,
+    x_means: Floats,
+    x_variances: Floats,
+    y_means: Floats,
+    y_variances: Floats,
     rotations: Floats,
     loadings: Floats,
     y_loadings: Floats,
 ) -> None:
-    """Fit SIMPLS once for each set of row weights.
+    """Fit SIMPLS (de Jong, 1993) once for each set of row weights.
+
+    The arguments from `x_means` on are zeros, which are filled as `pls.simpls.Components` says.
 
     Parameters
     ----------
     x : (n, p)
         Rows of zero weight are never read.
-    origin : (p,)
-        Any point amid the rows.
-    y : (b, n, q), or (1, n, q) to share it among the fits
+    ys : (b, n, q), or (1, n, q) to share the responses among the fits
     weights : (b, n)
     standardise : bool
         Whether to give each column unit weighted variance.
-    means, variances : (b, p + q)
-        Zeros, filled with those of ``x - origin`` and then of y.
-    rotations, loadings : (b, k, p)
-    y_loadings : (b, k, q)
-        Zeros, filled in the data's own units. Centred rows times a rotation give a score of
-        unit variance; loadings are covariances with it. Components stay zero once no
-        covariance is left.
     """
-    n, p = x.shape
-    k, q = rotations.shape[1], y.shape[2]
-    rows, share = np.empty(n + 7, np.int64), np.empty(n + 7)
-    cross, basis, factor = np.empty((q, p)), np.empty((k, p)), np.empty(p)
+    _, k, p = rotations.shape
     for b in range(len(weights)):
-        count = _list_rows(weights[b], rows, share)
-        response, mean, variance = y[min(b, len(y) - 1)], means[b], variances[b]
-        _first_pass(x, origin, response, rows, share, count, mean, variance, cross)
+        rows, shares = _weighted_rows(weights[b])
+        y, mean, variance = ys[min(b, len(ys) - 1)], x_means[b], x_variances[b]
+        cross, basis, factor = np.zeros((y.shape[1], p)), np.zeros((k, p)), np.empty(p)
+        _moments(x, y, rows, shares, mean, variance, y_means[b], y_variances[b], cross)
         for j in range(p):
-            factor[j] = 1.0
-            if standardise:
-                factor[j] = 1.0 / np.sqrt(variance[j]) if variance[j] > 0 else 0.0
-            for c in range(q):
+            factor[j] = 0.0 if variance[j] == 0 else variance[j] ** -0.5 if standardise else 1.0
+            for c in range(len(cross)):
                 cross[c, j] *= factor[j]
-        first_size = first_spread = 0.0
+        largest_size = largest_variance = 0.0
         for a in range(k):
-            rotation, loading, y_loading = rotations[b, a], loadings[b, a], y_loadings[b, a]
-            _leading_direction(cross, rotation)
-            _project_out(basis, a, rotation)
-            size = dot(rotation, rotation)
-            first_size = max(first_size, size)
-            spread = 0.0
-            if size > _EXHAUSTED * first_size:
-                for j in range(p):
-                    rotation[j] *= factor[j] / np.sqrt(size)
-                spread = _component_pass(
-                    x, origin, response, rows, share, count, mean, rotation, loading, y_loading
-                )
-            first_spread = max(first_spread, spread)
-            unit = 1.0 / np.sqrt(spread) if spread > _FLAT * first_spread else 0.0
-            for c in range(q):
-                y_loading[c] *= unit
+            rotation, loading, direction = rotations[b, a], loadings[b, a], basis[a]
+            _leading_direction(cross, direction)
+            _project_out(basis[:a], direction)
+            size = _normalise(direction)
+            largest_size = max(largest_size, size)
+            if size <= _EXHAUSTED * largest_size:
+                break
+            for j in range(p):
+                rotation[j] = direction[j] * factor[j]
+            size = _add_loading(x, rows, shares, mean, rotation, loading)
+            largest_variance = max(largest_variance, size)
+            unit = size**-0.5 if size > _FLAT * largest_variance else 0.0
+            for c in range(len(cross)):
+                y_loadings[b, a, c] = dot(cross[c], direction) * unit
             for j in range(p):
                 rotation[j] *= unit
                 loading[j] *= unit
-                basis[a, j] = loading[j] * factor[j]
+                direction[j] = loading[j] * factor[j]
             if unit == 0.0:
                 break
-            _project_out(basis, a, basis[a])
-            _project_out(basis, a, basis[a])
-            unit = 1.0 / np.sqrt(dot(basis[a], basis[a]))
-            for j in range(p):
-                basis[a, j] *= unit
-            for c in range(q):
-                _project_out(basis, a + 1, cross[c])
+            for _ in range(2):
+                _project_out(basis[:a], direction)
+            _normalise(direction)
+            for c in range(len(cross)):
+                _subtract(cross[c], dot(direction, cross[c]), direction)
+        for j in range(p):
+            mean[j] += x[rows[0], j]
 
 
 @inner
-def _list_rows(weights: Floats, rows: Ints, share: Floats) -> int:
-    """List the rows of positive weight and their shares, padded with rows of no share.
+def _weighted_rows(weights: Floats) -> tuple[Ints, Floats]:
+    """List the rows of positive weight, and their shares of it.
 
-    Returns their number, rounded up to a multiple of four.
+    They are padded with rows of no share to a multiple of four, and then with four more.
     """
-    total = 0.0
-    for i in range(len(weights)):
-        total += weights[i]
-    count = 0
-    for i in range(len(weights)):
-        if weights[i] > 0:
-            rows[count], share[count] = i, weights[i] / total
+    room = len(weights) + 8
+    rows, shares = np.zeros(room, np.int64), np.zeros(room)
+    count, total = 0, weights.sum()
+    for i, weight in enumerate(weights):
+        if weight > 0:
+            rows[count], shares[count] = i, weight / total
             count += 1
-    for at in range(count, count + 7):
-        rows[at], share[at] = rows[max(count - 1, 0)], 0.0
-    return (count + 3) // 4 * 4
+    end = (count + 3) // 4 * 4 + 4
+    for at in range(count, end):
+        rows[at] = rows[0]
+    return rows[:end], shares[:end]
 
 
 @inner
-def _first_pass(
+def _moments(
     x: Floats,
-    origin: Floats,
     y: Floats,
     rows: Ints,
-    share: Floats,
-    count: int,
+    shares: Floats,
     mean: Floats,
     variance: Floats,
+    y_mean: Floats,
+    y_variance: Floats,
     cross: Floats,
 ) -> None:
-    q, p = cross.shape
-    for c in range(q):
-        # Summing about one of the values makes a constant response's mean exact.
-        first, total = y[rows[0], c] if count else 0.0, 0.0
-        for at in range(count):
-            total += share[at] * (y[rows[at], c] - first)
-        mean[p + c] = first + total
-        for at in range(count):
-            value = y[rows[at], c] - mean[p + c]
-            variance[p + c] += share[at] * value * value
-        for j in range(p):
-            cross[c, j] = 0.0
-    for at in range(0, count, 4):
-        i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        w0, w1, w2, w3 = share[at], share[at + 1], share[at + 2], share[at + 3]
-        for c in range(q):
-            m = mean[p + c]
-            u0, u1 = w0 * (y[i0, c] - m), w1 * (y[i1, c] - m)
-            u2, u3 = w2 * (y[i2, c] - m), w3 * (y[i3, c] - m)
-            once = 1.0 if c == 0 else 0.0
-            for j in range(p):
+    """Add up the means, variances and covariances of y and x. The mean of x is from its first row.
+
+    Summing about one of the values makes those of a constant exact.
+    """
+    origin = x[rows[0]]
+    for c in range(len(cross)):
+        first, shift = y[rows[0], c], 0.0
+        for at, i in enumerate(rows):
+            shift += shares[at] * (y[i, c] - first)
+        y_mean[c] = first + shift
+        for at, i in enumerate(rows):
+            y_variance[c] += shares[at] * (y[i, c] - y_mean[c]) ** 2
+    for at in range(0, len(rows) - 4, 4):
+        i0, i1, i2, i3 = _four(rows, at)
+        w0, w1, w2, w3 = _four(shares, at)
+        for c, m in enumerate(y_mean):
+            y0, y1, y2, y3 = y[i0, c] - m, y[i1, c] - m, y[i2, c] - m, y[i3, c] - m
+            for j in range(len(origin)):
                 o = origin[j]
                 d0, d1, d2, d3 = x[i0, j] - o, x[i1, j] - o, x[i2, j] - o, x[i3, j] - o
                 e0, e1, e2, e3 = w0 * d0, w1 * d1, w2 * d2, w3 * d3
-                mean[j] += once * (e0 + e1 + e2 + e3)
-                variance[j] += once * (e0 * d0 + e1 * d1 + e2 * d2 + e3 * d3)
-                cross[c, j] += u0 * d0 + u1 * d1 + u2 * d2 + u3 * d3
-    for j in range(p):
-        left = variance[j] - mean[j] * mean[j]
+                cross[c, j] += y0 * e0 + y1 * e1 + y2 * e2 + y3 * e3
+                if c == 0:
+                    mean[j] += e0 + e1 + e2 + e3
+                    variance[j] += e0 * d0 + e1 * d1 + e2 * d2 + e3 * d3
+    for j in range(len(origin)):
+        left = variance[j] - mean[j] ** 2
         variance[j] = 0.0 if left < 1e-13 * variance[j] else left
-    for c in range(q):
-        drift = 0.0
-        for at in range(count):
-            drift += share[at] * (y[rows[at], c] - mean[p + c])
-        for j in range(p):
-            cross[c, j] = cross[c, j] - drift * mean[j] if variance[j] != 0 else 0.0
 
 
 @inner
-def _component_pass(
-    x: Floats,
-    origin: Floats,
-    y: Floats,
-    rows: Ints,
-    share: Floats,
-    count: int,
-    mean: Floats,
-    rotation: Floats,
-    loading: Floats,
-    y_loading: Floats,
+def _add_loading(
+    x: Floats, rows: Ints, shares: Floats, mean: Floats, rotation: Floats, loading: Floats
 ) -> float:
-    """Add a score's covariances with x and y to the loadings, and return its variance."""
-    p = len(rotation)
-    shift, spread = dot(rotation, mean), 0.0
+    """Add a score's covariances with x to `loading`, and return its variance."""
+    origin, shift, variance = x[rows[0]], dot(rotation, mean), 0.0
     # Each sweep scores four rows and adds the four before, so that fetching overlaps arithmetic.
-    h0 = h1 = h2 = h3 = rows[0]
     u0 = u1 = u2 = u3 = 0.0
-    for at in range(0, count + 1 if count else 0, 4):
-        i0, i1, i2, i3 = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+    for at in range(0, len(rows), 4):
+        h0, h1, h2, h3 = _four(rows, max(at - 4, 0))
+        i0, i1, i2, i3 = _four(rows, at)
         t0 = t1 = t2 = t3 = -shift
-        for j in range(p):
+        for j in range(len(origin)):
             o, r = origin[j], rotation[j]
             t0, t1 = t0 + (x[i0, j] - o) * r, t1 + (x[i1, j] - o) * r
             t2, t3 = t2 + (x[i2, j] - o) * r, t3 + (x[i3, j] - o) * r
             first = u0 * (x[h0, j] - o) + u1 * (x[h1, j] - o)
             loading[j] += first + u2 * (x[h2, j] - o) + u3 * (x[h3, j] - o)
-        h0, h1, h2, h3 = i0, i1, i2, i3
-        u0, u1, u2, u3 = share[at] * t0, share[at + 1] * t1, share[at + 2] * t2, share[at + 3] * t3
-        spread += u0 * t0 + u1 * t1 + u2 * t2 + u3 * t3
-        for c in range(len(y_loading)):
-            m = mean[p + c]
-            y_loading[c] += u0 * (y[i0, c] - m) + u1 * (y[i1, c] - m)
-            y_loading[c] += u2 * (y[i2, c] - m) + u3 * (y[i3, c] - m)
-    return spread
+        w0, w1, w2, w3 = _four(shares, at)
+        u0, u1, u2, u3 = w0 * t0, w1 * t1, w2 * t2, w3 * t3
+        variance += u0 * t0 + u1 * t1 + u2 * t2 + u3 * t3
+    return variance
+
+
+@inner
+def _four(values: np.ndarray, at: int) -> tuple:
+    return values[at], values[at + 1], values[at + 2], values[at + 3]
 
 
 @inner
@@ -210,19 +181,14 @@ def _leading_direction(cross: Floats, out: Floats) -> None:
     """Fill `out` with the leading right singular vector of `cross`, times its singular value."""
     q, p = cross.shape
     # Squared again and again, the rows' inner products tend to u u', for the left vector u.
-    power, unit, source = np.empty((q, q)), np.empty((q, q)), cross
-    for step in range(_MOST_SQUARINGS):
+    power, unit, source = np.empty((q, q)), np.ones((q, q)), cross
+    for step in range(_MOST_SQUARINGS if q > 1 else 0):
+        inner_products(source, source, power)
         trace = 1e-300
         for c in range(q):
-            for d in range(q):
-                total = 0.0
-                for j in range(source.shape[1]):
-                    total += source[c, j] * source[d, j]
-                power[c, d] = total
             trace += power[c, c]
-        for c in range(q):
-            for d in range(q):
-                unit[c, d] = power[c, d] / trace
+        for c, d in np.ndindex(q, q):
+            unit[c, d] = power[c, d] / trace
         source = unit
         if step > 0 and not 1e-9 < trace < 1 - 1e-9:
             break
@@ -237,112 +203,80 @@ def _leading_direction(cross: Floats, out: Floats) -> None:
 
 
 @inner
-def _project_out(basis: Floats, count: int, vector: Floats) -> None:
-    for a in range(count):
-        multiple = dot(basis[a], vector)
-        for j in range(len(vector)):
-            vector[j] -= multiple * basis[a, j]
-
-
-@kernel
-def add_component(
-    a: int,
-    products: Floats,
-    shares: Floats,
-    folds: Ints,
-    scores: Floats,
-    residuals: Floats,
-    weighted: Floats,
-    exhausted: float,
-    first_size: Floats,
-    paths: Floats,
-) -> None:
-    """Add component `a` to b fits of one response: s sets of rows, each less one fold in turn.
-
-    Parameters
-    ----------
-    products : (b, n)
-        `weighted` times the rows' inner products.
-    shares : (b, n)
-        The rows' weights, which sum to 1 in each fit.
-    folds : (n,)
-    scores : (b, k, n)
-        Of unit variance. Those of component `a` are filled.
-    residuals, weighted : (b, n)
-        Updated. The second is the first times `shares`.
-    exhausted : float
-        Components end when this share of `first_size` is left.
-    first_size : (b,)
-        The first component's squared covariance; filled if `a` is 0.
-    paths : (3, s, k + 1, n)
-        Each row's residual, squared score distance and squared distance from the span of the
-        weight vectors, in the fit that left out its fold. Place ``a + 1`` is filled. With s = 0
-        nothing is recorded.
-    """
-    b, n = products.shape
-    count = b // max(paths.shape[1], 1)
-    means, inverse_sizes = np.empty(b), np.empty(b)
-    for f in range(b):
-        share, score, mean = shares[f], scores[f, a], 0.0
-        for i in range(n):
-            mean += share[i] * products[f, i]
-        size = 0.0
-        for i in range(n):
-            score[i] = products[f, i] - mean
-            size += weighted[f, i] * score[i]
-        if a == 0:
-            first_size[f] = size
-        # The latest scores hold most of it, so going backward also clears their rounding error.
-        for earlier in range(a - 1, -1, -1):
-            other = scores[f, earlier]
-            multiple = _covariance(share, score, other)
-            for i in range(n):
-                score[i] -= multiple * other[i]
-        variance = _covariance(share, score, score)
-        alive = size > exhausted * first_size[f] and size > 0 and variance > 0
-        unit = 1.0 / np.sqrt(variance) if alive else 0.0
-        means[f], inverse_sizes[f] = mean, 1.0 / size if alive else 0.0
-        slope = _covariance(share, score, residuals[f]) * unit
-        for i in range(n):
-            score[i] *= unit
-            residuals[f, i] -= slope * score[i]
-            weighted[f, i] = share[i] * residuals[f, i]
-    for s in range(paths.shape[1]):
-        for i in range(n):
-            f = s * count + folds[i]
-            along = products[f, i] - means[f]
-            paths[0, s, a + 1, i] = residuals[f, i]
-            paths[1, s, a + 1, i] = paths[1, s, a, i] + scores[f, a, i] * scores[f, a, i]
-            paths[2, s, a + 1, i] = paths[2, s, a, i] - along * along * inverse_sizes[f]
+def _project_out(basis: Floats, vector: Floats) -> None:
+    for a in range(len(basis)):
+        _subtract(vector, dot(basis[a], vector), basis[a])
 
 
 @inner
-def _covariance(share: Floats, first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(share)):
-        total += share[i] * first[i] * second[i]
-    return total
+def _subtract(vector: Floats, multiple: float, other: Floats) -> None:
+    for j in range(len(vector)):
+        vector[j] -= multiple * other[j]
+
+
+@inner
+def _normalise(vector: Floats) -> float:
+    """Give `vector` unit length, and return the squared length that it had."""
+    size = dot(vector, vector)
+    for j in range(len(vector)):
+        vector[j] /= np.sqrt(size)
+    return size
 
 
 @kernel
-def nearest_rows(gram: Floats, lengths: Floats, of: Ints, rows: Ints, squares: Floats) -> None:
-    """Fill `rows` and `squares`, (c, m), with the m nearest rows `of` some, and their distances.
+def held_out_paths(
+    gram: Floats, shares: Floats, folds: Ints, residuals: Floats, paths: Floats, along: Floats
+) -> None:
+    """Fit PLS of one response without each of b folds, from the rows' inner products, (n, n).
 
-    `gram`, (n, n), has the inner products and `lengths` its diagonal. `squares` begins infinite.
+    Each score is those products times the residuals, made orthogonal to the earlier scores.
+
+    Parameters
+    ----------
+    shares : (b, n)
+        The rows' weights, which sum to 1 in each fit.
+    folds : (n,)
+    residuals : (b, n)
+        The response less each fit's mean. Overwritten.
+    paths : (k + 1, n)
+        Filled with each row's residual by 0 to k components, in the fit that left out its fold.
+    along : (n,)
+        Zeros, filled with the row's squared length along the weight vectors of that fit.
     """
-    n, m = len(gram), rows.shape[1]
-    for c in range(len(of)):
-        i, furthest = of[c], np.inf
-        for step in range(1, n):
-            # Rows are ordered by length, so going outward from each finds its nearest early.
-            j = i + (step + 1) // 2 if step % 2 else i - step // 2
-            j += n if j < 0 else -n if j >= n else 0
-            # In single precision, rounding error cannot part the ties of discrete data.
-            square = np.float32(lengths[i] + lengths[j] - 2 * gram[i, j])
-            if square < furthest:
-                at = m - 1
-                while at > 0 and squares[c, at - 1] > square:
-                    rows[c, at], squares[c, at] = rows[c, at - 1], squares[c, at - 1]
-                    at -= 1
-                rows[c, at], squares[c, at] = j, square
-                furthest = squares[c, m - 1]
+    (b, n), k = shares.shape, len(paths) - 1
+    weighted, products = np.empty((b, n)), np.empty((b, n))
+    scores, largest_sizes = np.empty((b, k, n)), np.zeros(b)
+    for a in range(k + 1):
+        for i in range(n):
+            paths[a, i] = residuals[folds[i], i]
+        if a == k:
+            return
+        for f in range(b):
+            for i in range(n):
+                weighted[f, i] = shares[f, i] * residuals[f, i]
+        inner_products(weighted, gram, products)
+        for f in range(b):
+            share, score, mean = shares[f], scores[f, a], dot(shares[f], products[f])
+            for i in range(n):
+                score[i] = products[f, i] - mean
+            size = dot(weighted[f], score)
+            largest_sizes[f] = max(largest_sizes[f], size)
+            inverse = 1 / size if size > _EXHAUSTED_IN_PRODUCTS * largest_sizes[f] else 0.0
+            for i in range(n):
+                along[i] += (folds[i] == f) * score[i] ** 2 * inverse
+            # The latest scores hold most of it, so going backward also clears their rounding error.
+            for earlier in range(a - 1, -1, -1):
+                _subtract(score, _covariance(share, score, scores[f, earlier]), scores[f, earlier])
+            variance = _covariance(share, score, score)
+            unit = variance**-0.5 if inverse * variance > 0 else 0.0
+            for i in range(n):
+                score[i] *= unit
+            _subtract(residuals[f], _covariance(share, score, residuals[f]), score)
+
+
+@inner
+def _covariance(shares: Floats, first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(len(shares)):
+        total += shares[i] * first[i] * second[i]
+    return total

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,16 +9,16 @@ from scipy import special
 
 from robreg.core.cutoffs import chi2_quantile
 from robreg.core.geometry import evenly
-from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.core.records import RESIDUAL
+from robreg.kernels.jit import Floats, Ints
 from robreg.kernels.linalg import FARTHEST
-from robreg.pls.simpls import Components, PLSFit
-from robreg.sir.diagnostics import FLAG_LEVEL, deviances
-from robreg.sir.link import discriminant
+from robreg.pca.robpca import FLAG_LEVEL
+from robreg.pls.cross_validation import FOLDS, MOST_ROWS, Training, training_rows
+from robreg.pls.simpls import PLSFit
 
-# The grids on which the likelihood of the labels is searched.
-WRONG_SHARES = np.array([0.001, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
-_SHARPNESS = 2.0 ** np.arange(-5, 1.1, 0.5)
-_MOST_ROWS = 2000
+# The grids on which the likelihood of the labels is maximised.
+_GRID = np.linspace(0, 1, 13)
+_WRONG_SHARES, _SHARPNESS = 0.001 + 0.4 * _GRID**2, 2 ** (1 - 6 * _GRID[::-1])
 _IMPOSSIBLE = -1e100
 
 
@@ -40,18 +39,21 @@ class ClassFit(PLSFit):
     log_sizes: Floats
     sharpness: float
 
+    is_nested = False
+
+    def _logs(self, x: Floats) -> Floats:
+        return x.clip(-FARTHEST, FARTHEST) @ self.class_logs[:, 1:].T + self.class_logs[:, 0]
+
     def probabilities(self, x: Floats) -> Floats:
         """Return the probability of each class for rows `x`, (m, H)."""
-        logs = x.clip(-FARTHEST, FARTHEST) @ self.class_logs[:, 1:].T + self.class_logs[:, 0]
-        return np.asarray(special.softmax(logs + self.log_sizes, axis=1))
+        return special.softmax(self._logs(x) + self.log_sizes, axis=1)
 
     def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
         """Do as `PLSFit.diagnose`, for class codes `y`, (m, 1). A class's size does not count."""
-        found = super().diagnose(x)
+        distances = super().diagnose(x)
         if y is not None:
-            z, codes = x.clip(-FARTHEST, FARTHEST).T, np.arange(float(len(self.log_sizes)))
-            found["residual_distance"] = np.sqrt(deviances(z, y[:, 0], self.class_logs, codes))
-        return found
+            distances["residual_distance"] = _root_deviances(self._logs(x), y)
+        return distances
 
 
 def dummies(y: Floats) -> Floats:
@@ -59,77 +61,81 @@ def dummies(y: Floats) -> Floats:
     return (y == np.arange(y.max() + 1)).astype(np.float64)
 
 
-def with_classes(
-    fit: PLSFit, x: Floats, y: Floats, weights: Floats, share: float, sharpness: float
-) -> ClassFit:
-    """Add the discriminant of rows `x` with codes `y`, (n, 1), and judge the labels by it.
+def log_densities(scores: Floats, members: Floats) -> Floats:
+    """Return each class's log density as a linear function of the `scores`, (1 + K, H).
 
-    A label is flagged if it is rare by chance, or, when a `share` are wrong, probably one of them.
+    This is Fisher's discriminant with equal priors. `members`, (n, H), has each row's weight in
+    the column of its class.
     """
-    kept = weights > 0
-    scores, codes = fit.transform(x[kept]), y[kept, 0].astype(int)
-    spread = scores.std(axis=0)
-    linear = sharpness * _log_densities(scores / spread, codes, weights[kept])
-    slopes = (linear[1:].T / spread) @ fit.x_weights.T / (1.0 if fit.scale is None else fit.scale)
+    sizes, weights = members.sum(axis=0), members.sum(axis=1)
+    means = scores.T @ members / (sizes + 1e-300)
+    residuals = scores - means.T[members.argmax(axis=1)]
+    within = residuals.T * weights @ residuals / (weights.sum() or 1.0)
+    slopes = np.linalg.solve(within + 1e-10 * np.eye(len(within)), means)
+    return np.vstack([np.where(sizes > 0, -(means * slopes).sum(axis=0) / 2, _IMPOSSIBLE), slopes])
+
+
+def with_classifier(
+    fit: PLSFit, x: Floats, y: Floats, mass: Floats, groups: Ints | None, rng: np.random.Generator
+) -> ClassFit:
+    """Add a discriminant to a fit to the dummies of codes `y`, (n, 1), with sample weights `mass`.
+
+    Its log densities are multiplied by the factor, at most 1, under which held-out labels are
+    likeliest. A robust fit also estimates the share of wrong labels. It flags a label that is rare
+    by chance, or that is probably one of those.
+    """
+    members, screening = dummies(y), fit.screening
+    kept = scored = np.ones(len(x), dtype=bool)
+    if screening is not None:  # excluded labels are scored too, or only successes would be left
+        kept = screening.weights > 0
+        scored = kept | (screening.reasons == RESIDUAL)
+    data = training_rows(replace(fit, screening=None), x, members, mass * scored, groups)
+    logs = _held_out_logs(data, members[data.rows], kept[data.rows], fit.n_components, rng)
+    seen = np.sum(logs * members[data.rows], axis=1) > _IMPOSSIBLE / 2  # the class, in other folds
+    rows, logs = data.rows[seen], logs[seen]
+    some = evenly(len(rows), MOST_ROWS)
+    tempered = _SHARPNESS[:, None, None] * logs[some] + np.log(mass * scored @ members + 1e-300)
+    right = np.sum(special.softmax(tempered, axis=2) * members[rows[some]], axis=2)
+    shares = _WRONG_SHARES[: 1 if screening is None else None, None, None]
+    others = members.shape[1] - 1
+    likelihood = np.log((1 - shares) * right + shares * (1 - right) / others) @ mass[rows[some]]
+    best = np.unravel_index(likelihood.argmax(), likelihood.shape)
+    share, sharpness = _WRONG_SHARES[best[0]], min(float(_SHARPNESS[best[1]]), 1.0)
+
+    scores, weighted = fit.transform(x[kept]), (members * mass[:, None])[kept]
+    deviations = scores.std(axis=0)
+    linear = sharpness * log_densities(scores / deviations, weighted)
+    slopes = linear[1:].T / deviations @ fit.rotations
     found = ClassFit(
         **vars(replace(fit, exact_fit=None)),
         class_logs=np.column_stack([linear[0] - slopes @ fit.center, slopes]),
-        log_sizes=np.log(np.bincount(codes, weights[kept])),
+        log_sizes=np.log(weighted.sum(axis=0)),
         sharpness=sharpness,
     )
-    if fit.screening is None:
+    if screening is None:
         return found
-    limit = min(chi2_quantile(FLAG_LEVEL, 1), 2 * np.log((len(slopes) - 1) * (1 - share) / share))
-    cutoffs = fit.screening.cutoffs | {"residual_distance": limit**0.5}
-    screening = replace(fit.screening, cutoffs=cutoffs, diagnostics=found.diagnose(x, y))
-    return replace(found, screening=screening)
+    distances = found.diagnose(x, y)
+    # A wrong label that was fitted shows only out of sample.
+    distances["residual_distance"][rows] = _root_deviances(sharpness * logs, y[rows])
+    limit = min(chi2_quantile(FLAG_LEVEL, 1), 2 * np.log(others * (1 - share) / share))
+    cutoffs = screening.cutoffs | {"residual_distance": float(limit) ** 0.5}
+    return replace(found, screening=replace(screening, cutoffs=cutoffs, diagnostics=distances))
 
 
-def _log_densities(scores: Floats, codes: Ints, weights: Floats) -> Floats:
-    """Return the discriminant without the classes' sizes, (1 + K, H)."""
-    sizes = np.bincount(codes, weights)
-    linear = discriminant(scores, codes, weights, len(sizes)).linear
-    linear[0] = np.where(sizes > 0, linear[0] - np.log(sizes + 1e-300), _IMPOSSIBLE)
-    return linear
-
-
-def held_out_logs(
-    parts: Components, z: Floats, codes: Ints, folds: Ints, weights: Floats, ks: Sequence[int]
+def _held_out_logs(
+    data: Training, members: Floats, kept: np.ndarray, k: int, rng: np.random.Generator
 ) -> Floats:
-    """Return the log densities of rows `z` for each of `ks`, (len(ks), n, H), out of sample.
-
-    `parts` are the fits under the `weights`, (F, n), that leave out each fold.
-    """
-    logs = np.zeros((len(ks), len(z), codes.max() + 1))
-    for fold in np.flatnonzero(weights.any(axis=1)):
-        rotations, inside = parts.rotations[fold].T, folds == fold
-        scores = z @ rotations - parts.x_mean[fold] @ rotations
-        for i, k in enumerate(ks):
-            linear = _log_densities(scores[:, :k], codes, weights[fold])
-            logs[i, inside] = linear[0] + scores[inside, :k] @ linear[1:]
-    return np.asarray(logs - logs.max(axis=2, keepdims=True))
+    """Return the classes' log densities, (m, H), by fits to the `kept` rows of the other folds."""
+    folds, logs = data.split(FOLDS, rng)[0], np.empty(members.shape)
+    for left_out in folds == np.unique(folds)[:, None]:
+        fit = data.fit(fitted := kept & ~left_out, k)
+        scores = data.z @ fit.rotations.T - fit.rotations @ fit.x_mean
+        linear = log_densities(scores, members * (fitted * data.weights)[:, None])
+        logs[left_out] = linear[0] + scores[left_out] @ linear[1:]
+    return logs
 
 
-def likeliest(
-    logs: Floats, codes: Ints, weights: Floats, shares: Floats
-) -> tuple[float, float, int]:
-    """Return the share of wrong labels, sharpness and position in `logs` that fit `codes` best."""
-    sizes = np.log(np.bincount(codes, weights) + 1e-300)
-    rows = np.flatnonzero((weights > 0) & judged(logs[0], codes))
-    rows = rows[evenly(len(rows), _MOST_ROWS)] if len(rows) else rows
-    tempered = _SHARPNESS[:, None, None, None] * logs[:, rows] + sizes
-    right, wrong = _chances(tempered, codes[rows], shares[:, None, None, None])
-    likelihood = np.log(right + wrong) @ weights[rows]
-    share, sharpness, best = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    return float(shares[share]), float(_SHARPNESS[sharpness]), int(best)
-
-
-def judged(logs: Floats, codes: Ints) -> Flags:
-    """Return the rows whose class has members outside their fold."""
-    return np.asarray(logs[np.arange(len(codes)), codes] > _IMPOSSIBLE / 2)
-
-
-def _chances(logs: Floats, codes: Ints, share: Floats | float) -> tuple[Floats, Floats]:
-    """Return the chance that each row got its label rightly, and that it got it wrongly."""
-    own = special.softmax(logs, axis=-1)[..., np.arange(len(codes)), codes]
-    return (1 - share) * own, share * (1 - own) / (logs.shape[-1] - 1)
+def _root_deviances(logs: Floats, y: Floats) -> Floats:
+    """Return the root of twice the log of how much denser the likeliest class is than a row's."""
+    own = np.take_along_axis(logs, y.astype(np.int64), axis=1)[:, 0]
+    return np.sqrt(2 * (logs.max(axis=1) - own))

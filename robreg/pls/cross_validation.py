@@ -1,24 +1,24 @@
-"""Cross-validation of PLS, its randomisation test, and the default number of components."""
+"""The number of components: cross-validation, with replicates kept together, and a test."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from robreg.core.records import RESIDUAL
+from robreg.core.geometry import canonical_order, row_hash
+from robreg.core.row_space import Centring, Span, high_median, robust_centring, span_of
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest, first_accepted
-from robreg.inference.parallel import replicate
-from robreg.kernels.jit import Floats, Ints
-from robreg.pls import classes
-from robreg.pls.held_out import outside
-from robreg.pls.simpls import EXACT, Components, PLSFit
-from robreg.pls.training import FOLDS, Training, held_out_squares, split, training_of
+from robreg.inference.parallel import replicate, run_all
+from robreg.kernels import pls as kernels
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.pls.simpls import EXACT, ROUNDING, Components, PLSFit, extract, outside, partial_sums
 
+FOLDS = 10
+# Work that grows with the square of the rows, or that few rows do as well, is done on so many.
+MOST_ROWS = 1000
 # Each rule takes the least K whose mean squared error is ...
 RULES = {
     "near-minimum": "within a share 2/n of the least",
@@ -26,125 +26,241 @@ RULES = {
     "one-se": "within a standard error of the least",
 }
 
-_FIRST_SEARCH = 25
-# The search doubles while the best K is beyond this share of it.
-_EDGE = 0.8
-_PILOT_COMPONENTS = 5
-_ROUNDS = 3
+# Small samples are split several times, until about this many predictions have been made.
+_PREDICTIONS, _MOST_SPLITS = 600, 5
+# The search for K begins with so many, and doubles while the best is beyond this share of it.
+_FIRST_SEARCH, _EDGE = 25, 0.8
+# Inner products of rows lose half the digits, which only so many columns make worth while.
+_FEWEST_COLUMNS = 100
+# No row resembles one whose distance from so many components is so many times the median.
+_RESEMBLING_COMPONENTS, _UNLIKE_ALL = 10, 10.0
+
+_USUAL_SCANS, _MOST_SCANS = 5, 32
+# With more rows than this for each column, a fit is too stiff to remember single samples.
+_ROWS_PER_COLUMN = 50
+# Scans lie within this share of a typical row's length, and other rows so many times further.
+_NEAR_IDENTICAL, _GAP = 0.1, 3.0
+
+
+class Training(NamedTuple):
+    """The rows that a fit kept, in canonical order and working units.
+
+    Attributes
+    ----------
+    rows : ndarray of int, (m,)
+        Their positions in the data, whose predictors have this `shape`.
+    z : ndarray, (m, r)
+    gram : ndarray, (m, m), or None
+        ``z @ z.T``; None if the rows are enough to show every direction, as in a table.
+    y : ndarray, (m, q)
+        Centred, and divided by `y_scale`, (q,).
+    weights : ndarray, (m,)
+        The sampling weights, of mean 1.
+    units : ndarray of int, (m,)
+        0, 1, 2, ...: equal for the rows that share a fold.
+    scale : bool
+        Whether each fit standardises the predictors.
+    """
+
+    rows: Ints
+    shape: tuple[int, ...]
+    z: Floats
+    gram: Floats | None
+    y: Floats
+    y_scale: Floats
+    weights: Floats
+    units: Ints
+    scale: bool
+
+    def split(self, folds: int, rng: np.random.Generator) -> Ints:
+        """Return each row's fold in one or more random splits, (splits, m)."""
+        if (count := self.units.max() + 1) < 2:
+            raise DataError(
+                "Cross-validation needs at least 2 groups, or distinct rows, and has 1."
+            )
+        splits = 1 if folds >= count else np.clip(_PREDICTIONS // len(self.y), 1, _MOST_SPLITS)
+        return np.array([rng.permutation(count)[self.units] % folds for _ in range(splits)])
+
+    def fit(self, weights: Floats | Flags, k: int) -> Components:
+        """Fit `k` components under row `weights`, (m,), times the sampling weights."""
+        return extract(self.z, self.y, (weights * self.weights)[None], k, self.scale).one(0)
+
+
+def training_rows(
+    fit: PLSFit, x: Floats, y: Floats, weights: Floats | None, groups: Ints | None
+) -> Training:
+    """Prepare the rows that `fit` kept, of those that have sampling `weights`, (n,)."""
+    weights = np.ones(len(x)) if weights is None else weights
+    kept, scale = weights > 0, fit.scale is not None
+    if (screening := fit.screening) is not None:
+        kept &= screening.weights > 0
+        if fit.published:  # these weights are the regression's, blind to the x model
+            name = "orthogonal_distance"
+            kept &= screening.diagnostics[name] <= screening.cutoffs[name]
+    centring = robust_centring(x, fit.scale)
+    order, ranks = canonical_order(centring.lengths, x, y)
+    rows, ranks = order[kept[order]], ranks[kept[order]]
+    # Fits that standardise need the columns themselves, however many.
+    passes = 0 if scale else FOLDS * _FIRST_SEARCH
+    z = coordinates(x, rows, centring.center, centring.factor, passes).coordinates
+    gram = z @ z.T if len(z) <= 2 * z.shape[1] else None
+    y_scale = np.ones(y.shape[1]) if fit.y_scale is None else fit.y_scale
+    responses = (y[rows] - y[rows[0]]) / y_scale
+    responses -= responses.mean(axis=0)
+    units = fold_units(z, y[rows], ranks, None if groups is None else groups[rows], gram)
+    weights = weights[rows] / weights[rows].mean()
+    return Training(rows, x.shape, z, gram, responses, y_scale, weights, units, scale)
+
+
+def coordinates(x: Floats, rows: Ints, center: Floats, factor: Floats, passes: int) -> Span:
+    """Return `rows` of ``(x - center) * factor``, for work that takes so many `passes` over them.
+
+    Wide rows get coordinates in their own span, if that saves more than it costs.
+    """
+    centring = Centring(center=center, factor=factor, radius=1.0, lengths=np.zeros(len(x)))
+    n, p = len(rows), len(center)
+    if 3 * passes * (p - n) > n * p:
+        return span_of(centring, x, rows)
+    return Span(centring.gather(x, rows), p)
 
 
 def cross_validate(
-    fit: PLSFit,
-    x: Floats,
-    y: Floats,
+    data: Training,
+    rule: str,
+    rng: np.random.Generator,
     *,
     max_components: int | None = None,
-    folds: int = FOLDS,
-    rule: str = "near-minimum",
     clip: bool = False,
-    refined: bool = False,
-    weights: Floats | None = None,
-    groups: Ints | None = None,
-    rng: np.random.Generator,
+    at_least: int = 1,
+    robust: bool = False,
+    folds: int = FOLDS,
     n_jobs: int | None = None,
 ) -> DimensionTest:
-    """Cross-validate SIMPLS on the rows that `fit` kept, for every K up to a maximum.
+    """Cross-validate SIMPLS for each K up to `max_components`, or up to `at_least` if it is None.
 
-    Several responses count equally: each one's error is taken over its own least. Rows that
-    share one of the `groups`, (n,), share a fold. With `clip`, `max_components` may be more than
-    the data allow. The rows with `weights` are `refined` if the default RSIMPLS chose them.
+    With `clip`, `max_components` may be more than the data allow. Several responses count equally:
+    each one's error is taken over its own least. If `robust`, a spectrum that no other resembles is
+    not scored. No K predicts it, so its error would drown out the rest and choose K by chance.
     """
-    data = training_of(fit, x, y, weights, groups, refined)
-    splits = split(data, folds, rng)
-    fewest = len(data.y) - max(int(np.bincount(labels).max()) for labels in splits)
-    limit = max(min(fewest - 1, x.shape[1]), 1)
+    splits, (m, q), n_units = data.split(folds, rng), data.y.shape, data.units.max() + 1
+    fewest = m - max(np.bincount(split).max() for split in splits)
+    limit = int(max(min(fewest - 1, data.shape[1]), 1))
     asked = min(max_components, limit) if max_components and clip else max_components
-    most = _most_components(asked, limit, max(_FIRST_SEARCH, fit.n_components))
+    most, scored = _most_components(asked, limit, at_least), np.ones(m, dtype=bool)
+    if robust and data.gram is not None and (k := min(_RESEMBLING_COMPONENTS, m // 3)):
+        varying = data.y[:, data.y.any(axis=0).argmax()]
+        squares = _by_products(data.gram, varying, np.ones(m), np.arange(m) % FOLDS, k)[1]
+        scored = squares <= _UNLIKE_ALL**2 * max(high_median(squares), ROUNDING**2)
+    shares = data.weights * scored / (data.weights @ scored)
     while True:
-        loss, error, each = _losses(data, splits, most, rng, n_jobs)
-        best = int(loss.argmin())
-        margins = {"near-minimum": 2 / data.n_units * loss[best], "one-se": error[best]}
-        enough = {name: loss[best] + margins.get(name, 0.0) + EXACT**2 * loss[0] for name in RULES}
-        chosen = {name: max(int(np.argmax(loss <= enough[name])), 1) for name in RULES}
-        if asked or most == limit or max(chosen[rule], chosen["near-minimum"]) <= _EDGE * most:
+        total = sum(_held_out_residuals(data, split, most, n_jobs) ** 2 for split in splits)
+        squares = total * (data.y_scale**2 / len(splits))
+        each = shares @ squares
+        factors = _equal_say(each)
+        loss = each @ factors
+        deviations = (squares @ factors - loss[:, None]) * shares
+        totals = np.array([np.bincount(data.units, it) for it in deviations])
+        error, best = np.sqrt((totals**2).sum(axis=1) * n_units / (n_units - 1)), loss.argmin()
+        margins = np.array([2 / n_units * loss[best], 0, error[best]]) + EXACT**2 * loss[0]
+        firsts = np.argmax(loss <= loss[best] + margins[:, None], axis=1)
+        chosen = max(int(firsts[list(RULES).index(rule)]), 1)
+        if asked or most == limit or max(chosen, firsts[0]) <= _EDGE * most:
             break
         most = min(2 * most, limit)
-    rmse = np.sqrt(loss)
-    columns = {"rmse": rmse, "std_err": np.sqrt(loss + error) - rmse}
-    if y.shape[1] > 1:
+    columns = {"rmse": np.sqrt(loss), "std_err": np.sqrt(loss + error) - np.sqrt(loss)}
+    if q > 1:
         columns |= {f"rmse_{j}": np.sqrt(it) for j, it in enumerate(each.T, start=1)}
-    shared = f", as {data.n_units} groups that share a fold" * (data.n_units < len(data.y))
-    lone = int(np.sum(~data.scored))
-    shared += f"; no other row resembles {lone} more, fitted but not scored" * (lone > 0)
+    lone = m - np.count_nonzero(scored)
+    remarks = f", as {n_units} groups that share a fold" if n_units < m else ""
+    remarks += f"; no other row resembles {lone} more, fitted but not scored" if lone else ""
     return DimensionTest(
         method=f"{splits.max() + 1}-fold cross-validation",
-        hypothesis=f"Out-of-sample error of SIMPLS, not capped, over {len(data.y) - lone} of "
-        f"the {len(y)} rows{shared}. K is the first whose squared error is {RULES[rule]}.",
+        hypothesis=f"Out-of-sample error of SIMPLS, not capped, over {m - lone} of the "
+        f"{data.shape[0]} rows{remarks}. K is the first whose squared error is {RULES[rule]}.",
         columns=columns | {"pvalue": np.full(most + 1, np.nan)},
-        n_components=chosen[rule],
+        n_components=chosen,
         alpha=np.nan,
     )
 
 
-def choose_in_turn(
-    fit_with: Callable[[int], PLSFit],
-    validate: Callable[..., DimensionTest],
-    shape: tuple[int, int, int],
-    rng: np.random.Generator,
-) -> tuple[PLSFit, DimensionTest]:
-    """Choose K for the published RSIMPLS, whose rows depend on K, by finding the two in turn.
+def _most_components(asked: int | None, limit: int, at_least: int) -> int:
+    if asked is not None and asked > limit:
+        raise DataError(
+            f"max_components={asked} is too many components for these data; use at most {limit}."
+        )
+    return asked or min(max(at_least, _FIRST_SEARCH), limit)
 
-    `validate` takes a fit and `rng`, and `shape` is (n, p, q).
+
+def _equal_say(errors: Floats) -> Floats:
+    """Return the responses' weights, (q,), that make their least `errors`, (K + 1, q), equal."""
+    # A response that is fitted exactly may not drown out the others.
+    least, factors = np.maximum(errors.min(axis=0), ROUNDING * errors[0]), np.zeros(errors.shape[1])
+    if (varying := least > 0).any():
+        factors[varying] = np.exp(np.log(least[varying]).mean()) / least[varying] / varying.sum()
+    return factors
+
+
+def _held_out_residuals(data: Training, folds: Ints, k: int, n_jobs: int | None) -> Floats:
+    """Return the residuals by 0 to `k` components, (k + 1, m, q), of the fits to other folds."""
+    (m, r), q = data.z.shape, data.y.shape[1]
+    is_wide = r >= _FEWEST_COLUMNS or m <= r + 1
+    if data.gram is not None and is_wide and q == 1 and not data.scale:
+        return _by_products(data.gram, data.y[:, 0], data.weights, folds, k)[0][..., None]
+    predict = partial(_predict_fold, data, folds, k)
+    each = run_all(predict, range(folds.max() + 1), n_jobs, "cross-validation")
+    places = folds.argsort(kind="stable").argsort()
+    return data.y - np.hstack(each).take(places, axis=1)
+
+
+def _predict_fold(data: Training, folds: Ints, k: int, fold: int) -> Floats:
+    fit = data.fit(folds != fold, k)
+    scores = (data.z[folds == fold] - fit.x_mean) @ fit.rotations.T
+    return partial_sums(fit.y_mean, scores, fit.y_loadings)
+
+
+def _by_products(
+    gram: Floats, y: Floats, weights: Floats, folds: Ints, k: int
+) -> tuple[Floats, Floats]:
+    """Cross-validate one response from the rows' inner products, which all folds share.
+
+    Returns the residuals, (k + 1, m), and the squared distances from the weight vectors' span.
     """
-    n, p, q = shape
-    k = max(min(_PILOT_COMPONENTS, p, n // 8), 1)
-    fit = fit_with(k)
-    for _ in range(_ROUNDS):
-        table = validate(fit, rng=deepcopy(rng))
-        chosen = min(table.n_components, max(n - q - 2, 1))
-        if chosen == k:
-            break
-        k, fit = chosen, fit_with(chosen)
-    return fit, table
+    shares = outside(folds, weights, folds.max() + 1)
+    shares /= shares.sum(axis=1, keepdims=True)
+    paths, along = np.empty((k + 1, len(y))), np.zeros(len(y))
+    kernels.held_out_paths(gram, shares, folds, y - (shares @ y)[:, None], paths, along)
+    with_mean = shares @ gram
+    of_mean = (with_mean * shares).sum(axis=1)
+    return paths, gram.diagonal() - 2 * with_mean[folds, np.arange(len(y))] + of_mean[folds] - along
 
 
 def randomization_test(
-    fit: PLSFit,
-    x: Floats,
-    y: Floats,
+    data: Training,
+    alpha: float,
+    reps: int,
+    rng: np.random.Generator,
     *,
     max_components: int | None = None,
-    alpha: float = 0.05,
-    reps: int = 499,
-    weights: Floats | None = None,
-    groups: Ints | None = None,
-    rng: np.random.Generator,
+    at_least: int = 1,
     n_jobs: int | None = None,
 ) -> DimensionTest:
     """Test, for K = 0, 1, ..., whether component K + 1 explains more than noise would.
 
     The statistic is the share of the residual variance that it explains. Its null distribution
-    comes from refits to the K-component fit plus residuals with random signs, one sign for
-    each of the `groups`, (n,). Unless `max_components` is given, the table ends once it has
-    passed both the fit's K and a null that is accepted.
+    comes from refits to the K-component fit plus residuals with random signs, one sign for each
+    unit. Without `max_components`, the table ends once it has passed both K = `at_least` and a null
+    that is accepted.
     """
-    data = training_of(fit, x, y, weights, groups)
     m = len(data.y)
-    limit = max(min(m - 2, x.shape[1]), 1)
-    most = _most_components(max_components, limit, max(_FIRST_SEARCH, fit.n_components + 1))
-    parts = data.fit(np.ones((1, m)), most)
-    scores = parts.project(data.z, np.zeros(1, dtype=np.int64), np.ones(data.z.shape[1]))[0]
-    statistics, pvalues = [], []
+    most = _most_components(max_components, max(min(m - 2, data.shape[1]), 1), at_least + 1)
+    fit, statistics, pvalues = data.fit(np.ones(m), most), [], []
+    scores = (data.z - fit.x_mean) @ fit.rotations.T
     for k in range(most):
-        observed = float(_explained_share(parts, k)[0])
-        fitted = scores[:, :k] @ parts.y_loadings[0, :k]
-        # Residuals are smaller than errors, which would make the refits' signal too clear.
-        residuals = (data.y - fitted) * (m / (m - k - 1)) ** 0.5
-        draw = partial(_randomised, data, fitted, residuals, k)
+        draw = partial(_randomised, data, scores[:, :k] @ fit.y_loadings[:k], k)
         null = replicate(draw, reps, cells=data.z.size, rng=rng, n_jobs=n_jobs, label=f"K = {k}")
-        statistics.append(observed)
-        pvalues.append((1 + np.count_nonzero(null >= observed * (1 - 1e-9))) / (reps + 1))
-        if max_components is None and k >= fit.n_components and max(pvalues) > alpha:
+        statistics.append(_explained_share(fit, k))
+        pvalues.append((1 + np.count_nonzero(null >= statistics[-1] * (1 - EXACT))) / (reps + 1))
+        if max_components is None and k >= at_least and max(pvalues) > alpha:
             break
     return DimensionTest(
         method="a randomisation test",
@@ -155,80 +271,81 @@ def randomization_test(
     )
 
 
-def class_logs(data: Training, codes: Ints, folds: Ints, trust: Floats, k: int) -> Floats:
-    """Return the classes' log densities out of sample, (1, m, H), by fits to rows with `trust`."""
-    weights = outside(folds, trust)
-    parts = data.fit(weights, max(k, 1))
-    return classes.held_out_logs(parts, data.z, codes, folds, weights * data.weights, [k])
-
-
-def classifier_of(
-    fit: PLSFit,
-    x: Floats,
-    y: Floats,
-    sample_weight: Floats | None,
-    groups: Ints | None,
-    rng: np.random.Generator,
-) -> classes.ClassFit:
-    """Turn a fit to the dummies of codes `y`, (n, 1), into a classifier that is not too sure."""
-    mass = np.ones(len(x)) if sample_weight is None else sample_weight
-    trust, counted, shares = np.ones(len(x)), mass, classes.WRONG_SHARES[:1]
-    if fit.screening is not None:
-        # The labels that were refused count too, or only the successes would be left.
-        trust, shares = fit.screening.weights, classes.WRONG_SHARES
-        counted = mass * ((trust > 0) | (fit.screening.reasons == RESIDUAL))
-    data = training_of(replace(fit, screening=None), x, classes.dummies(y), counted, groups)
-    codes, folds = y[data.rows, 0].astype(int), split(data, FOLDS, rng)[0]
-    logs = class_logs(data, codes, folds, trust[data.rows], fit.n_components)
-    share, sharpness, _ = classes.likeliest(logs, codes, data.weights, shares)
-    found = classes.with_classes(fit, x, y, mass * trust, share, min(sharpness, 1.0))
-    if found.screening is not None:  # a wrong label that was fitted shows only out of sample
-        judged, own = classes.judged(logs[0], codes), logs[0, np.arange(len(codes)), codes]
-        distances = found.screening.diagnostics["residual_distance"]
-        distances[data.rows[judged]] = np.sqrt(-2 * found.sharpness * own[judged])
-    return found
-
-
-def _losses(
-    data: Training, splits: Ints, most: int, rng: np.random.Generator, n_jobs: int | None
-) -> tuple[Floats, Floats, Floats]:
-    """Return each K's mean squared error, its standard error, and that of each response."""
-    squares, shares = held_out_squares(data, splits, most, rng, n_jobs), data.shares
-    each = np.tensordot(shares, squares, 1)
-    # A response that is fitted exactly may not drown out the others.
-    least, factors = np.maximum(each.min(axis=0), 1e-6 * each[0]), np.zeros(each.shape[1])
-    varying = least > 0
-    if varying.any():
-        factors[varying] = np.exp(np.log(least[varying]).mean()) / least[varying] / varying.sum()
-    loss, count = each @ factors, data.n_units
-    steps = (squares @ factors - loss) * shares[:, None]
-    totals = np.array([np.bincount(data.units, column) for column in steps.T])
-    return loss, np.sqrt((totals**2).sum(axis=1) * count / (count - 1)), each
-
-
-def _most_components(asked: int | None, limit: int, default: int) -> int:
-    if asked is not None and asked > limit:
-        raise DataError(
-            f"max_components={asked} is too many components for these data; use at most {limit}."
-        )
-    return min(default, limit) if asked is None else asked
-
-
-def _explained_share(parts: Components, k: int) -> Floats:
-    """Return the share of what `k` components leave of y that the next one explains, (b,)."""
-    explained, total = (parts.y_loadings**2).sum(axis=2), parts.y_variance.sum(axis=1)
-    left = total - explained[:, :k].sum(axis=1)
-    return np.divide(explained[:, k], left, out=np.zeros_like(left), where=left > 1e-13 * total)
+def _explained_share(fit: Components, k: int) -> Floats:
+    """Return the share of what `k` components leave of y that the next one explains."""
+    explained, total = (fit.y_loadings**2).sum(axis=-1), fit.y_variance.sum(axis=-1)
+    left = total - explained[..., :k].sum(axis=-1)
+    return explained[..., k] / np.where(left > 1e-13 * total, left, np.inf)
 
 
 def _randomised(
-    data: Training,
-    fitted: Floats,
-    residuals: Floats,
-    k: int,
-    rng: np.random.Generator,
-    numbers: range,
+    data: Training, fitted: Floats, k: int, rng: np.random.Generator, numbers: range
 ) -> Floats:
-    signs = rng.choice([-1.0, 1.0], (len(numbers), data.n_units))[:, data.units]
-    responses = fitted + signs[..., None] * residuals
-    return _explained_share(data.fit(np.ones(signs.shape), k + 1, responses), k)
+    # Residuals are smaller than errors, which would make the refits' signal too clear.
+    residuals = (data.y - fitted) * np.sqrt(len(fitted) / (len(fitted) - k - 1))
+    signs = rng.choice([-1.0, 1.0], (len(numbers), data.units.max() + 1))[:, data.units, None]
+    weights = np.tile(data.weights, (len(numbers), 1))
+    fits = extract(data.z, fitted + signs * residuals, weights, k + 1, data.scale)
+    return _explained_share(fits, k)
+
+
+def fold_units(
+    z: Floats, y: Floats, ranks: Ints, groups: Ints | None, gram: Floats | None = None
+) -> Ints:
+    """Return 0, 1, 2, ... for rows `z` in canonical order, equal for those that share a fold.
+
+    They are the `groups` if there are any. Otherwise they are identical rows, which have equal
+    `ranks`, and replicate scans of one sample, each of which would predict the others too well.
+    """
+    (n, r), labels = z.shape, ranks if groups is None else groups
+    if groups is None and n <= _ROWS_PER_COLUMN * r:
+        values = np.unique(row_hash(y), return_inverse=True)[1]
+        are_classes = ((y == y.min(axis=0)) | (y == y.max(axis=0))).all()
+        references, pairs = np.arange(n) if are_classes else values, []
+        # The canonical order is by length, so replicates are near each other in it.
+        for rows in np.array_split(np.arange(n), -(-n // MOST_ROWS)):
+            block = slice(rows[0], rows[-1] + 1)
+            products = z[block] @ z[block].T if gram is None else gram[block, block]
+            pairs.append(rows[_replicate_pairs(products, references[block])])
+        labels = _joined(ranks, np.hstack(pairs))
+        if are_classes:  # a class that is mostly in one fold could not be learnt from the others
+            whole = 2 * np.bincount(labels)[labels] > np.bincount(values)[values]
+            labels = np.where(whole, ranks, labels)
+    _, first, units = np.unique(labels, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[units]
+
+
+def _replicate_pairs(gram: Floats, values: Ints) -> Ints:
+    """Return pairs of rows, (2, m), that are near-identical, or neighbours of equal `values`."""
+    n, lengths = len(gram), gram.diagonal().copy()
+    most = min(_MOST_SCANS, n // 4 + 1)
+    # Real scans differ more, but they share one reference value. One that more rows have than a
+    # fold holds is a level of a design, and no sample's own.
+    rare = np.bincount(values)[values] <= min(most, max(n / FOLDS, _USUAL_SCANS))
+    squares = -2 * gram
+    squares += lengths
+    squares += lengths[:, None]
+    with np.errstate(over="ignore"):  # in single precision, rounding cannot part discrete ties
+        squares = squares.astype(np.float32)
+    np.fill_diagonal(squares, np.inf)
+    # For most rows, the nearest neighbour is enough to show that there is no replicate.
+    repeated = rare & (values[squares.argmin(axis=1)] == values)
+    rows = np.flatnonzero(repeated | (squares.min(axis=1) < _NEAR_IDENTICAL**2))
+    squares = squares[rows]
+    nearest = np.sort(squares)[:, :most]
+    inner, outer = np.maximum(nearest[:, :-1], ROUNDING**2), nearest[:, 1:]
+    gaps = (inner < _NEAR_IDENTICAL**2) & (outer > _GAP**2 * inner)
+    radius = inner.max(axis=1, where=gaps, initial=-1, keepdims=True)
+    other = np.where(values == values[rows, None], np.inf, squares).min(axis=1, keepdims=True)
+    at, partners = np.nonzero((squares <= radius) | ((squares < other) & rare[rows, None]))
+    return np.array([rows[at], partners])
+
+
+def _joined(labels: Ints, pairs: Ints) -> Ints:
+    """Return `labels`, (n,), merged until both rows of each of the `pairs`, (2, m), have one."""
+    ends, merged = labels[pairs], np.arange(labels.max() + 1)
+    while (merged[ends[0]] != merged[ends[1]]).any():
+        least = merged[ends].min(axis=0)
+        for end in ends:
+            np.minimum.at(merged, end, least)
+    return merged[labels]

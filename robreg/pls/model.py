@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,36 +13,23 @@ from robreg.base.model import SupervisedModel, naming_columns
 from robreg.core.columns import require_components
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
 from robreg.kernels.jit import Flags
 from robreg.options import Options
-from robreg.pls import cross_validation
-from robreg.pls.class_results import PLSClassResults
-from robreg.pls.classes import dummies
+from robreg.pls.classes import dummies, with_classifier
+from robreg.pls.components import FOLD_STREAM
+from robreg.pls.cross_validation import RULES, cross_validate, training_rows
 from robreg.pls.published import fit_published
-from robreg.pls.results import FOLD_STREAM, PLSResults, fold_groups
+from robreg.pls.results import PLSClassResults, PLSResults, SeparatePLSResults
 from robreg.pls.rsimpls import fit_selected, select_rows
-from robreg.pls.separate import SeparateFits
-from robreg.pls.separate_results import SeparatePLSResults
-from robreg.pls.simpls import PLSFit, fit_simpls
+from robreg.pls.simpls import SeparateFits, fit_simpls
+from robreg.pls.validation import fold_groups, masses
 from robreg.robust.cells import fit_cleaner
 
 _MOST_RESPONSES_OF_ONE_PREDICTOR = 10
-
-
-def _shared_options(
-    n_components: Any, max_components: Any, rule: Any, groups: Any, scale: Any
-) -> Options:
-    """Return the checked options that SIMPLS and RSIMPLS share."""
-    return Options(
-        n_components=options.optional_count("n_components", n_components),
-        max_components=options.optional_count("max_components", max_components),
-        rule=options.choice("rule", rule, list(cross_validation.RULES)),
-        grouped=groups is not None,
-        scale=options.flag("scale", scale),
-    )
+# The published RSIMPLS's rows and K are found in turn, so many times, from at most this K.
+_ROUNDS, _PILOT_COMPONENTS = 3, 5
 
 
 class _PLSModel(SupervisedModel):
@@ -52,60 +38,60 @@ class _PLSModel(SupervisedModel):
             return PLSClassResults(model, *state)
         return (SeparatePLSResults if self._sample.endog.keeps_gaps else PLSResults)(model, *state)
 
-    def _grouped(self, plan: Plan, groups: Any) -> Plan:
+    def _checked(
+        self, k: Any, most: Any, rule: Any, groups: Any, scale: Any, plan: Plan, **robust: Any
+    ) -> tuple[Options, Plan]:
+        """Check the options that SIMPLS and RSIMPLS share, and put any `groups` into the plan."""
+        (n, p), q = self._rows.x.shape, self._rows.y.shape[1]
+        if q > max(n, p) or (p == 1 and q > _MOST_RESPONSES_OF_ONE_PREDICTOR):
+            raise DataError(
+                f"There are {q} responses and only {p} predictor{'s' * (p > 1)}. The response "
+                "comes first, as in statsmodels: (y, X), and not scikit-learn's (X, y)."
+            )
+        checked = Options(
+            n_components=options.optional_count("n_components", k),
+            max_components=options.optional_count("max_components", most),
+            rule=options.choice("rule", Options.rule if rule is None else rule, list(RULES)),
+            grouped=groups is not None,
+            scale=options.flag("scale", scale),
+            **robust,
+        )
+        if k is not None:
+            why = "It helps to choose K: leave out n_components, or pass it to cross_validate()."
+            options.refuse(why, max_components=most, rule=rule)
         if groups is None:
-            return plan
+            return checked, plan
         if plan.clustered or plan.block_length is not None:
             raise ValueError("Give groups or cov_kwds, not both: each says which rows go together.")
-        return plan.regrouped(self._rows.cluster_ways(groups))
+        return checked, plan.regrouped(self._rows.cluster_ways(groups))
 
-    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> PLSFit:
+    def _estimator(self, options: Options, plan: Plan, memo: Memo) -> Any:
         rows = self._rows
-        _require_response_first(rows)
         with blas_threads_for(rows.x.size):
             cleaner, x = fit_cleaner(rows.x, replaces=options.despike, fills=rows.exog.keeps_gaps)
             rows = rows if x is rows.x else replace(rows, x=x)
-            method = _fit_each if rows.endog.keeps_gaps else _fit_and_choice
-            method = method if rows.classes is None else _fit_classes
+            method = _fit_each if rows.endog.keeps_gaps and rows.classes is None else _fit_jointly
             fit, memo.choice = method(rows, options, plan, memo.keep)
+            if rows.classes is not None:
+                groups = fold_groups(plan, rows.nobs)
+                fit = with_classifier(fit, x, rows.y, masses(rows), groups, _folding())
         memo.dimension = memo.choice
         return fit if cleaner is None else replace(fit, cleaner=cleaner)
 
 
-def _require_response_first(rows: Sample) -> None:
-    (n, p), q = rows.x.shape, rows.y.shape[1]
-    if q > max(n, p) or (p == 1 and q > _MOST_RESPONSES_OF_ONE_PREDICTOR):
-        raise DataError(
-            f"There are {q} responses and only {p} predictor{'s' * (p > 1)}. The response comes "
-            "first, as in statsmodels: (y, X), and not scikit-learn's (X, y)."
-        )
-
-
-def _folding(plan: Plan) -> np.random.Generator:
+def _folding() -> np.random.Generator:
     """Return the generator of the folds that choose K. It is fixed, so that no seed changes K."""
-    return replace(plan, seed=options.DEFAULT_SEED).generator(FOLD_STREAM)
+    return Plan(seed=options.DEFAULT_SEED).generator(FOLD_STREAM)
 
 
-def _fit_classes(
-    rows: Sample, options: Options, plan: Plan, keep: Flags | None
-) -> tuple[PLSFit, DimensionTest | None]:
-    if options.refine is False:
-        raise ValueError("The published RSIMPLS takes no labels. Leave out refine=False.")
-    fit, choice = _fit_and_choice(replace(rows, y=dummies(rows.y)), options, plan, keep)
-    own = rows.sample_weight, fold_groups(plan, rows.nobs), _folding(plan)
-    return cross_validation.classifier_of(fit, rows.x, rows.y, *own), choice
-
-
-def _fit_each(rows: Sample, options: Options, plan: Plan, keep: Flags | None) -> tuple[Any, None]:
+def _fit_each(rows: Sample, options: Options, plan: Plan, keep: Flags | None) -> tuple[Any, Any]:
     """Fit each response to the rows that have it."""
     found = []
     for j, present in enumerate(~np.isnan(rows.y.T)):
         own, own_keep = rows.with_response(j).only(present), None if keep is None else keep[present]
         try:
             with naming_columns(own):
-                found.append(
-                    (*_fit_and_choice(own, options, plan.only(present), own_keep), own.nobs)
-                )
+                found.append((*_fit_jointly(own, options, plan.only(present), own_keep), own.nobs))
         except DataError as error:
             where = f"In the {own.nobs} rows that have {own.endog.names[0]!r}"
             raise DataError(f"{where}: {error}") from None
@@ -113,47 +99,52 @@ def _fit_each(rows: Sample, options: Options, plan: Plan, keep: Flags | None) ->
     return SeparateFits(fits=fits, choices=choices, counts=counts).screened(rows.x, rows.y), None
 
 
-def _fit_and_choice(
-    rows: Sample, options: Options, plan: Plan, keep: Flags | None
-) -> tuple[PLSFit, DimensionTest | None]:
+def _fit_jointly(rows: Sample, options: Options, plan: Plan, keep: Flags | None) -> tuple[Any, Any]:
     """Return the fit and, if K was not given, the cross-validation that chose it."""
-    x, y, weights, labelled = rows.x, rows.y, rows.sample_weight, rows.classes is not None
+    x, y, weights, y_scale = rows.x, rows.y, rows.sample_weight, None
+    if has_classes := rows.classes is not None:
+        y_scale = (y := dummies(y)).std(axis=0)  # a small class has equal say
     k, scale, groups = options.n_components, options.scale, fold_groups(plan, len(x))
-    validate = partial(
-        cross_validation.cross_validate,
-        x=x,
-        y=y,
-        max_components=options.max_components,
-        rule=options.rule,
-        clip=True,
-        groups=groups,
-    )
-    fit_with: Callable[[int], PLSFit]
-    y_scale = y.std(axis=0) if labelled else None  # a small class has equal say
-    fit_with = partial(fit_simpls, x, y, scale=scale, weights=weights, y_scale=y_scale)
+    most_robust = len(x) - y.shape[1] - 2
     if options.refine:
-        require_components(k or 1, min(x.shape[1], len(x) - y.shape[1] - 2), x)
+        require_components(k or 1, min(x.shape[1], most_robust), x)
         declared = groups if options.grouped else None  # cov_type may not change the estimate
-        chosen = select_rows(x, y, scale, options.support, declared, keep, labelled)
-        fit_with = partial(fit_selected, x, y, chosen, scale=scale, sample_weight=weights)
-        weights = chosen.weights(weights)
-        y_scale = chosen.y_scale(y, weights)
-        validate = partial(validate, refined=True)
-    elif options.refine is not None:
+        chosen = select_rows(
+            x, y, scale, options.support, masses(rows), declared, keep, has_classes
+        )
+        weights, y_scale = chosen.weights, chosen.y_scale
 
-        def fit_with(k: int) -> PLSFit:
-            own = scale, options.support, options.regression, plan.generator()
-            return fit_published(x, y, k, *own, weights)
+    def fit_with(k: int) -> Any:
+        if options.refine is None:
+            return fit_simpls(x, y, k, scale, weights, y_scale)
+        if options.refine:
+            return fit_selected(x, y, chosen, k, scale)
+        own = scale, options.support, options.regression, plan.generator()
+        return fit_published(x, y, k, *own, weights)
 
-        if k is None:
-            judge, shape = partial(validate, weights=weights), (*x.shape, y.shape[1])
-            fit, choice = cross_validation.choose_in_turn(fit_with, judge, shape, _folding(plan))
-            return fit, replace(choice, n_components=fit.n_components)
+    def validate(fit: Any) -> Any:
+        return cross_validate(
+            training_rows(fit, x, y, weights, groups),
+            options.rule,
+            _folding(),
+            max_components=options.max_components,
+            clip=True,
+            at_least=fit.n_components,
+            robust=bool(options.refine),
+        )
+
     if k is not None:
         return fit_with(k), None
-    pilot = fit_simpls(x, y, 1, scale, weights, y_scale)
-    choice = validate(pilot, weights=weights, rng=_folding(plan))
-    fit = fit_with(choice.n_components)
+    if options.refine is False:  # its rows depend on K
+        fit = fit_with(k := max(min(_PILOT_COMPONENTS, x.shape[1], len(x) // 8), 1))
+        for _ in range(_ROUNDS):
+            choice, earlier = validate(fit), k
+            if (k := min(choice.n_components, max(most_robust, 1))) == earlier:
+                break
+            fit = fit_with(k)
+    else:
+        choice = validate(fit_simpls(x, y, 1, scale, weights, y_scale))
+        fit = fit_with(choice.n_components)
     return fit, replace(choice, n_components=fit.n_components)
 
 
@@ -196,7 +187,7 @@ class SIMPLS(_PLSModel):
         *,
         n_components: int | None = None,
         max_components: int | None = None,
-        rule: str = "near-minimum",
+        rule: str | None = None,
         groups: Any = None,
         scale: bool = False,
         rng: options.Seed = None,
@@ -211,9 +202,9 @@ class SIMPLS(_PLSModel):
             By default, chosen by cross-validation.
         max_components : int, optional
             The largest K to try. By default the search widens while the best K is at its edge.
-        rule : {"near-minimum", "minimum", "one-se"}
+        rule : {"near-minimum", "minimum", "one-se"}, optional
             K is the least whose cross-validated squared error is within a share 2/n of the
-            minimum, is the minimum, or is within a standard error of it.
+            minimum (the default), is the minimum, or is within a standard error of it.
         groups : array_like or str, optional
             Each row's sample or batch. Its rows share a fold, and a weight in the bootstrap.
             By default, near-identical rows share a fold.
@@ -232,8 +223,8 @@ class SIMPLS(_PLSModel):
         PLSResults
             Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
-        checked = _shared_options(n_components, max_components, rule, groups, scale)
-        return self._fitted(checked, self._grouped(self._plan(rng, cov_type, cov_kwds), groups))
+        plan = self._plan(rng, cov_type, cov_kwds)
+        return self._fitted(*self._checked(n_components, max_components, rule, groups, scale, plan))
 
 
 class RSIMPLS(_PLSModel):
@@ -285,11 +276,11 @@ class RSIMPLS(_PLSModel):
         *,
         n_components: int | None = None,
         max_components: int | None = None,
-        rule: str = "near-minimum",
+        rule: str | None = None,
         groups: Any = None,
         scale: bool = False,
         support: float = 0.75,
-        regression: str = "mcd",
+        regression: str | None = None,
         refine: bool = True,
         despike: bool | None = None,
         keep: Any = None,
@@ -305,9 +296,9 @@ class RSIMPLS(_PLSModel):
             By default, chosen by cross-validation.
         max_components : int, optional
             The largest K to try. By default the search widens while the best K is at its edge.
-        rule : {"near-minimum", "minimum", "one-se"}
+        rule : {"near-minimum", "minimum", "one-se"}, optional
             K is the least whose cross-validated squared error is within a share 2/n of the
-            minimum, is the minimum, or is within a standard error of it.
+            minimum (the default), is the minimum, or is within a standard error of it.
         groups : array_like or str, optional
             Each row's sample or batch. Its rows share a fold, and a weight in the bootstrap.
             By default, near-identical rows share a fold.
@@ -317,9 +308,9 @@ class RSIMPLS(_PLSModel):
         support : float or int
             The share of rows, from 0.5 to 1, taken to be regular; or their number. By default
             the search starts from so many, and excludes at most twice the rest, and under half.
-        regression : {"mcd", "robpca"}
+        regression : {"mcd", "robpca"}, optional
             With ``refine=False``, how the responses are regressed on the scores: by MCD
-            regression, or by least squares on ROBPCA's regular rows.
+            regression (the default), or by least squares on ROBPCA's regular rows.
         refine : bool
             Fit SIMPLS to the rows whose responses are likelier sound than wrong. False gives the
             published estimator.
@@ -339,14 +330,23 @@ class RSIMPLS(_PLSModel):
         PLSResults
             Or `PLSClassResults` or `SeparatePLSResults`, as `endog` requires.
         """
-        checked = replace(
-            _shared_options(n_components, max_components, rule, groups, scale),
+        if options.flag("refine", refine):
+            options.refuse(
+                "Only the published RSIMPLS, refine=False, uses it.", regression=regression
+            )
+        elif keep is not None or self._sample.classes is not None:
+            what = "labels" if keep is None else "keep="
+            raise ValueError(f"The published RSIMPLS takes no {what}. Leave out refine=False.")
+        checked, plan = self._checked(
+            n_components,
+            max_components,
+            rule,
+            groups,
+            scale,
+            self._plan(rng, cov_type, cov_kwds),
             support=options.support(support),
-            regression=options.choice("regression", regression, ("mcd", "robpca")),
-            refine=options.flag("refine", refine),
+            regression=options.choice("regression", regression or "mcd", ("mcd", "robpca")),
+            refine=bool(refine),
             despike=options.flag("despike", refine if despike is None else despike),
         )
-        if keep is not None and not refine:
-            raise ValueError("The published RSIMPLS takes no keep=. Leave out refine=False.")
-        plan = self._grouped(self._plan(rng, cov_type, cov_kwds), groups)
         return self._fitted(checked, plan, keep)

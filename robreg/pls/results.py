@@ -1,11 +1,9 @@
-"""The results of partial least squares."""
+"""The results of partial least squares: for numbers, for responses with gaps, and for classes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,164 +13,47 @@ from robreg import options, plots
 from robreg.base.cells import Cells, CleanedDiagnostics, Contributions
 from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Outliers
-from robreg.base.hypotheses import DimensionResults
-from robreg.base.labels import Labelled, Matrix, Vector, for_rows
-from robreg.base.model import naming_columns
-from robreg.base.results import Part, remembered
+from robreg.base.labels import Labelled, Matrix, Vector, as_classes, for_rows
+from robreg.base.linear import LinearResults
+from robreg.base.results import Part, SupervisedResults, remembered
 from robreg.base.summary import Facts
-from robreg.core.records import Screening
-from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest
-from robreg.inference.parallel import blas_threads_for
+from robreg.core.row_space import SubsetPCA
+from robreg.exceptions import ResamplingError
+from robreg.inference.least_squares import linearise_least_squares
+from robreg.inference.plan import Memo
 from robreg.inference.resampling import Linearisation
-from robreg.kernels.jit import Floats
-from robreg.pls import cross_validation, training
-from robreg.pls.influence import linearise_pls
-from robreg.pls.screening import Limits, classical_limits
-from robreg.pls.simpls import Gauge, PLSFit, fit_simpls
-from robreg.pls.validation import ValidatedResults
-from robreg.pls.validation import fold_groups as fold_groups
+from robreg.kernels.jit import Flags, Floats
+from robreg.pls.classes import dummies
+from robreg.pls.components import PLSComponents, PLSDiagnostics
+from robreg.pls.simpls import fit_simpls
+from robreg.pls.validation import Validated, each_fit, outer_folds
 
-FOLD_STREAM = 2
-_MOST_CELLS_VALIDATED_UNASKED = 1_000_000
+# So many principal axes of the predictors give the error of imputed cells.
+_AXES = 30
 
 
-class PLSDiagnostics(CleanedDiagnostics):
-    """`Diagnostics` of PLS. Those of `SIMPLS` are Hotelling's T² and Q, found at first use."""
-
-    @remembered
-    def _limits(self) -> Limits:
-        results, rows = self._results, self._results._rows
-        held_out = results._held_out[0]
-        return classical_limits(results._fit, rows.x, rows.y, rows.sample_weight, held_out)
-
-    @property
-    def _fit(self) -> Any:
-        fit = self._results._fit
-        if fit.screening is not None:
-            return fit
-        limits = self._limits
-        return replace(
-            fit, gauge=limits.gauge, screening=limits.screening, score_reach=limits.score_reach
-        )
-
-    @property
-    def new_row_cutoffs(self) -> dict[str, float]:
-        """The limits that `diagnose` applies. For `SIMPLS`, that of Q is cross-validated."""
-        cutoffs, limits = self.cutoffs, self._memo.limits
-        return cutoffs | ({} if limits is None else {"orthogonal_distance": limits.new_row_limit})
-
-    @property
-    def _new_row_screening(self) -> Screening:
-        return replace(self._fit.screening, cutoffs=self.new_row_cutoffs)
-
-    def _other_flags(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
-        scores, reach = found["score_distance"], self._fit.score_reach or np.inf
-        return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
-
-    def _remember(self) -> None:
-        _ = self._fit
-
-
-class PLSResults(ValidatedResults):
+class PLSResults(LinearResults):
     """The results of `SIMPLS` and `RSIMPLS`. Only the second sets outliers aside.
 
-    In `SIMPLS`, ``score_distance`` is the root of Hotelling's T², and ``orthogonal_distance`` of Q.
+    They also have the members of `PLSComponents` and `Validated`. In `SIMPLS`, ``score_distance``
+    is the root of Hotelling's T², and ``orthogonal_distance`` that of Q.
     """
 
-    _fit: PLSFit
-
-    plot_cross_validation = plots.cross_validation
-    plot_loadings = plots.loadings
-    plot_scores = plots.scores
-    plot_scree = plots.scree
-    plot_vip = plots.vip
+    plot_predictions = plots.validation  # type: ignore[assignment]
+    _subsets = outer_folds
 
     @property
     def _parts(self) -> list[type[Part]]:
-        distances = [PLSDiagnostics, Contributions]
-        if self._robust:
-            return [Outliers, *distances, Cells, ClassicalTwin]
-        return [*distances, Cells] if self._sample.classes is None else [Cells]
-
-    @property
-    def n_components(self) -> int:
-        """The number of components, K."""
-        return self._fit.n_components
+        robust = [Outliers, ClassicalTwin] if self._robust else []
+        distances = (
+            [PLSDiagnostics, Contributions] if robust or self._sample.classes is None else []
+        )
+        return [*robust, *distances, Cells, Validated, PLSComponents]
 
     @property
     def df_model(self) -> int:
-        """The number of components."""
-        return self.n_components
-
-    @property
-    def _components(self) -> list[str]:
-        return [f"comp{number + 1}" for number in range(self.n_components)]
-
-    @property
-    def center(self) -> Vector:
-        """The centre of the predictors, (p,)."""
-        return self._by_column(self._fit.center, "center")
-
-    @property
-    def x_scale(self) -> Vector | None:
-        """What the predictors were divided by, (p,); None unless ``scale=True``."""
-        return None if self._fit.scale is None else self._by_column(self._fit.scale, "scale")
-
-    @property
-    def x_weights(self) -> Matrix:
-        """The unit vectors that turn centred (and scaled) predictors into scores, (p, K)."""
-        return self._by_column(self._fit.x_weights, self._components)
-
-    @property
-    def loadings(self) -> Matrix:
-        """The slopes of the (scaled) predictors on the scores, (p, K)."""
-        return self._by_column(self._fit.loadings, self._components)
-
-    @property
-    def y_loadings(self) -> Matrix:
-        """The slopes of the responses on the scores, (q, K)."""
-        return self._label(self._fit.y_loadings, self._outputs, self._components)
-
-    @property
-    def scores(self) -> Matrix:
-        """The training rows' components, (n, K)."""
-        return self.transform()
-
-    @property
-    def vip(self) -> Vector:
-        """Each predictor's importance in the projection, (p,). The squares average 1."""
-        return self._by_column(self._fit.vip, "vip")
-
-    @property
-    def selectivity_ratio(self) -> Labelled:
-        """Each predictor's variance explained by the fitted values over the rest, (p,) or (p, q).
-
-        It is taken over the rows that have weight (Rajalahti et al., 2009).
-        """
-        rows = self._rows
-        weights = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-        weights = weights * (self._screening.weights if self._robust else 1.0)
-        x, weights = rows.x[weights > 0], weights[weights > 0]
-        x = x - x[0]  # so that a constant column is exactly zero
-        x = (x - np.average(x, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
-        fitted = x @ self._fit.coef
-        with np.errstate(divide="ignore", invalid="ignore"):
-            explained = np.nan_to_num((x.T @ (fitted / np.linalg.norm(fitted, axis=0))) ** 2)
-            left = ((x**2).sum(axis=0)[:, None] - explained).clip(0)
-            ratios = np.where(explained > 0, explained / left, 0.0)
-        if len(self._outputs) == 1:
-            return self._by_column(ratios[:, 0], "selectivity_ratio")
-        return self._by_column(ratios, self._outputs)
-
-    @property
-    def explained_variance(self) -> Matrix:
-        """Each component's share of the variance of x and of y, in the rows kept, (K, 2)."""
-        return self._label(self._fit.explained_variance, self._components, ["x", "y"])
-
-    @property
-    def _nested(self) -> bool:
-        return self._fit.stages is None and self._sample.classes is None
+        """The number of components; the largest, if each response has its own."""
+        return max(fit.n_components for fit in each_fit(self))
 
     def predict(self, exog: Any = None, *, n_components: int | None = None) -> Labelled:
         """Predict the responses.
@@ -182,7 +63,7 @@ class PLSResults(ValidatedResults):
         exog : DataFrame or array_like, (m, p), optional
             Columns are matched by name. By default, the training rows.
         n_components : int, optional
-            Use only the first so many components. Not for the published RSIMPLS.
+            Use only the first so many components. Not for the published RSIMPLS or separate fits.
 
         Returns
         -------
@@ -192,151 +73,89 @@ class PLSResults(ValidatedResults):
         if n_components is None:
             return super().predict(exog)
         k, rows = options.count("n_components", n_components, 0), self._read(exog)
-        if not self._nested:
-            raise ValueError("The published RSIMPLS must be fitted anew for each n_components.")
-        if k > self.n_components:
+        if not self._fit.is_nested:
             raise ValueError(
-                f"n_components is {k}, but the fit has only {self.n_components}. Fit it with more."
+                "The published RSIMPLS, and responses with gaps, must be fitted anew for each "
+                "n_components."
+            )
+        if k > self.df_model:
+            raise ValueError(
+                f"n_components is {k}, but the fit has only {self.df_model}. Fit it with more."
             )
         return self._per_response(rows, self._fit.predict_each(rows.values)[k])
 
-    def transform(self, exog: Any = None) -> Matrix:
-        """Return the scores of rows.
+    def _linearisation(self, classical: bool = False) -> Linearisation:
+        """Linearise the regression on the scores, in this fit or in its `classical` twin.
 
-        Parameters
-        ----------
-        exog : DataFrame or array_like, (m, p), optional
-            By default, the training rows.
-
-        Returns
-        -------
-        DataFrame or ndarray, (m, K)
-            NaN for a row that has a missing value.
+        The components and the rows stay fixed, so that all variation in them is left to the refits.
         """
-        rows = self._read(exog)
-        return for_rows(rows, self._fit.transform(rows.values), self._components)
-
-    def _linearisation(self) -> Linearisation:
-        rows = self._rows
-        return linearise_pls(self._fit, rows.x, rows.y, rows.sample_weight)
+        fit, x, y, mass = self._fit, self._rows.x, self._rows.y, self._rows.sample_weight
+        if classical:
+            fit = fit_simpls(x, y, fit.n_components, fit.scale is not None, mass, fit.y_scale)
+        weights = fit.screening and fit.screening.weights
+        on_scores = linearise_least_squares(fit.transform(x), y, mass, True, weights)
+        basis = np.pad(fit.rotations, (1, 0))
+        basis[:, 0] = np.r_[1.0, -fit.rotations @ fit.center]
+        is_least_squares = fit.n_components == x.shape[1]
+        return replace(
+            on_scores,
+            estimate=np.column_stack([fit.intercept, fit.coef.T]),
+            basis=basis,
+            design=on_scores.design if is_least_squares else None,
+            complete=on_scores.complete and is_least_squares,
+        )
 
     def _classical_linearisation(self) -> Linearisation:
-        x, y, weights, fit = self._rows.x, self._rows.y, self._rows.sample_weight, self._fit
-        twin = fit_simpls(x, y, fit.n_components, fit.scale is not None, weights, fit.y_scale)
-        return linearise_pls(twin, x, y, weights)
+        return self._linearisation(classical=True)
+
+    def _noise_variance(self) -> Floats:
+        """Return the mean squared error of nested cross-validation, less that due to gaps.
+
+        It includes the variance of the fit at a typical row, which goes into the memo.
+        """
+        nested, imputed = Validated(self)._nested(), self._imputation_variance(None)
+        if not nested.weights.any(axis=(0, 1)).all():
+            raise ResamplingError("No row could be predicted by a fit to the others.")
+        squares = np.where(nested.weights, nested.predicted - nested.y, np.nan) ** 2
+        # A row says little about the noise if imputation makes most of its error.
+        relative = imputed / (np.nanmedian(squares, axis=(0, 1)) + 1e-300)
+        nested = nested._replace(weights=nested.weights / (1 + relative.clip(max=1e100)) ** 2)
+        design = np.pad(self._rows.x, [(0, 0), (1, 0)], constant_values=1)
+        design[~nested.weights.any(axis=(0, 2))] = 0.0  # they may be wild
+        errors = self._draws.within(design).standard_errors().reshape(-1, self.nobs).T
+        self._memo.fit_variance = nested.mean(errors**2)
+        return np.maximum(nested.mean(squares - imputed), 0.0)
+
+    def _imputation_variance(self, exog: Any) -> Floats:
+        """Return the variance, (m, q), that filling their gaps adds to rows' predictions.
+
+        Filling is linear in the cells that are known. So its mean squared error in rows of
+        covariance A'A is the sum of its squared errors in the `_axes` A.
+        """
+        design, x, cleaner = self._sample.exog, self._sample.x, self._fit.cleaner
+        if not design.keeps_gaps or (self._memo.axes is None and x is None):
+            return super()._imputation_variance(exog)
+        gaps = np.isnan(x if exog is None else design.read(exog, "the new data").values)
+        patterns, inverse = np.unique(gaps, axis=0, return_inverse=True)
+        filler = replace(cleaner, limits=np.full(design.width, np.inf))
+        rows, coef = cleaner.center + self._axes, self._fit.coef
+        errors = ((filler.clean(np.where(it, np.nan, rows))[0] - rows) @ coef for it in patterns)
+        return np.array([np.sum(it**2, axis=0) for it in errors])[inverse.ravel()]
+
+    @remembered
+    def _axes(self) -> Floats:
+        """The rows A, (k, p), for which A'A is most of the covariance of the rows kept."""
+        x, scale = self._rows.x, self._fit.cleaner.scale
+        x = x[self._screening.weights > 0] if self._robust else x
+        axes = SubsetPCA((x - x.mean(axis=0)) / scale).axes(np.ones(len(x), dtype=bool), _AXES)
+        return axes.vectors * np.sqrt(axes.variances)[:, None] * scale
 
     @property
-    def _gauge(self) -> Gauge:
+    def _gauge(self) -> Any:
         return PLSDiagnostics(self)._fit.gauge
 
-    def _validate(
-        self,
-        method: Callable[..., DimensionTest],
-        max_components: int | None,
-        groups: Any,
-        rng: options.Seed,
-        n_jobs: int | None,
-        **own: Any,
-    ) -> DimensionTest:
-        plan, rows = self._replanned(groups, None, rng), self._rows
-        with naming_columns(rows), blas_threads_for(rows.x.size):
-            return method(
-                self._fit,
-                rows.x,
-                rows.y,
-                max_components=options.optional_count("max_components", max_components),
-                weights=rows.sample_weight,
-                groups=fold_groups(plan, rows.nobs),
-                rng=plan.generator(FOLD_STREAM),
-                n_jobs=options.workers(n_jobs),
-                **own,
-            )
-
-    @options.spellchecked
-    def cross_validate(
-        self,
-        max_components: int | None = None,
-        *,
-        folds: int = training.FOLDS,
-        rule: str | None = None,
-        groups: Any = None,
-        rng: options.Seed = None,
-        n_jobs: int | None = None,
-    ) -> DimensionResults:
-        """Estimate the error of prediction for each number of components.
-
-        If K was chosen from the data, the default options return the table that chose it. It is for
-        comparing values of K: it covers only the rows that the fit kept, and its least error is
-        flattered by being the least. `validate` has the error to report.
-
-        Parameters
-        ----------
-        max_components : int, optional
-            The largest K tried.
-        folds : int
-        rule : str, optional
-            As in ``fit``; by default, the rule given there.
-        groups : array_like or str, optional
-            Rows of one group, such as replicate spectra, are left out together. By default,
-            the clusters of these results.
-        rng, n_jobs
-            As for `bootstrap`.
-
-        Returns
-        -------
-        DimensionResults
-            Its table has ``rmse``, over the rows that the fit kept, and ``std_err``. With
-            several responses ``rmse`` gives them equal say, and ``rmse_1``, ... are their own.
-            The default RSIMPLS does not score a spectrum that no other row resembles.
-        """
-        folds = options.count("folds", folds, 2)
-        given = (max_components, rule, groups, rng)
-        default = folds == training.FOLDS and all(it is None for it in given)
-        test = self._memo.dimension if default else None
-        if test is None:
-            rule = options.choice("rule", rule or self._options.rule, list(cross_validation.RULES))
-            method = partial(cross_validation.cross_validate, folds=folds, rule=rule)
-            test = self._validate(method, max_components, groups, rng, n_jobs)
-        if default:
-            self._memo.dimension = test
-        return DimensionResults(test)
-
-    @options.spellchecked
-    def test_dimension(
-        self,
-        method: str = "randomization",
-        alpha: float = 0.05,
-        *,
-        max_components: int | None = None,
-        reps: int = 499,
-        groups: Any = None,
-        rng: options.Seed = None,
-        n_jobs: int | None = None,
-    ) -> DimensionResults:
-        """Test, for each K, whether one more component explains more than noise would.
-
-        Parameters
-        ----------
-        method : {"randomization"}
-            Also spelt "randomisation" or "permutation".
-        alpha : float
-            The level of each test.
-        reps : int
-            The number of random changes of sign.
-        max_components, groups, rng, n_jobs
-            As for `cross_validate`.
-
-        Returns
-        -------
-        DimensionResults
-        """
-        options.choice("method", method, ("randomization", "randomisation", "permutation"))
-        own = {"alpha": options.fraction("alpha", alpha), "reps": options.count("reps", reps)}
-        test = cross_validation.randomization_test
-        return DimensionResults(self._validate(test, max_components, groups, rng, n_jobs, **own))
-
     def _importance(self) -> tuple[Floats, str]:
-        return self._fit.vip, "VIP"
+        return np.max([fit.vip for fit in each_fit(self)], axis=0), "VIP"
 
     @property
     def _estimator(self) -> str:
@@ -345,46 +164,214 @@ class PLSResults(ValidatedResults):
         return "SIMPLS on the rows kept" if self._options.refine else "published RSIMPLS"
 
     @property
-    def _options_used(self) -> Sequence[str]:
+    def _options_used(self) -> list[str]:
         names = ["max_components", "rule"] if self._options.n_components is None else []
-        names += ["scale"]
-        if self._robust:
-            names += ["support"] * (self._sample.classes is None)
-            names += ["despike"] if self._options.refine else ["regression", "despike"]
-        return names
+        regression = [] if self._options.refine else ["regression"]
+        return [*names, "scale", *(["support", *regression, "despike"] if self._robust else [])]
+
+    @property
+    def _cv_errors(self) -> Floats:
+        """Each response's cross-validated RMSE, (q,); empty if an old file has no way to tell."""
+        validated = Validated(self)
+        return validated._validation[1, :, 0] if validated._is_known else np.empty(0)
 
     def _facts(self) -> Facts:
-        errors, facts = self._cv_errors, super()._facts()
-        if errors is not None and len(errors) == 1:
-            facts = [("CV RMSE", errors[0]), *(it for it in facts if it[0] != "Residual s.d.")]
+        facts = super()._facts()
+        if len(errors := self._cv_errors) == 1:  # it replaces the residual s.d.
+            facts = [("CV RMSE", errors[0]), facts[0]]
         return [*facts, ("No. Predictors", len(self._fit.coef)), *self._component_facts()]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         tables = super()._tables(shown)
-        if tables and self._cv_errors is not None:
-            tables[0][1].insert(0, "CV rmse", self._cv_errors)
-        return [*tables, self._component_table()]
-
-    def _component_table(self) -> tuple[str, pd.DataFrame]:
-        shares, numbers = self._fit.explained_variance.cumsum(axis=0), range(self.n_components)
-        index = pd.Index(numbers, name="K") + 1
-        return "Components", pd.DataFrame(shares, index, ["x explained", "y explained"])
+        if len(errors := self._cv_errors) > 1:
+            tables[0][1].insert(0, "CV rmse", errors)
+        return [*tables, PLSComponents(self)._table()]
 
     def _notes(self) -> list[str]:
-        notes, k, choice = super()._notes(), self.n_components, self._memo.choice
-        asked = self._options.n_components
-        if k == 0:
-            notes.append("K = 0: no component predicts better than the mean of the response.")
-        elif asked is not None and asked > k:
-            notes.append(f"Of the {asked} components asked for, the rest had nothing to explain.")
-        elif choice is not None and len(choice.columns["rmse"]) - 1 == k < len(self._fit.coef):
-            notes.append(f"K = {k} is at the limit of the search, so more might predict better.")
-        if self._cv_errors is None or len(self._fit.intercept) > 1:
-            notes.append("Residual s.d. is that of the rows fitted, and flatters the fit.")
-        return notes
+        flattering = "Residual s.d. is that of the rows fitted, and flatters the fit."
+        return super()._notes() + ([] if len(self._cv_errors) == 1 else [flattering])
 
-    def _remember(self) -> None:
-        if self.nobs * len(self._fit.coef) <= _MOST_CELLS_VALIDATED_UNASKED:
-            with suppress(DataError):  # too few rows to leave any out
-                self.cross_validate()
-        super()._remember()
+
+class SeparatePLSResults(PLSResults):
+    """The results of `SIMPLS` and `RSIMPLS` if ``missing="impute"`` finds gaps in the responses.
+
+    Each response has its own K, components and outliers, from all the rows that have it:
+    see `for_response`. The bootstrap is joint. A row's `diagnostics` are its largest in any
+    response, in units of the cutoff, and its weight is 0 if any response left it out.
+    """
+
+    def for_response(self, name: str | int) -> PLSResults:
+        """Return the fit of one response to the rows that have it.
+
+        Parameters
+        ----------
+        name : str or int
+            Its name or position.
+
+        Returns
+        -------
+        PLSResults
+        """
+        j = options.locate("response", name, self.equation_names)
+        rows, plan, keep = self._sample.with_response(j), self._plan, self._memo.keep
+        if rows.x is None:
+            rows = replace(rows, nobs=self._fit.counts[j])
+        else:
+            present = ~np.isnan(rows.y[:, 0])
+            rows, plan = rows.only(present), plan.only(present)
+            keep = None if keep is None else keep[present]
+        fit, choice = replace(self._fit.fits[j], cleaner=self._fit.cleaner), self._fit.choices[j]
+        memo = Memo(choice=choice, dimension=choice, keep=keep)
+        return PLSResults(self._model._of(rows), fit, self._options, plan, memo)
+
+    @cached_property
+    def _responses(self) -> list[PLSResults]:
+        return [self.for_response(name) for name in self.equation_names]
+
+    @property
+    def _parts(self) -> list[type[Part]]:
+        robust = [Outliers, CleanedDiagnostics, ClassicalTwin] if self._robust else []
+        return [*robust, Cells, Validated]
+
+    @property
+    def n_components(self) -> Vector:
+        """Each response's number of components, (q,)."""
+        counts = np.array([fit.n_components for fit in self._fit.fits])
+        return self._label(counts, self._sample.endog.index, "K")
+
+    def transform(self, exog: Any = None) -> Matrix:
+        """Return the scores of new rows in each response's components, side by side.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, the sum of the K)
+        """
+        rows, names = self._read(exog), []
+        for name, fit in zip(self.equation_names, self._fit.fits, strict=True):
+            names += [f"{name}:comp{number + 1}" for number in range(fit.n_components)]
+        return for_rows(
+            rows, np.hstack([it.transform(rows.values) for it in self._fit.fits]), names
+        )
+
+    def _equation_size(self, position: int) -> tuple[int, int, int]:
+        nobs, k = self._fit.counts[position], self._fit.fits[position].n_components
+        return nobs, k, int(Validated(self)._validation[0, position, -1]) - k - 1
+
+    def _linearisation(self, classical: bool = False) -> Linearisation:
+        """Join those of the responses. Each has its own coordinates, and only its own rows."""
+        parts = [it._linearisation(classical) for it in self._responses]
+        basis = np.vstack([np.asarray(it.basis) for it in parts])
+        influence, end = np.zeros((self.nobs, len(parts), len(basis))), 0
+        for j, part in enumerate(parts):
+            own = slice(end, end := end + part.influence.shape[1])
+            influence[~np.isnan(self._rows.y[:, j]), j, own] = part.influence
+        return Linearisation(
+            estimate=np.vstack([it.estimate for it in parts]),
+            influence=influence.reshape(self.nobs, -1),
+            df_resid=min(it.df_resid for it in parts),
+            basis=basis,
+            complete=False,
+        )
+
+    @remembered
+    def _rsquared(self) -> Floats:
+        return np.hstack([it._rsquared for it in self._responses])
+
+    def _component_facts(self) -> Facts:
+        return []
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        calibration, cv = Validated(self)._validation
+        columns = {"rows": self._fit.counts, "with weight": calibration[:, -1].astype(int)}
+        columns |= {"K": np.asarray(self.n_components), "CV rmse": cv[:, 0]}
+        table = pd.DataFrame(columns | {"R-squared": self._rsquared}, index=self.equation_names)
+        return [("Fit of each response", table)]
+
+    def _notes(self) -> list[str]:
+        separate = (
+            "Each response is fitted by itself, to the rows that have it. See for_response()."
+        )
+        return [*LinearResults._notes(self), separate]
+
+
+class PLSClassResults(SupervisedResults):
+    """The results of `SIMPLS` and `RSIMPLS` for a response of labels: discriminant PLS.
+
+    `params` has an equation for each class's dummy. Rows are classified by a linear discriminant
+    of the scores, and ``residual_distance`` says how ill a row's label suits it. They also have
+    the members of `PLSComponents` and `Validated`.
+    """
+
+    # The dummies' coefficients are as those of numeric responses, but their predictions are not.
+    _first_name = LinearResults._first_name
+    _estimate: Any = LinearResults._estimate
+    coef, intercept, df_model = LinearResults.coef, LinearResults.intercept, PLSResults.df_model
+    plot_predictions = plots.validation  # type: ignore[assignment]
+    _parts, _subsets, _gauge = PLSResults._parts, outer_folds, PLSResults._gauge
+    _linearisation, _importance = PLSResults._linearisation, PLSResults._importance
+    _classical_linearisation = PLSResults._classical_linearisation
+    _estimator, _options_used = PLSResults._estimator, PLSResults._options_used
+
+    @property
+    def _outputs(self) -> pd.Index:
+        return self._sample.classes
+
+    @property
+    def equation_names(self) -> list[str]:
+        """The names of the classes."""
+        return [str(name) for name in self._outputs]
+
+    @cached_property
+    def _rows(self) -> Any:
+        return replace(super()._rows, y=dummies(self._model._rows.y))
+
+    def predict(self, exog: Any = None) -> Vector:
+        """Return each row's likeliest class.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray, (m,)
+        """
+        rows = self._read(exog)
+        codes = self._fit.probabilities(rows.values).argmax(axis=1).astype(np.float64)
+        return as_classes(rows, codes, self._outputs, self._sample.endog.index[0])
+
+    def predict_proba(self, exog: Any = None) -> Matrix:
+        """Return each class's probability for each row.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            By default, the training rows.
+
+        Returns
+        -------
+        DataFrame or ndarray, (m, H)
+        """
+        rows = self._read(exog)
+        return for_rows(rows, self._fit.probabilities(rows.values), self._outputs)
+
+    def _comparable(self, other: Any, rows: Flags) -> Floats:
+        estimate = np.zeros_like(self._estimate)  # for a class that the rows lack
+        estimate[np.unique(self._sample.y[rows]).astype(np.int64)] = other._estimate
+        return estimate
+
+    def _facts(self) -> Facts:
+        sizes = [("No. Classes", len(self._outputs)), ("No. Predictors", len(self._fit.coef))]
+        return [("CV accuracy", Validated(self)._score), *sizes, *self._component_facts()]
+
+    def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
+        return [self.validate()._confusion("cv"), PLSComponents(self)._table()]
+
+    def _notes(self) -> list[str]:
+        return ["Coefficients are those of the classes' dummies."]

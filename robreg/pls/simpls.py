@@ -1,31 +1,35 @@
-"""SIMPLS, and the record that it shares with RSIMPLS."""
+"""SIMPLS, and the records that it shares with RSIMPLS."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from robreg.core.columns import require_components
-from robreg.core.records import ExactFit, Screening, per_row
+from robreg.core.records import KEPT, ExactFit, Screening
 from robreg.core.row_space import lengths_of, project
 from robreg.exceptions import ColumnError
+from robreg.inference.dimension import DimensionTest
 from robreg.kernels import linalg
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.linalg import FARTHEST
 from robreg.robust.cells import Cleaner
 
-# Residuals under this share of the response's spread are rounding error.
+# Residuals under this share of the response's standard deviation are rounding error.
 EXACT = 1e-9
+# So is this, where a typical row and response have length 1 and arithmetic is on their squares.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gauge:
     """How a PLS fit measures a row's three distances.
 
-    A robust one has an x model of its own, so that a row taken into it cannot mask itself.
+    A robust fit has an x model of its own here, so that a row which it kept cannot mask itself.
 
     Attributes
     ----------
@@ -56,28 +60,10 @@ class Gauge:
             metric[self.bounded] = 0.0
         scores, orthogonal = project(x, self.center, self.rotations, self.loadings, metric)
         if self.bounds is not None:
-            values = x[:, self.bounded].clip(-linalg.FARTHEST, linalg.FARTHEST)
+            values = x[:, self.bounded].clip(-FARTHEST, FARTHEST)
             beyond = (values - values.clip(*self.bounds)) * self.factor[self.bounded]
             orthogonal = np.hypot(orthogonal, lengths_of(beyond))
         return {"score_distance": lengths_of(scores), "orthogonal_distance": orthogonal}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stages:
-    """The rows on which each stage of the published RSIMPLS rested.
-
-    Attributes
-    ----------
-    axis_rows, scatter_rows : ndarray of bool, (n,)
-        Those that gave ROBPCA's subspace, and its scatter.
-    h : int
-    regression : {"mcd", "robpca"}
-    """
-
-    axis_rows: Flags = per_row()
-    scatter_rows: Flags = per_row()
-    h: int
-    regression: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,8 +93,8 @@ class PLSFit:
     gauge : Gauge or None
     exact_fit : ExactFit or None
         Set if a robust fit passes exactly through the rows it kept.
-    stages : Stages or None
-        Set for the published RSIMPLS.
+    published : bool
+        Whether this is the published RSIMPLS.
     score_reach : float or None
         The score distance beyond which a prediction extrapolates.
     cleaner : Cleaner or None
@@ -120,16 +106,16 @@ class PLSFit:
     residual_cov: Floats
     center: Floats
     scale: Floats | None
+    y_scale: Floats | None
     x_weights: Floats
     loadings: Floats
     y_loadings: Floats
     vip: Floats
     explained_variance: Floats
-    y_scale: Floats | None = None
     screening: Screening | None = None
     gauge: Gauge | None = None
     exact_fit: ExactFit | None = None
-    stages: Stages | None = None
+    published: bool = False
     score_reach: float | None = None
     cleaner: Cleaner | None = None
 
@@ -138,48 +124,137 @@ class PLSFit:
         """K: the number asked for, or fewer if those left no covariance between x and y."""
         return self.x_weights.shape[1]
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether the first components are themselves a fit with fewer, and predict as it would."""
+        return not self.published
+
+    @property
+    def factor(self) -> Floats:
+        """What the columns were multiplied by, (p,)."""
+        return np.ones(len(self.center)) if self.scale is None else 1 / self.scale
+
+    @property
+    def rotations(self) -> Floats:
+        """What turns centred rows into scores, (K, p)."""
+        return self.x_weights.T * self.factor
+
     def predict(self, x: Floats) -> Floats:
         """Return the fitted responses of rows `x`, (m, q)."""
         with np.errstate(over="ignore", invalid="ignore"):
             return x @ self.coef + self.intercept
 
-    def predict_each(self, x: Floats) -> Floats:
-        """Return the fitted responses by the first 0, 1, ..., K components, (K + 1, m, q)."""
-        terms = self.transform(x).T[:, :, None] * self.y_loadings.T[:, None]
-        return self.predict(self.center) + np.pad(terms, [(1, 0), (0, 0), (0, 0)]).cumsum(axis=0)
-
     def transform(self, x: Floats) -> Floats:
         """Return the scores of rows `x`, (m, K)."""
-        scale = np.ones(len(self.center)) if self.scale is None else self.scale
-        return project(x, self.center, self.x_weights.T / scale, self.loadings.T * scale, scale)[0]
+        factor = self.factor
+        return project(x, self.center, self.rotations, self.loadings.T / factor, factor)[0]
+
+    def predict_each(self, x: Floats) -> Floats:
+        """Return the fitted responses by the first 0, 1, ..., K components, (K + 1, m, q)."""
+        return partial_sums(self.predict(self.center), self.transform(x), self.y_loadings.T)
 
     def residuals(self, x: Floats, y: Floats) -> Floats:
         """Return the residuals, (m, q), bounded so that they can be squared."""
         with np.errstate(over="ignore", invalid="ignore"):
-            residuals = y - self.predict(x)
-        return np.fmax(np.fmin(residuals, linalg.FARTHEST), -linalg.FARTHEST)
+            return np.fmax(np.fmin(y - self.predict(x), FARTHEST), -FARTHEST)
 
     def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
         """Return the score, orthogonal and, given `y`, residual distances of rows, each (m,)."""
-        if self.gauge is None:
-            raise ValueError("This fit has no gauge by which to measure rows.")
-        diagnostics = self.gauge.measure(x)
+        assert self.gauge is not None
+        distances = self.gauge.measure(x)
         if y is not None:
             white = self.residuals(x, y) @ self.gauge.residual_transform
-            diagnostics["residual_distance"] = lengths_of(white)
-        return diagnostics
+            distances["residual_distance"] = lengths_of(white)
+        return distances
 
 
 @dataclass(frozen=True, kw_only=True)
-class Components:
-    """A batch of b weighted SIMPLS fits, in the data's own units, with scores of unit variance.
+class SeparateFits:
+    """The fits of q responses. A row's distance is its largest in any of them, over the cutoff.
 
     Attributes
     ----------
-    x_mean, x_variance : ndarray, (b, p)
-    y_mean, y_variance : ndarray, (b, q)
-    rotations, loadings : ndarray, (b, k, p)
-    y_loadings : ndarray, (b, k, q)
+    fits : tuple of PLSFit
+    choices : tuple of DimensionTest or None
+        What chose each K.
+    counts : tuple of int
+        The number of rows that have each response.
+    screening : Screening or None
+        A row has no weight if any response's fit left it out.
+    cleaner : Cleaner or None
+    """
+
+    fits: tuple[PLSFit, ...]
+    choices: tuple[DimensionTest | None, ...]
+    counts: tuple[int, ...]
+    screening: Screening | None = None
+    cleaner: Cleaner | None = None
+
+    exact_fit, is_nested = None, False
+
+    @property
+    def coef(self) -> Floats:
+        """The slopes, (p, q)."""
+        return np.hstack([fit.coef for fit in self.fits])
+
+    @property
+    def intercept(self) -> Floats:
+        """The intercepts, (q,)."""
+        return np.hstack([fit.intercept for fit in self.fits])
+
+    @property
+    def residual_cov(self) -> Floats:
+        """The errors' variances, on the diagonal of a (q, q) matrix that is otherwise NaN."""
+        variances = [fit.residual_cov.item() for fit in self.fits]
+        return np.where(np.eye(len(variances)), variances, np.nan)
+
+    def predict(self, x: Floats) -> Floats:
+        """Return the fitted responses of rows `x`, (m, q)."""
+        return np.hstack([fit.predict(x) for fit in self.fits])
+
+    def diagnose(self, x: Floats, y: Floats | None = None) -> dict[str, Floats]:
+        """Return the distances of rows, each (m,). Only the responses that a row has count."""
+        found: dict[str, Floats] = {}
+        for j, fit in enumerate(self.fits):
+            assert fit.screening is not None
+            for name, values in fit.diagnose(x, None if y is None else y[:, [j]]).items():
+                if y is not None and name == "residual_distance":
+                    values[np.isnan(y[:, j])] = 0.0
+                relative = values / max(fit.screening.cutoffs[name], 1e-100)
+                found[name] = np.maximum(found.get(name, 0.0), relative)
+        return found
+
+    def screened(self, x: Floats, y: Floats) -> SeparateFits:
+        """Return these fits with the training rows' joint distances and weights, if robust."""
+        weights, reasons = np.ones(len(y)), np.full(len(y), KEPT)
+        for fit, rows in zip(self.fits, ~np.isnan(y.T), strict=True):
+            if (own := fit.screening) is None:
+                return self
+            weights[rows] *= own.weights
+            reasons[rows] = np.maximum(reasons[rows], np.asarray(own.reasons))
+        assert own is not None
+        screening = Screening(
+            cutoffs=dict.fromkeys(own.cutoffs, 1.0),
+            decisive=own.decisive,
+            diagnostics=self.diagnose(x, y),
+            weights=weights,
+            reasons=reasons,
+        )
+        return replace(self, screening=screening)
+
+
+class Components(NamedTuple):
+    """One weighted SIMPLS fit, or a stack of them along a first axis, in the data's own units.
+
+    Attributes
+    ----------
+    x_mean, x_variance : ndarray, (p,)
+    y_mean, y_variance : ndarray, (q,)
+    rotations : ndarray, (k, p)
+        Centred rows times these are scores of unit variance. Zero once no covariance is left.
+    loadings : ndarray, (k, p)
+    y_loadings : ndarray, (k, q)
+        The covariances of x and of y with the scores.
     """
 
     x_mean: Floats
@@ -190,149 +265,111 @@ class Components:
     loadings: Floats
     y_loadings: Floats
 
-    @cached_property
-    def n_used(self) -> int:
-        """How many components the first fit found before no covariance was left."""
-        return int(np.count_nonzero(self.rotations[0].any(axis=1)))
+    def one(self, number: int) -> Components:
+        """Return one fit of a stack."""
+        return Components(*[part[number] for part in self])
 
-    @property
-    def slopes(self) -> Floats:
-        """The coefficients of all k components, (b, q, p)."""
-        return self.y_loadings.transpose(0, 2, 1) @ self.rotations
-
-    def project(self, x: Floats, models: Ints, metric: Floats) -> tuple[Floats, Floats]:
-        """Return each row's scores, (n, k), and orthogonal distance under the fit it names."""
-        scores, distances = np.empty((len(x), self.rotations.shape[1])), np.empty(len(x))
-        linalg.project(
-            x, models, self.x_mean, self.rotations, self.loadings, metric, scores, distances
-        )
-        return scores, distances
+    def project(self, x: Floats, numbers: Ints) -> tuple[Floats, Floats]:
+        """Return each row's scores, (n, k), and orthogonal distance in the fit that it names."""
+        found = np.empty((len(x), self.rotations.shape[1])), np.empty(len(x))
+        metric = np.ones(x.shape[1])
+        linalg.project(x, numbers, self.x_mean, self.rotations, self.loadings, metric, *found)
+        return found
 
 
-def extract(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    k: int,
-    *,
-    standardise: bool = False,
-    origin: Floats | None = None,
-) -> Components:
-    """Fit `k` components under each row of `weights`, (b, n).
-
-    `y` is (n, q), or (b, n, q) to give each fit its own. `origin` is a point amid the rows, if
-    zero is not one.
-    """
+def extract(x: Floats, y: Floats, weights: Floats, k: int, scale: bool = False) -> Components:
+    """Fit `k` components under each row of `weights`, (b, n). `y` is (n, q) or (b, n, q)."""
     b, p, q = len(weights), x.shape[1], y.shape[-1]
-    origin = np.zeros(p) if origin is None else origin
-    means, variances = np.zeros((2, b, p + q))
-    rotations, loadings = np.zeros((2, b, k, p))
-    y_loadings = np.zeros((b, k, q))
-    responses = np.ascontiguousarray(y if y.ndim == 3 else y[None])
-    kernels.simpls(
-        x,
-        origin,
-        responses,
-        weights,
-        standardise,
-        means,
-        variances,
-        rotations,
-        loadings,
-        y_loadings,
-    )
-    return Components(
-        x_mean=means[:, :p] + origin,
-        x_variance=variances[:, :p],
-        y_mean=means[:, p:],
-        y_variance=variances[:, p:],
-        rotations=rotations,
-        loadings=loadings,
-        y_loadings=y_loadings,
-    )
+    shapes = [(p,), (p,), (q,), (q,), (k, p), (k, p), (k, q)]
+    stack = Components(*[np.zeros((b, *shape)) for shape in shapes])
+    kernels.simpls(x, np.ascontiguousarray(y.reshape(-1, len(x), q)), weights, scale, *stack)
+    return stack
+
+
+def outside(folds: Ints, weights: Floats | Flags, count: int) -> Floats:
+    """Return the rows' `weights`, (n,), in `count` fits that each lack one of their `folds`."""
+    return np.where(folds == np.arange(count)[:, None], 0.0, weights)
+
+
+def partial_sums(mean: Floats, scores: Floats, y_loadings: Floats) -> Floats:
+    """Return the fitted responses by the first 0, 1, ..., k of `scores`, (k + 1, m, q)."""
+    terms = np.empty((len(y_loadings) + 1, len(scores), len(mean)))
+    terms[0], terms[1:] = mean, scores.T[..., None] * y_loadings[:, None]
+    return terms.cumsum(axis=0)
 
 
 def fit_simpls(
     x: Floats,
     y: Floats,
-    n_components: int,
+    k: int,
     scale: bool,
     weights: Floats | None = None,
     y_scale: Floats | None = None,
 ) -> PLSFit:
-    """Fit SIMPLS to `x`, (n, p), and `y` over `y_scale`, (n, q), with row `weights`, (n,)."""
-    require_components(n_components, min(len(x) - 1, x.shape[1]), x)
+    """Fit SIMPLS (de Jong, 1993) to `x`, (n, p), and `y` over `y_scale`, under row `weights`.
+
+    The unit vectors r_a and q_a of each of `k` components maximise cov(x r_a, y q_a), subject to
+    the score x r_a being uncorrelated with the earlier ones. Then y is regressed on the scores.
+    """
+    require_components(k, min(len(x) - 1, x.shape[1]), x)
     require_variation(x, y)
     if y_scale is not None:
         with np.errstate(over="ignore"):
-            fit = fit_simpls(x, y / y_scale, n_components, scale, weights)
-        return replace(
-            fit,
-            coef=fit.coef * y_scale,
-            intercept=fit.intercept * y_scale,
-            residual_cov=fit.residual_cov * np.outer(y_scale, y_scale),
-            y_loadings=fit.y_loadings * y_scale[:, None],
-            y_scale=y_scale,
-        )
-    kept = np.ones(len(x)) if weights is None else weights
-    rows = slice(None) if kept.all() else kept > 0
-    count, shares = len(kept[rows]), kept[rows] / kept.sum()
-    origin = x[kept.argmax()].copy()
-    parts = extract(x, y, kept[None], n_components, standardise=scale, origin=origin)
-    _require_finite(parts, x, y)
-    scales = None
-    if scale:
-        deviation = np.sqrt(parts.x_variance[0] * count / max(count - 1, 1))
-        scales = np.where(deviation > 0, deviation, 1.0)
-    explained = parts.y_loadings[0].T @ parts.y_loadings[0]
-    responses = y[rows] - parts.y_mean[0]
-    left = responses.T * shares @ responses - explained
-    if (left.diagonal() < 1e-6 * parts.y_variance[0]).any():  # that difference has few digits left
-        with np.errstate(over="ignore", invalid="ignore"):
-            residuals = (y - x @ parts.slopes[0].T)[rows]
-        residuals -= shares @ residuals
-        residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance[0]] = 0.0
+            y = y / y_scale
+    weights = np.ones(len(x)) if weights is None else weights
+    parts = extract(x, y, weights[None], k, scale).one(0)
+    _require_finite(parts.x_variance, x, "exog")
+    _require_finite(parts.y_variance, y, "endog")
+    rows = slice(None) if weights.all() else weights > 0
+    shares, centred = weights[rows] / weights.sum(), y[rows] - parts.y_mean
+    left = centred.T * shares @ centred - parts.y_loadings.T @ parts.y_loadings
+    if (left.diagonal() < ROUNDING * parts.y_variance).any():  # that difference has lost its digits
+        residuals = centred - (x[rows] - parts.x_mean) @ (parts.rotations.T @ parts.y_loadings)
+        residuals[:, residuals.var(axis=0) <= EXACT**2 * parts.y_variance] = 0.0
         left = residuals.T * shares @ residuals
-    return assemble(parts, scales, left * count / max(count - parts.n_used - 1, 1))
+    n, scales = len(shares), None
+    if scale:
+        scales = np.sqrt(np.where(parts.x_variance > 0, parts.x_variance * n / max(n - 1, 1), 1.0))
+    df = max(n - np.count_nonzero(parts.rotations.any(axis=1)) - 1, 1)
+    return assemble(parts, left * n / df, scales, y_scale)
 
 
-def assemble(parts: Components, scale: Floats | None, residual_cov: Floats) -> PLSFit:
-    """Describe the first fit of `parts` in the customary normalisation."""
-    k, variances, y_loadings = parts.n_used, parts.x_variance[0], parts.y_loadings[0]
-    rotations, loadings, y_loadings = parts.rotations[0, :k], parts.loadings[0, :k], y_loadings[:k]
+def assemble(
+    parts: Components, residual_cov: Floats, scale: Floats | None, y_scale: Floats | None = None
+) -> PLSFit:
+    """Describe one fit in the customary normalisation, and in the units of the responses."""
+    used, variances = parts.rotations.any(axis=1), parts.x_variance
+    rotations, loadings = parts.rotations[used], parts.loadings[used]
+    y_loadings, y_mean = parts.y_loadings[used], parts.y_mean
+    y_shares = (y_loadings**2).sum(axis=1) / (parts.y_variance.sum() or 1.0)
+    if y_scale is not None:
+        y_loadings, y_mean = y_loadings * y_scale, y_mean * y_scale
+        residual_cov = residual_cov * np.outer(y_scale, y_scale)
+    coef = rotations.T @ y_loadings
     if scale is not None:
         rotations, loadings, variances = rotations * scale, loadings / scale, variances / scale**2
-    lengths = lengths_of(rotations)[:, None]
-    x_weights = rotations / lengths
-    x_share = lengths_of(loadings) ** 2 / (variances.sum() or 1.0)
-    y_share = (y_loadings**2).sum(axis=1) / (parts.y_variance[0].sum() or 1.0)
-    coef = np.ascontiguousarray(parts.slopes[0].T)
+    lengths = lengths_of(rotations)
+    x_weights = rotations.T / lengths
     # VIP is defined on the orthogonal weights of NIPALS, which span the same nested subspaces.
-    orthogonal = lapack.dorgqr(*lapack.dgeqrf(x_weights.T)[:2])[0] if k else x_weights.T
+    orthogonal = orthonormal(x_weights) if used.any() else x_weights
     return PLSFit(
         coef=coef,
-        intercept=parts.y_mean[0] - parts.x_mean[0] @ coef,
+        intercept=y_mean - parts.x_mean @ coef,
         residual_cov=residual_cov,
-        center=parts.x_mean[0],
+        center=parts.x_mean,
         scale=scale,
-        x_weights=x_weights.T,
-        loadings=(loadings * lengths).T,
-        y_loadings=(y_loadings * lengths).T,
-        vip=np.sqrt(orthogonal**2 @ (y_share * (len(coef) / (y_share.sum() or 1.0)))),
-        explained_variance=np.array([x_share, y_share]).T.copy(),
+        y_scale=y_scale,
+        x_weights=x_weights,
+        loadings=loadings.T * lengths,
+        y_loadings=y_loadings.T * lengths,
+        vip=np.sqrt(orthogonal**2 @ (len(coef) * y_shares / (y_shares.sum() or 1.0))),
+        explained_variance=np.column_stack([lengths_of(loadings) ** 2 / variances.sum(), y_shares]),
     )
 
 
-def residual_metric(residuals: Floats, spread: Floats) -> tuple[Floats, int]:
-    """Return what gives `residuals`, (n, q), unit second moments, and their rank.
-
-    Where they vanish next to the responses' `spread`, (q,), any real departure becomes huge.
-    """
-    standard = residuals / spread
-    values, vectors = np.linalg.eigh(standard.T @ standard / len(standard))
-    floor = max(EXACT**2, 1e-13 * values[-1])
-    transform = vectors / np.sqrt(np.where(values > floor, values, 100 * floor)) / spread[:, None]
-    return transform, int(np.count_nonzero(values > floor))
+def orthonormal(columns: Floats) -> Floats:
+    """Return Q of the QR decomposition; quicker than NumPy's on a small matrix."""
+    return lapack.dorgqr(*lapack.dgeqrf(columns)[:2])[0]
 
 
 def require_variation(x: Floats, y: Floats) -> None:
@@ -344,14 +381,13 @@ def require_variation(x: Floats, y: Floats) -> None:
         raise ColumnError("Every predictor is constant: {columns}.", range(x.shape[1]))
 
 
-def _require_finite(parts: Components, x: Floats, y: Floats) -> None:
-    for variance, table, role in ((parts.x_variance, x, "exog"), (parts.y_variance, y, "endog")):
-        if not (variance < linalg.FARTHEST).all():
-            columns = np.flatnonzero(~(variance[0] < linalg.FARTHEST))
-            raise ColumnError(
-                "Values in {columns} are too large for a classical fit; the largest is at row "
-                f"position {np.abs(table[:, columns[0]]).argmax()}. Correct or rescale them, or "
-                "use RSIMPLS, which sets such rows aside.",
-                columns,
-                role,
-            )
+def _require_finite(variances: Floats, table: Floats, role: str) -> None:
+    if not variances.max() < FARTHEST:
+        columns = np.flatnonzero(~(variances < FARTHEST))
+        raise ColumnError(
+            "Values in {columns} are too large for a classical fit; the largest is at row "
+            f"position {np.abs(table[:, columns[0]]).argmax()}. Correct or rescale them, or "
+            "use RSIMPLS, which sets such rows aside.",
+            columns,
+            role,
+        )

@@ -1,9 +1,10 @@
-"""A calibration's errors in its own rows, in cross-validation and in a test set."""
+"""A calibration's errors in its own rows, in cross-validation, in a test set and when shuffled."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,27 @@ import pandas as pd
 from robreg import options, plots
 from robreg.base.diagnostics import read_responses
 from robreg.base.hypotheses import Printed
-from robreg.base.linear import LinearResults
-from robreg.base.refits import Refit, refit_count
-from robreg.exceptions import DataError, ResamplingError, listing
+from robreg.base.refits import fit_again, refit_count
+from robreg.base.results import Part, remembered
+from robreg.core.cutoffs import QUARTILE
+from robreg.exceptions import DataError, listing
+from robreg.inference.parallel import run_all
 from robreg.inference.plan import Plan
 from robreg.inference.subsets import Subsets
-from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.pls import training
-from robreg.pls.influence import WRONG, credible, imputation_variance, leading_axes
-from robreg.pls.permutation import PermutationTest, permutation_test
+from robreg.kernels.jit import Floats, Ints
+from robreg.pls.cross_validation import FOLDS, training_rows
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
 
 SETS = ["calibration", "cv", "test"]
+_PAIRS = ["set", "response", "split", "reference", "predicted", "weight"]
 _SHUFFLE_STREAM = 5
-# The jackknife overstates the variance of a fit, so this share of the error is left to the noise.
-_LEAST_NOISE = 0.5
+# A reference value that is missed by so many robust standard deviations is taken to be wrong.
+_WRONG = 5.0
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Validation(Printed):
     """How well a calibration predicts. The sets are ``calibration``, ``cv`` and ``test``.
 
@@ -57,14 +60,10 @@ class Validation(Printed):
         None without a test set, or where ``predict`` takes no ``n_components``.
     """
 
-    by_components: pd.DataFrame | None = None
-
-    def __init__(
-        self, table: pd.DataFrame, predictions: pd.DataFrame, confusion: pd.DataFrame | None = None
-    ) -> None:
-        self.table = table.astype({"n": int})
-        self.predictions = predictions
-        self.confusion = confusion
+    table: pd.DataFrame
+    predictions: pd.DataFrame
+    confusion: pd.DataFrame | None
+    by_components: pd.DataFrame | None
 
     def summary(self) -> Summary:
         """Return the table and, for classes, the confusion out of sample.
@@ -92,184 +91,80 @@ class Validation(Printed):
         return f"True class by predicted class ({name})", counts
 
 
-def pairs(
-    name: str,
-    response: str,
-    labels: pd.Index,
-    y: Floats,
-    predicted: Floats,
-    weights: Floats | float,
-) -> pd.DataFrame:
-    """Return rows of `Validation.predictions`, given `y`, (m,), and `predicted`, (splits, m)."""
-    splits, rows = np.divmod(np.arange(predicted.size), len(y))
-    columns = {"set": name, "response": response, "split": splits, "reference": y[rows]}
-    columns |= {
-        "predicted": predicted.ravel(),
-        "weight": np.broadcast_to(weights, predicted.shape).ravel(),
-    }
-    known = ~np.isnan(y[rows] + predicted.ravel())
-    return pd.DataFrame(columns, index=labels[rows])[known]
+@dataclass(frozen=True, repr=False)
+class PermutationTest(Printed):
+    """What ``permutation_test`` returns.
 
+    Attributes
+    ----------
+    statistic : float
+        The cross-validated R² of ``validate``, as a mean of the responses; or the accuracy.
+    null : ndarray, (reps,)
+        The same for each shuffle of the responses.
+    name : str
+        What the statistic is.
+    """
 
-class ValidatedResults(LinearResults):
-    """The results of any PLS fit, whose refits are the outer folds of a cross-validation."""
+    statistic: float
+    null: Floats
+    name: str
 
-    plot_predictions = plots.validation  # type: ignore[assignment]
+    plot = plots.permutations
 
     @property
-    def _each_fit(self) -> list[Any]:
-        """The record that serves each response."""
-        return [self._fit] * self._sample.endog.width
+    def pvalue(self) -> float:
+        """The share of the shuffles, with the data counted as one, that do no worse."""
+        return float(1 + np.sum(~(self.null < self.statistic - 1e-12))) / (1 + len(self.null))
 
-    @property
-    def _units(self) -> Ints:
-        """Each row's group, (n,). By default replicates share one, whatever the rows' order."""
-        rows, groups = self._rows, fold_groups(self._plan, self.nobs)
-        if groups is not None:
-            return groups
-        fit = replace(self._each_fit[0], screening=None)
-        data = training.training_of(fit, rows.x, np.nan_to_num(rows.y), None, None)
-        return data.units[np.argsort(data.rows)]
+    def summary(self) -> Summary:
+        """Return the test with its hypothesis.
 
-    def _subsets(self, rng: np.random.Generator) -> Subsets:
-        # Folds of unequal composition would make each class rarer where it is to be predicted.
-        strata = None if self._sample.classes is None else self._sample.y[:, 0]
-        count = refit_count(self, training.FOLDS)
-        return Subsets.draw(self._units, min(training.FOLDS, count), count, rng, strata)
+        Returns
+        -------
+        Summary
+        """
+        from robreg.report.tables import Summary
 
-    def _refit_answers(self, refit: Refit, x: Floats) -> Floats:
-        """Return the `_answers` of a refit."""
-        return np.asarray(refit.fit.predict(x))
+        facts = [
+            ("H0", "the response does not depend on the predictors"),
+            (self.name, self.statistic),
+            ("P-value", self.pvalue),
+            ("Shuffles", len(self.null)),
+            ("Best of the shuffles", np.nanmax(self.null)),
+        ]
+        return Summary("Permutation test", facts)
 
-    @property
-    def _held_out(self) -> Floats:
-        """The answers for each row by the refits that lacked it, (splits, n, q); NaN if failed."""
-        refits, rows = self._refits(), self._model._rows
-        found = np.full((len(refits.each) // refits.subsets.folds, *rows.y.shape), np.nan)
-        for number, refit in enumerate(refits.each):
-            if refit is not None:
-                x, cleaner = rows.x[~refit.rows], refit.fit.cleaner
-                answers = self._refit_answers(refit, x if cleaner is None else cleaner.clean(x)[0])
-                found[number // refits.subsets.folds, ~refit.rows] = answers
-        return found
 
-    def _scored(self, errors: Floats) -> Flags:
-        """Return which of one response's out-of-sample `errors`, (splits, n), count."""
-        known = np.isfinite(errors)
-        if self._robust and self._sample.classes is None and known.any():
-            known[known] = credible(errors[known])
-        return known
+class Scored(NamedTuple):
+    """Reference values `y`, (m, q), with their predictions and weights, each (splits, m, q)."""
 
-    def _training_pairs(self) -> pd.DataFrame:
-        """Return the predictions of the training rows by the fit, and by cross-validation."""
-        rows, held_out, found = self._model._rows, self._held_out, []
-        labels, fitted = rows.row_labels, self._answers(self._rows.x)
-        mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-        for j, (name, fit) in enumerate(zip(rows.endog.names, self._each_fit, strict=True)):
-            y, weights = rows.y[:, j], mass.copy()
-            if fit.screening is not None:
-                weights[~np.isnan(y)] *= fit.screening.weights > 0
-            scored = mass * self._scored(held_out[..., j] - y)
-            found += [
-                pairs("calibration", name, labels, y, fitted[None, :, j], weights),
-                pairs("cv", name, labels, y, held_out[..., j], scored),
-            ]
-        return pd.concat(found)
+    labels: pd.Index
+    y: Floats
+    predicted: Floats
+    weights: Floats
 
-    @property
-    def _cv_errors(self) -> Floats | None:
-        """Each response's cross-validated RMSE, (q,), unless a file holds no way to tell."""
-        if self._sample.x is None and self._memo.validation is None:
-            return None
-        return self._training_figures[1, :, 0]
+    def mean(self, values: Floats) -> Floats:
+        """Return the weighted mean for each response, (q,), or NaN if it has no rows."""
+        total = np.sum(self.weights * values, axis=(0, 1), where=self.weights > 0)
+        return total / self.weights.sum(axis=(0, 1))
 
-    def _noise_variance(self) -> Floats:
-        """Return the variance of the errors out of sample, less that due to the fit and to gaps."""
-        rows, held_out, noise = self._model._rows, self._held_out, []
-        mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
-        imputed = np.broadcast_to(self._imputation_variance(None), rows.y.shape)
-        for j, y in enumerate(rows.y.T):
-            scored = self._scored(held_out[..., j] - y)
-            row, answers = scored.nonzero()[1], held_out[..., j][scored]
-            if not len(row):
-                raise ResamplingError("No row could be predicted by a fit to the others.")
-            squares, design = (answers - y[row]) ** 2, np.c_[np.ones(len(row)), self._rows.x[row]]
-            # A row says little about the noise if imputation makes most of its error.
-            weights = mass[row] / (1 + imputed[row, j] / (np.median(squares) or 1.0)) ** 2
-            total = max(np.average(squares - imputed[row, j], weights=weights), 0.0)
-            of_fit = self._draws.equation(j).within(design).standard_errors() ** 2
-            noise.append(max(total - np.average(of_fit, weights=weights), _LEAST_NOISE * total))
-        return np.array(noise)
+    def figures(self, classes: pd.Index | None) -> Floats:
+        """Return each response's RMSE, bias, slope, R², RPD and n; or the classes' confusion."""
+        if classes is not None:
+            used, count = self.weights > 0, len(classes)
+            cells = (self.y * count + self.predicted)[used].astype(np.int64)
+            return np.bincount(cells, self.weights[used], count**2).reshape(count, -1) / len(used)
+        errors, centred = self.predicted - self.y, self.y - self.mean(self.y)
+        mse, variance = self.mean(errors**2), self.mean(centred**2)
+        slope, n = 1 + self.mean(centred * errors) / variance, (self.weights[0] > 0).sum(axis=0)
+        rpd = np.sqrt(variance * n / (n - 1) / mse)
+        return np.column_stack([mse**0.5, self.mean(errors), slope, 1 - mse / variance, rpd, n])
 
-    def _imputation_variance(self, exog: Any) -> Floats:
-        cleaner, memo = self._fit.cleaner, self._memo
-        if not self._sample.exog.keeps_gaps or (memo.axes is None and self._sample.x is None):
-            return super()._imputation_variance(exog)
-        if memo.axes is None:
-            kept = self._screening.weights > 0 if self._robust else np.ones(self.nobs, dtype=bool)
-            memo.axes = leading_axes(self._rows.x, kept, cleaner.scale)
-        given = (
-            self._sample.x if exog is None else self._sample.exog.read(exog, "the new data").values
-        )
-        return imputation_variance(cleaner, memo.axes, self._fit.coef, np.isnan(given))
 
-    def _notes(self) -> list[str]:
-        if self._cv_errors is None:
-            return super()._notes()
-        if self._memo.fixed_choices_cv:
-            stored = "CV is as an earlier release stored it, with the rows and K held fixed."
-            return [*super()._notes(), stored]
-        note = "CV is nested: each fold is predicted by the whole estimator, run without it."
-        if self._robust and self._sample.classes is None:
-            scored = ", ".join(f"{count:.0f}" for count in self._training_figures[1, :, -1])
-            note += f" It scores the {scored} rows missed by at most {WRONG:g} robust s.d."
-        return [*super()._notes(), note]
+class Validated(Part):
+    """The members that validate a calibration, whose refits are the folds of a cross-validation."""
 
-    def _answers(self, x: Floats) -> Floats:
-        """Return what is held against the reference values, (m, q)."""
-        return self._predict(x)
-
-    @property
-    def _nested(self) -> bool:
-        """Whether the fit's first components are themselves the fit with fewer."""
-        return False
-
-    def _test_set(self, new: Any, endog: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        """Return a test set's predictions and, if the fit is `_nested`, its errors for each K."""
-        rows, design = self._read(new), self._sample.endog
-        responses = read_responses(self._sample, replace(design, keeps_gaps=True), new, endog, rows)
-        if responses is None:
-            raise DataError(
-                f"new has no reference values. Give it the columns {listing(design.sources)}, or "
-                "pass them as endog."
-            )
-        y, predicted = responses.restore(responses.values), rows.restore(self._answers(rows.values))
-        y = np.where(np.isnan(predicted), np.nan, y)
-        if np.isnan(y).all():
-            raise DataError("No row of new has both its predictors and a reference value.")
-        labels = pd.RangeIndex(len(y)) if rows.index is None else rows.index
-        each = zip(design.names, y.T, predicted.T, strict=True)
-        found = pd.concat([pairs("test", name, labels, a, b[None], 1.0) for name, a, b in each])
-        if not self._nested:
-            return found, None
-        with np.errstate(over="ignore"):
-            squares = [(rows.restore(it) - y) ** 2 for it in self._fit.predict_each(rows.values)]
-        errors = [pd.DataFrame(it, columns=design.names).mean() ** 0.5 for it in squares]
-        return found, pd.DataFrame(errors).rename_axis("K")
-
-    def _figures(self, found: pd.DataFrame) -> Floats:
-        """Return what a validation needs to know of one set."""
-        used = found[found["weight"] > 0]
-        return np.array([_errors(used[used["response"] == it]) for it in self.equation_names])
-
-    def _validation(self, figures: Floats, predictions: pd.DataFrame) -> Validation:
-        names = self.equation_names
-        index = pd.MultiIndex.from_product([names, SETS[: len(figures)]], names=["response", "set"])
-        columns = ["rmse", "bias", "slope", "r2", "rpd", "n"]
-        table = pd.DataFrame(np.vstack(list(figures.swapaxes(0, 1))), index, columns)
-        variance = (table["rmse"] ** 2 - table["bias"] ** 2).clip(lower=0)
-        table.insert(2, "sep", np.sqrt(variance / (1 - 1 / table["n"])))
-        return Validation(table if len(names) > 1 else table.droplevel(0), predictions)
+    _why_absent = "Only SIMPLS and RSIMPLS are validated in this way."
 
     def validate(self, new: Any = None, endog: Any = None) -> Validation:
         """Report the errors in the rows fitted, in cross-validation, and in a test set.
@@ -290,14 +185,32 @@ class ValidatedResults(LinearResults):
         """
         if new is None and endog is not None:
             raise ValueError("endog holds the reference values of new, which was not given.")
-        tested, by_components = (None, None) if new is None else self._test_set(new, endog)
-        test = [] if tested is None else [tested]
-        figures = np.array([*self._training_figures, *map(self._figures, test)])
-        found = test if self._sample.x is None else [self._pairs, *test]
-        none = pairs("", "", pd.Index([]), *np.empty((3, 0)))
-        validation = self._validation(figures, pd.concat(found or [none]).copy())
-        validation.by_components = by_components
-        return validation
+        classes, names = self._sample.classes, self._sample.endog.names
+        sets = {} if self._sample.x is None else dict(zip(SETS, self._sets(), strict=False))
+        figures, by_components, confusion = [*self._validation], None, None
+        with np.errstate(all="ignore"):
+            if new is not None:
+                sets["test"], by_components = self._test_set(new, endog)
+                figures.append(sets["test"].figures(classes))
+            each = [self._pairs(*it) for it in sets.items()] or [pd.DataFrame(columns=_PAIRS)]
+        index, stacked = pd.Index(SETS[: len(figures)], name="set"), np.array(figures)
+        if classes is None:
+            table = pd.DataFrame(
+                np.vstack(list(stacked.swapaxes(0, 1))),
+                pd.MultiIndex.from_product([names, index], names=["response", "set"]),
+                ["rmse", "bias", "slope", "r2", "rpd", "n"],
+            )
+            variance = (table["rmse"] ** 2 - table["bias"] ** 2).clip(lower=0)
+            table.insert(2, "sep", np.sqrt(variance / (1 - 1 / table["n"])))
+            table = table if len(names) > 1 else table.droplevel(0)
+        else:
+            right, sizes = stacked.diagonal(axis1=1, axis2=2), stacked.sum(axis=2)
+            table = pd.DataFrame({"accuracy": right.sum(axis=1) / sizes.sum(axis=1)}, index)
+            table["balanced_accuracy"] = np.nanmean(right / np.where(sizes, sizes, np.nan), axis=1)
+            table["n"] = sizes.sum(axis=1).round()
+            rows = pd.MultiIndex.from_product([index, classes], names=["set", "true"])
+            confusion = pd.DataFrame(np.vstack(figures), rows, classes.rename("predicted"))
+        return Validation(table.astype({"n": int}), pd.concat(each), confusion, by_components)
 
     @options.spellchecked
     def permutation_test(
@@ -319,41 +232,166 @@ class ValidatedResults(LinearResults):
         -------
         PermutationTest
         """
-        generator = self._replanned(None, None, rng).generator(_SHUFFLE_STREAM)
-        reps, n_jobs = options.count("reps", reps), options.workers(n_jobs)
-        return permutation_test(self, reps, generator, n_jobs)
+        results, reps = self._results, options.count("reps", reps)
+        generator = results._replanned(None, None, rng).generator(_SHUFFLE_STREAM)
+        units, within = _fold_units(results), results._plan.block_length is None
+        orders = [shuffled(self._sample.y, units, generator, within=within) for _ in range(reps)]
+        null = run_all(
+            partial(_shuffled_score, results), orders, options.workers(n_jobs), "shuffles"
+        )
+        name = "CV R-squared" if self._sample.classes is None else "CV accuracy"
+        return PermutationTest(self._score, np.array(null), name)
+
+    def _answers(self, fit: Any, x: Floats) -> np.ndarray:
+        """Return what is compared with the reference values: predictions, or codes of classes."""
+        if self._sample.classes is None:
+            return fit.predict(x)
+        return fit.probabilities(x).argmax(axis=1, keepdims=True)
+
+    def _nested(self) -> Scored:
+        """Return the answers for each row by the refits that lacked it; NaN where they failed."""
+        refits, rows = self._results._refits(), self._sample
+        found = np.full((len(refits.each) // refits.subsets.folds, *rows.y.shape), np.nan)
+        for number, refit in enumerate(refits.each):
+            if refit is not None:
+                x, cleaner = rows.x[~refit.rows], refit.fit.cleaner
+                answers = self._answers(refit.fit, x if cleaner is None else cleaner.clean(x)[0])
+                if rows.classes is not None:  # a refit numbers only the classes that it has
+                    answers = np.unique(rows.y[refit.rows])[answers]
+                found[number // refits.subsets.folds, ~refit.rows] = answers
+        errors = found - rows.y
+        scored = np.isfinite(errors)
+        if self._results._robust and rows.classes is None:
+            for own, known in zip(errors.T, scored.T, strict=True):
+                if known.any():
+                    sizes = np.abs(own[known] - np.median(own[known]))
+                    known[known] = sizes <= _WRONG * np.median(sizes) / QUARTILE
+        return Scored(rows.row_labels, rows.y, found, scored * masses(rows)[:, None])
+
+    def _sets(self) -> tuple[Scored, Scored]:
+        """Return the predictions of the training rows by the fit, and by cross-validation."""
+        nested, fitted = self._nested(), self._answers(self._fit, self._results._rows.x)
+        weights = ~np.isnan(nested.y) * masses(self._sample)[:, None]
+        if self._results._robust:
+            for own, fit in zip(weights.T, each_fit(self._results), strict=True):
+                own[own > 0] *= fit.screening.weights
+        return Scored(nested.labels, nested.y, fitted[None], weights[None]), nested
+
+    @remembered
+    def _validation(self) -> Floats:
+        """The `Scored.figures` of the calibration and of cross-validation."""
+        sets = self._sets()
+        with np.errstate(all="ignore"):
+            return np.array([it.figures(self._sample.classes) for it in sets])
 
     @property
-    def _pairs(self) -> pd.DataFrame:
-        if "_found_pairs" not in vars(self):
-            self._found_pairs = self._training_pairs()
-        return self._found_pairs
+    def _score(self) -> float:
+        """The cross-validated R², as a mean of the responses; or the accuracy."""
+        cv = self._validation[1]
+        return float(cv[:, 3].mean() if self._sample.classes is None else cv.trace() / cv.sum())
 
     @property
-    def _training_figures(self) -> Floats:
-        if self._memo.validation is None:
-            sets = [self._pairs[self._pairs["set"] == name] for name in SETS[:2]]
-            self._memo.validation = np.array([self._figures(found) for found in sets])
-        return self._memo.validation
+    def _is_known(self) -> bool:
+        """Whether there are figures. An old file without its rows may have none."""
+        return self._sample.x is not None or self._memo.validation is not None
 
-    def _remember(self) -> None:
-        super()._remember()
-        _ = self._training_figures
+    def _test_set(self, new: Any, endog: Any) -> tuple[Scored, pd.DataFrame | None]:
+        """Return a test set's predictions and, where fewer components predict, its RMSE by K."""
+        rows, design = self._results._read(new), self._sample.endog
+        responses = read_responses(self._sample, replace(design, keeps_gaps=True), new, endog, rows)
+        if responses is None:
+            raise DataError(
+                f"new has no reference values. Give it the columns {listing(design.sources)}, or "
+                "pass them as endog."
+            )
+        y = responses.restore(responses.values)
+        predicted = rows.restore(self._answers(self._fit, rows.values).astype(np.float64))[None]
+        if not (known := ~np.isnan(predicted - y)).any():
+            raise DataError("No row of new has both its predictors and a reference value.")
+        labels = pd.RangeIndex(len(y)) if rows.index is None else rows.index
+        test = Scored(labels, y, predicted, known.astype(np.float64))
+        if not self._fit.is_nested:
+            return test, None
+        squares = [(rows.restore(it) - y) ** 2 for it in self._fit.predict_each(rows.values)]
+        errors = pd.DataFrame(map(test.mean, squares), columns=design.names) ** 0.5
+        return test, errors.rename_axis("K")
+
+    def _pairs(self, name: str, scored: Scored) -> pd.DataFrame:
+        """Return one set's rows of `Validation.predictions`."""
+        columns, splits, rows = np.nonzero(
+            ~np.isnan(scored.predicted - scored.y).transpose(2, 0, 1)
+        )
+        values = [scored.y[rows, columns], scored.predicted[splits, rows, columns]]
+        if (classes := self._sample.classes) is not None:
+            values = [classes.take(it.astype(np.int64)) for it in values]
+        responses = np.array(self._sample.endog.names, dtype=object)[columns]
+        found = name, responses, splits, *values, scored.weights[splits, rows, columns]
+        return pd.DataFrame(dict(zip(_PAIRS, found, strict=True)), scored.labels[rows])
+
+    def _notes(self) -> list[str]:
+        if self._memo.fixed_choices_cv:
+            return ["CV is as an earlier release stored it, with the rows and K held fixed."]
+        if not self._is_known:
+            return []
+        note = "CV is nested: each fold is predicted by the whole estimator, run without it."
+        if self._results._robust and self._sample.classes is None:
+            scored = ", ".join(f"{count:.0f}" for count in self._validation[1, :, -1])
+            note += f" It scores the {scored} rows missed by at most {_WRONG:g} robust s.d."
+        return [note]
 
 
-def _errors(found: pd.DataFrame) -> list[float]:
-    y, predicted, shares = found[["reference", "predicted", "weight"]].to_numpy().T
-    n = np.sum(found["split"] == 0)
-    if not n:
-        return [np.nan] * 5 + [0]
-    with np.errstate(all="ignore"):
-        shares = shares / shares.sum()
-        errors, centred = predicted - y, y - shares @ y
-        mse, variance = shares @ errors**2, shares @ centred**2
-        slope, rpd = 1 + shares @ (centred * errors) / variance, variance * n / (n - 1) / mse
-        return [mse**0.5, shares @ errors, slope, 1 - mse / variance, rpd**0.5, n]
+def masses(rows: Any) -> Floats:
+    """Return a sample's sampling weights, (n,), which are 1 if it has none."""
+    return np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+
+
+def each_fit(results: Any) -> tuple[Any, ...]:
+    """Return the record that serves each response."""
+    return getattr(results._fit, "fits", (results._fit,) * results._sample.endog.width)
 
 
 def fold_groups(plan: Plan, nobs: int) -> Ints | None:
     """Return the codes of the rows that belong in one fold together, if any do."""
     return plan.groups if plan.block_length is None else plan.scheme(nobs).units
+
+
+def outer_folds(results: Any, rng: np.random.Generator) -> Subsets:
+    """Return the subsets of PLS's refits, each of which lacks one fold."""
+    # Folds of unequal composition would make each class rarer where it is to be predicted.
+    strata = None if results._sample.classes is None else results._sample.y[:, 0]
+    count = refit_count(results, FOLDS)
+    return Subsets.draw(_fold_units(results), min(FOLDS, count), count, rng, strata)
+
+
+def _fold_units(results: Any) -> Ints:
+    """Return each row's group, (n,). By default replicates share one, whatever the rows' order."""
+    rows = results._rows
+    if (groups := fold_groups(results._plan, rows.nobs)) is not None:
+        return groups
+    fit = replace(each_fit(results)[0], screening=None)
+    data = training_rows(fit, rows.x, np.nan_to_num(rows.y), None, None)
+    return data.units[data.rows.argsort()]
+
+
+def shuffled(y: Floats, units: Ints, rng: np.random.Generator, *, within: bool) -> Ints:
+    """Return the row, (n,), whose responses each row takes when whole `units` swap theirs.
+
+    If a unit's rows share one response, as replicates do, any two units can swap. Otherwise those
+    of equal size can, and the rows `within` each may be shuffled too.
+    """
+    rows = np.lexsort([rng.random(len(y)) if within else np.arange(len(y)), units])
+    sizes = np.bincount(units)
+    starts = np.cumsum(sizes) - sizes
+    if np.array_equal(y, y[rows[starts]][units], equal_nan=True):
+        return rng.permutation(rows[starts])[units]
+    partner = np.empty_like(sizes)
+    partner[np.argsort(sizes, kind="stable")] = np.lexsort([rng.random(len(sizes)), sizes])
+    place = np.argsort(np.argsort(units, kind="stable")) - starts[units]
+    return rows[starts[partner[units]] + place]
+
+
+def _shuffled_score(results: Any, order: Ints) -> float:
+    sample = replace(results._sample, y=results._sample.y[order])
+    other = fit_again(results, sample, np.ones(len(order), dtype=bool))
+    other._refits(n_jobs=1)  # the shuffles have the workers
+    return Validated(other)._score

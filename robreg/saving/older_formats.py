@@ -136,6 +136,9 @@ def from_version_3(state: State) -> State:
         return state
     name, fit = state["model"], state["fit"]
     memo, settings = dict(state["memo"]), dict(state["settings"])
+    for one in fit.get("fits", [fit]):
+        if "stages" in one:  # the rows of each stage of the published RSIMPLS, which nothing read
+            one["published"] = one.pop("stages") is not None
     # The options now hold all that a refit needs.
     settings.pop("identical_folds", None)
     memo.setdefault("fixed_choices_cv", settings.pop("fixed_choices_cv", False))

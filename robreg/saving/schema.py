@@ -15,9 +15,8 @@ from robreg.inference.intervals import Draws
 from robreg.inference.plan import Memo, Plan
 from robreg.pca.robpca import PCAFit
 from robreg.pls.classes import ClassFit
-from robreg.pls.screening import Limits
-from robreg.pls.separate import SeparateFits
-from robreg.pls.simpls import Gauge, PLSFit, Stages
+from robreg.pls.diagnostics import Limits
+from robreg.pls.simpls import Gauge, PLSFit, SeparateFits
 from robreg.regression.absorbed import Absorbed
 from robreg.regression.identification import Relations
 from robreg.regression.linear_fit import RegressionFit
@@ -243,6 +242,7 @@ MEMO = Record(
             "keep",
             "n_vouched",
             "axes",
+            "fit_variance",
             "rsquared_within",
             "losses",
             "instability",
@@ -270,16 +270,14 @@ PCA_FIT = Record(
 )
 
 # SIMPLS and RSIMPLS
-STAGES = Record(Stages, "axis_rows scatter_rows h regression")
 JOINT_FIT = Record(
     PLSFit,
     "coef intercept residual_cov center scale x_weights loadings y_loadings vip "
-    "explained_variance score_reach",
+    "explained_variance score_reach published",
     {
         "screening": SCREENING,
         "gauge": GAUGE,
         "exact_fit": EXACT_FIT,
-        "stages": STAGES,
         "cleaner": CLEANER,
     },
     added={"y_scale": None, "cleaner": None},

@@ -72,7 +72,7 @@ class _PLS(Transformer):
     n_components: int | None = None
     _: KW_ONLY
     max_components: int | None = None
-    rule: str = "near-minimum"
+    rule: str | None = None
     scale: bool = False
     missing: str = "raise"
     random_state: Seed = None
@@ -120,7 +120,7 @@ class RSIMPLS(_PLS, Regressor):
 
     _: KW_ONLY
     support: float = 0.75
-    regression: str = "mcd"
+    regression: str | None = None
     refine: bool = True
     despike: bool | None = None
 

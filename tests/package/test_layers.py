@@ -14,7 +14,7 @@ import robreg
 PACKAGE = Path(__file__).parents[2] / "robreg"
 METHODS = {"covariance", "pca", "pls", "regression", "sir"}
 # The files of a method's package that know of tables and names. Its others are numerical.
-INTERFACE = re.compile(r"model|(\w+_)?results|basis|permutation|validation")
+INTERFACE = re.compile(r"model|(\w+_)?results|basis|components|validation")
 LEVELS = {
     "exceptions": 0,
     "kernels": 1,

@@ -99,5 +99,4 @@ def test_what_classes_do_not_have_is_refused():
     model = rr.RSIMPLS.from_formula("oil ~ .", table(11))
     with pytest.raises(ValueError, match="takes no labels"):
         model.fit(refine=False)
-    with pytest.raises(ValueError, match="predict_proba"):
-        model.fit().get_prediction()
+    assert not any(hasattr(model.fit(), it) for it in ("get_prediction", "resid", "rsquared"))

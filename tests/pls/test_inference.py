@@ -1,12 +1,9 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import robreg as rr
 from robreg.exceptions import DataError
-from robreg.pls.cross_validation import cross_validate, randomization_test
 from robreg.pls.simpls import fit_simpls
 from tests import pls_designs as designs
 
@@ -98,28 +95,27 @@ def test_cross_validation_equals_leaving_each_group_out(p, scale):
         for k in range(1, 5):
             fit = fit_simpls(x[~out], y[~out], k, scale)
             residuals[out, k - 1] = fit.residuals(x[out], y[out])[:, 0]
-    fit = fit_simpls(x, y, 2, scale)
-    table = cross_validate(fit, x, y, max_components=4, groups=groups, rng=seeded(0))
-    assert_allclose(table.columns["rmse"][1:], np.sqrt(np.mean(residuals**2, axis=0)))
+    table = rr.SIMPLS(y, x).fit(n_components=2, scale=scale).cross_validate(4, groups=groups).table
+    assert_allclose(table["rmse"][1:], np.sqrt(np.mean(residuals**2, axis=0)))
 
 
 def test_replicate_spectra_flatter_the_error_unless_they_share_a_fold():
     rng = seeded(7)
     x, y = rng.standard_normal((30, 100)).repeat(3, axis=0), rng.standard_normal((30, 1))
     x, y = x + 0.01 * rng.standard_normal(x.shape), y.repeat(3, axis=0)
-    validate = partial(cross_validate, fit_simpls(x, y, 1, False), x, y, rng=rng)
-    assert validate(groups=np.arange(90)).columns["rmse"][-1] < 0.5 * y.std()
-    assert validate().columns["rmse"][-1] > 0.9 * y.std()
-    assert validate(groups=np.arange(90) // 3).columns["rmse"][-1] > 0.9 * y.std()
+    validate = rr.SIMPLS(y, x).fit(n_components=1).cross_validate
+    assert validate(groups=np.arange(90)).table["rmse"].iloc[-1] < 0.5 * y.std()
+    assert validate().table["rmse"].iloc[-1] > 0.9 * y.std()
+    assert validate(groups=np.arange(90) // 3).table["rmse"].iloc[-1] > 0.9 * y.std()
 
 
 def test_tables_depend_on_neither_row_order_nor_workers():
     x, y = designs.noisy_factors(10).draw(seeded(8), 60)
-    order, fit = seeded(9).permutation(60), fit_simpls(x, y, 2, False)
-    for method, column in ((cross_validate, "rmse"), (randomization_test, "pvalue")):
-        first = method(fit, x, y, rng=seeded(0))
-        second = method(fit, x[order], y[order], rng=seeded(0), n_jobs=2)
-        assert_allclose(first.columns[column], second.columns[column])
+    order = seeded(9).permutation(60)
+    fits = [rr.SIMPLS(y[rows], x[rows]).fit(n_components=2) for rows in (slice(None), order)]
+    for method in ("cross_validate", "test_dimension"):
+        first, second = getattr(fits[0], method)(), getattr(fits[1], method)(n_jobs=2)
+        assert_allclose(first.table, second.table)
 
 
 @pytest.mark.parametrize("p", [10, 200])
@@ -135,8 +131,8 @@ def test_the_randomisation_test_has_its_level_and_power():
     rng, pvalues = seeded(11), []
     for _ in range(100):
         x, y = designs.spectra(30).draw(rng, 60)
-        test = randomization_test(fit_simpls(x, y, 3, False), x, y, reps=39, rng=rng)
-        pvalues.append(test.columns["pvalue"][:4])
+        test = rr.SIMPLS(y, x).fit(n_components=3).test_dimension(reps=39, rng=rng)
+        pvalues.append(test.table["pvalue"].iloc[:4])
     assert (np.mean(np.array(pvalues) <= 0.05, axis=0)[:3] > 0.85).all()
     assert 0.1 < np.mean(np.array(pvalues)[:, 3] <= 0.2) < 0.32
 
@@ -144,11 +140,11 @@ def test_the_randomisation_test_has_its_level_and_power():
 def test_too_many_components_are_refused():
     x, y = designs.spectra(30).draw(seeded(12), 20)
     with pytest.raises(DataError, match="at most 17"):
-        cross_validate(fit_simpls(x, y, 1, False), x, y, max_components=18, rng=seeded(0))
+        rr.SIMPLS(y, x).fit(n_components=1).cross_validate(18)
 
 
 @pytest.mark.parametrize("p", [100, 400])
-def test_the_choice_of_k_is_unchanged_by_the_inner_products_that_the_search_lends(p):
+def test_the_table_that_chose_k_is_that_of_the_rows_kept(p):
     x, y = designs.noisy_factors(p).draw(seeded(0), 80)
     y[:4] += 30 * y.std()
     results = rr.RSIMPLS(y, x).fit()

@@ -5,7 +5,7 @@ import pytest
 
 import robreg as rr
 from robreg.datasets import make_spectra
-from robreg.pls.permutation import shuffled
+from robreg.pls.validation import shuffled
 
 
 @pytest.mark.parametrize("classes", [False, True])

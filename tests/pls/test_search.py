@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import robreg as rr
 from robreg.kernels import mixture
-from robreg.pls.ridge import Predictors
+from robreg.pls.search import RowSearch
 from tests import pls_designs as designs
 from tests.pls.test_calibration import mean_ratio
 from tests.real_tables import read
@@ -208,7 +208,7 @@ def test_the_ridge_residuals_are_those_of_fits_without_each_sample(scans):
     z -= z[kept].mean(axis=0)
     z = z @ np.linalg.eigh(z[kept].T @ z[kept])[1]
     blocks = [np.arange(30).reshape(-1, scans)] * (scans > 1)
-    found = Predictors(z.T, np.zeros(30), blocks, np.array([[2.0]])).leave_one_out(y[None], kept)
+    found = RowSearch(z, np.zeros(30), y[None], blocks, 2.0).ridge(kept)
     design, variances = np.c_[np.ones(30), z], []
     for i in range(30):
         others = kept & (samples != samples[i])
@@ -221,18 +221,15 @@ def test_the_ridge_residuals_are_those_of_fits_without_each_sample(scans):
 
 def test_the_em_steps_find_the_scale_of_the_errors_and_the_odds_of_a_fault():
     rng, n = np.random.default_rng(0), 40_000
-    (level, distance), flat = rng.uniform(-1, 1, (2, n)), np.zeros((2, 2))
+    level, distance = rng.uniform(-1, 1, (2, n))
     faulty = rng.random(n) < special.expit(-2 + distance)
     errors = np.where(faulty, rng.normal(0, 5, n), np.exp(level / 2 - 1) * rng.standard_t(9, n))
-    (scale, odds), (densities, found) = np.zeros((2, 2)), np.zeros((2, 3, n))
+    densities, lines, flat = np.zeros((3, n)), np.zeros((2, 2)), np.zeros((2, 2, 2))
     densities[1] = stats.norm.pdf(errors, 0, 5)
-    for _ in range(60):
-        scales = np.exp(scale[0] + scale[1] * level)
-        mixture.t_density(errors, scales, densities[0])
-        mixture.classify(densities, distance, flat, odds, True, found)
-        mixture.update_scale(errors, scales, found[2], level, flat, scale)
-    assert_allclose(densities[0], stats.t.pdf(errors, 9, scale=scales))
-    assert_allclose([*scale, *odds], [-1, 0.5, -2, 1], atol=0.08)
+    given = np.array([errors, np.ones(n), level])
+    mixture.fit_mixture(densities, given, 0.0, distance, flat, 60, lines, np.empty((2, n)))
+    assert_allclose(mixture.t_density(errors, 3.0), stats.t.pdf(errors, 9, scale=3))
+    assert_allclose(lines, [[-2, 1], [-1, 0.5]], atol=0.08)
 
 
 @pytest.mark.parametrize(("response", "limit"), [("Na2O", 1.15), ("PbO", 1.25)])

@@ -65,7 +65,8 @@ def test_whole_weights_act_as_copies_of_rows(standardise):
     x, y = data()
     counts = np.random.default_rng(1).integers(3, size=(2, 60))
     x[(counts == 0).all(axis=0)] = np.nan  # never read
-    slopes = extract(x, y, counts.astype(float), 3, standardise=standardise).slopes
+    fits = extract(x, y, counts.astype(float), 3, standardise)
+    slopes = fits.y_loadings.swapaxes(1, 2) @ fits.rotations
     for found, copies in zip(slopes, counts, strict=True):
         expected = fit_simpls(x.repeat(copies, axis=0), y.repeat(copies, axis=0), 3, standardise)
         assert_allclose(found.T, expected.coef, atol=1e-10)

@@ -97,7 +97,7 @@ def test_each_response_is_fitted_to_all_the_rows_that_have_it(model):
         assert_allclose(part.get_prediction(new).se_obs, alone.get_prediction(new).se_obs)
         spread = np.median(view.get_prediction(new).se_obs)
         assert spread == pytest.approx(expected.loc["cv", "rmse"], rel=0.35)
-    with pytest.raises(AttributeError, match=r"for_response\(name\).vip"):
+    with pytest.raises(AttributeError, match=r"for_response\(name\)"):
         _ = results.vip
 
 
