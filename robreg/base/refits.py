@@ -17,8 +17,7 @@ from robreg.inference.plan import Memo, Plan, renumbered
 from robreg.inference.subsets import Subsets
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import Options
-from robreg.regression.absorbed import Levels
-from robreg.regression.identification import find_relations, not_singletons
+from robreg.regression.identification import Levels, find_relations, not_singletons
 from robreg.saving.saved_model import without_rows
 
 # Half-samples come in complementary pairs. Many rows make refits dear, and their part small.

@@ -93,7 +93,7 @@ def _starts(z: Floats, h: int, rng: np.random.Generator) -> Floats:
     # If few of those can be clean, add the rows near the centre of skewed and flat projections.
     if count * (h / n) ** (p + 1) < 3:
         white = geometry.apply(geometry.whitening(z, everyone), z)
-        projected = kurtosis_directions(white)[0] @ white
+        projected = _kurtosis_directions(white) @ white
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
         starts.append(np.abs(projected - location[:, None]) <= 3 * np.sqrt(variance[:, None]))
     return np.vstack([*starts, _nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)])
@@ -144,25 +144,15 @@ def _extend(z: Floats, h: int, solution: Floats) -> Floats:
     return members[0]
 
 
-def kurtosis_directions(
-    white: Floats, hints: Floats | None = None, split_steps: int = 0
-) -> tuple[Floats, Floats]:
-    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n).
-
-    `hints`, (k, n), are weightings of the observations whose means are tried as well. Returns
-    the directions and the outcomes of `kernels.clusters.pursue`.
-    """
+def _kurtosis_directions(white: Floats) -> Floats:
+    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n)."""
     n = white.shape[1]
     length = np.einsum("ji,ji->i", white, white)
     order = length.argsort()
     axes = lapack.dsyev((white * length) @ white.T)[1]  # NumPy's wrapper costs as much again
     starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
     starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
-    if hints is not None:
-        starts += list(hints @ white.T)
     # Skewness and kurtosis each vanish at some share of outliers, so follow both.
-    directions = np.array(2 * starts + starts[6:])
-    powers = np.array([3.0] * len(starts) + [4.0] * len(starts) + [0.0] * len(starts[6:]))
-    outcomes = np.empty((len(directions), 3))
-    pursue(white, directions, powers, split_steps, outcomes)
-    return directions, outcomes
+    directions = np.array(2 * starts)
+    pursue(white, directions, np.repeat([3.0, 4.0], len(starts)), 0)
+    return directions

@@ -16,8 +16,7 @@ from robreg.data.frames import Frame, as_table, check_same_rows, own_index, read
 from robreg.data.sample import Needs, Sample, align
 from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.regression.absorbed import Levels
-from robreg.regression.identification import find_relations, not_singletons, null_effects
+from robreg.regression.identification import Levels, find_relations, not_singletons, null_effects
 
 # From pandas 3 on, a shallow copy is safe from the caller's later edits.
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -151,7 +150,7 @@ def _sample(
     if exog.effects:
         exog.effects, codes = _code_effects(exog.effects, kept)
         levels = Levels.number(codes)
-        exog.null_effects = null_effects(levels) if levels.ways > 1 else ()
+        exog.null_effects = null_effects(levels) if len(levels.codes) > 1 else ()
     if weights is not None:
         weights = weights[kept] / weights[kept].max()  # so that their sum cannot overflow
         weights /= weights.mean()

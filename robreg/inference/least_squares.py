@@ -1,4 +1,4 @@
-"""The influence function of least squares. Under a robust fit's weights it approximates that."""
+"""The influence function of weighted least squares, and of an M-estimator that it solves."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from robreg.inference.leverage import Leverage
 from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Floats
 
+# A coefficient that rests on a few rows can find the loss almost flat by chance.
+_LEAST_CURVATURE = 0.25
+
 
 def linearise_least_squares(
     x: Floats,
@@ -16,55 +19,64 @@ def linearise_least_squares(
     intercept: bool = True,
     weights: Floats | None = None,
     rank: int | None = None,
+    falls: Floats | None = None,
 ) -> Linearisation:
     """Linearise the coefficients: an equation for each response, any intercept first.
 
-    Any robust `weights`, (n,), are held fixed. The slopes may have a reduced `rank`.
+    Row i's influence is H⁻¹ xᵢ wᵢ rᵢ, where H = Σ (wᵢ - fᵢ) xᵢ xᵢ'. The robustness `weights` w fall
+    at the rates f, `falls`, with the log of the residuals' size. Without those they are held fixed.
+    Both are (n,). The slopes may have a reduced `rank`.
     """
-    n, fixed = len(x), np.ones(len(x)) if weights is None else weights
-    x, y = (np.where(fixed[:, None] > 0, it, 0.0) for it in (x, y))
-    root = np.sqrt(fixed if sample_weight is None else fixed * sample_weight)[:, None]
-    center = np.average(x, axis=0, weights=root[:, 0] ** 2) * intercept
-    size = np.abs((x - center) * (root > 0)).max(axis=0) + np.finfo(float).tiny
-    z, zero = (x - center) / size, -center / size
-    # An orthonormal basis, which a wild row cannot make singular.
-    basis, triangle = np.linalg.qr(root * (np.column_stack([np.ones(n), z]) if intercept else z))
-    to_coefficients = np.diag(np.r_[[1.0] * intercept, 1 / size])
+    (n, p), k = x.shape, x.shape[1] + intercept
+    fixed, sampling = (np.ones(n) if it is None else it for it in (weights, sample_weight))
+    total, used = fixed * sampling, (fixed if falls is None else fixed + falls) > 0
+    z = np.ones((k + y.shape[1], n))
+    predictors, responses = z[k - p : k], z[k:]
+    predictors[:], responses[:], z[:, ~used] = x.T, y.T, 0.0
+    center = predictors @ (total / total.sum()) * intercept
+    predictors -= center[:, None]
+    size = np.abs(predictors * fixed).max(axis=1) + np.finfo(float).tiny
+    predictors /= size[:, None]
+    to_units = np.diag(np.r_[[1.0] * intercept, 1 / size])
     if intercept:
-        to_coefficients[1:, 0] = zero
-    to_coefficients = np.linalg.pinv(triangle).T @ to_coefficients
-    coordinates = basis.T @ (root * y)
-    residuals = root * y - basis @ coordinates
-    parts = [(residuals, basis)]
-    if rank is not None:
-        coordinates, parts = _reduced(coordinates, residuals, basis, rank, int(intercept))
-    parts = [(errors, rows @ to_coefficients) for errors, rows in parts]
+        to_units[1:, 0] = -center / size
 
-    def influence(some: slice) -> Floats:
-        total = sum(errors[some, :, None] * rows[some, None] for errors, rows in parts)
-        return np.reshape(total, (len(x[some]), -1))
+    # A wild row can make the moments singular, but not the triangle of a QR decomposition.
+    triangle = np.linalg.qr((z * np.sqrt(total)).T, mode="r")
+    whiten, coordinates = np.linalg.pinv(triangle[:k, :k]), triangle[:k, k:]
+    z, errors = z[:k], (responses - (whiten @ coordinates).T @ z[:k]).T * total[:, None]
+    parts = [(errors, np.eye(k))]
+    if rank is not None:
+        of_y, of_x = _fitted_spans(coordinates[k - p :], triangle[k:, k:], rank, k)
+        # Errors along the fitted combinations of the responses move all slopes. The others move
+        # only the slopes on the fitted combinations of the predictors.
+        parts = [(errors @ of_y, np.eye(k)), (errors - errors @ of_y, of_x)]
+        coordinates = of_x @ coordinates
+    elif falls is not None:
+        hessian = np.eye(k) - whiten.T @ (z * (falls * sampling) @ z.T) @ whiten
+        left, values, right = np.linalg.svd(hessian)
+        parts = [(errors, left / np.maximum(values, _LEAST_CURVATURE) @ right)]
+    parts = [(errors, whiten @ it @ whiten.T @ to_units) for errors, it in parts]
+
+    def influence(rows: slice) -> Floats:
+        terms = (errors[rows, :, None] * (z[:, rows].T @ it)[:, None] for errors, it in parts)
+        return np.reshape(sum(terms), (len(errors[rows]), -1))
 
     return Linearisation(
-        influence=Blockwise(influence, (n, coordinates.size)),
-        estimate=coordinates.T @ to_coefficients,
-        df_resid=int(np.count_nonzero(fixed)) - len(triangle),
-        design=Leverage(np.ascontiguousarray(z.T), fixed, zero if intercept else None, intercept),
-        complete=weights is None,
+        influence=Blockwise(influence, (n, coordinates.size)) if k else z.T,
+        estimate=(whiten @ coordinates).T @ to_units,
+        df_resid=int(np.count_nonzero(fixed)) - k,
+        design=Leverage(predictors, fixed, to_units[1:, 0] if intercept else None, intercept),
+        complete=weights is None or (falls is not None and rank is None),
     )
 
 
-def _reduced(
-    coordinates: Floats, residuals: Floats, basis: Floats, rank: int, leading: int
-) -> tuple[Floats, list[tuple[Floats, Floats]]]:
-    """Return the coordinates of reduced rank, and the influence as a sum of outer products.
+def _fitted_spans(slopes: Floats, root: Floats, rank: int, k: int) -> tuple[Floats, Floats]:
+    """Return the projections, (q, q) and (k, k), on what a regression of reduced `rank` uses.
 
-    Errors along the fitted combinations of the responses move all slopes. The others move only
-    the slopes on the fitted combinations of the predictors.
+    `slopes`, (p, q), are on orthonormal predictors, and the errors' covariance is ``root' root``.
     """
-    scale = np.linalg.qr(residuals, mode="r")
-    whiten = np.linalg.pinv(scale)
-    left, _, right = np.linalg.svd(coordinates[leading:] @ whiten)
-    of_y, of_x = whiten @ right[:rank].T @ right[:rank] @ scale, np.eye(len(coordinates))
-    of_x[leading:, leading:] = left[:, :rank] @ left[:, :rank].T
-    along = residuals @ of_y
-    return of_x @ coordinates, [(along, basis), (residuals - along, basis @ of_x)]
+    whiten, of_x = np.linalg.pinv(root), np.eye(k)
+    left, _, right = np.linalg.svd(slopes @ whiten)
+    of_x[k - len(left) :, k - len(left) :] = left[:, :rank] @ left[:, :rank].T
+    return whiten @ right[:rank].T @ right[:rank] @ root, of_x

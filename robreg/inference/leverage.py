@@ -81,7 +81,7 @@ def variance_ratio(design: Leverage, sample_weights: Floats | None, units: Ints 
     They are those of least squares with equal error variances. `units` are cluster codes.
     """
     fit = _Whitened(design, sample_weights)
-    nobs, step = len(fit.shares), _CELLS_PER_CHUNK // len(fit.whiten) + 1
+    nobs, step = len(fit.shares), _CELLS_PER_CHUNK // (len(fit.whiten) + 1) + 1
     order = np.arange(nobs) if units is None else np.argsort(units, kind="stable")
     starts = order if units is None else np.flatnonzero(np.diff(units[order], prepend=-1))
     bounds = np.append(starts, nobs)

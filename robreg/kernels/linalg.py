@@ -158,25 +158,27 @@ def squared_distances(z: Floats, transform: Floats, out: Floats) -> None:
 
 
 @kernel
-def regression_squares(z: Floats, p: int, weights: Floats, out: Floats) -> None:
-    """Fill `out` with the squared residuals of the later variables on the first `p`.
+def residual_transform(z: Floats, weights: Floats, constant: bool, out: Floats) -> None:
+    """Fill `out`, (q, k + 1), with what takes (1, z) to the residuals of its last q variables.
 
-    Several are measured by their weighted covariance, scaled to have determinant 1.
+    They are regressed on the others, and on any `constant`. Several residuals are whitened by
+    their weighted covariance, scaled to have determinant 1.
     """
-    size = len(z) + 1
+    q, size = out.shape
     moments, factor = np.zeros((size, size)), np.empty((size, size))
     transform = np.empty((size, size))
     add_moments(z, weights, moments)
-    for j in range(p + 1, size):  # keeps an exact fit from counting as singular
+    for j in range(1, size):
+        moments[j, 0] *= constant
+    for j in range(size - q, size):  # keeps an exact fit from counting as singular
         moments[j, j] += 2 * SINGULAR * max(moments[j, j], moments[0, 0])
     whiten(moments, factor, transform)
     volume = 1.0
-    for j in range(p + 1, size):
-        volume *= factor[j, j] ** (1 / (size - p - 1))
-    for j in range(p + 1, size):
+    for j in range(size - q, size):
+        volume *= factor[j, j] ** (1 / q)
+    for j in range(q):
         for k in range(size):
-            transform[j, k] *= volume
-    squared_distances(z, transform[p + 1 :], out)
+            out[j, k] = transform[size - q + j, k] * volume
 
 
 @inner

@@ -3,32 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from robreg.core import geometry
 from robreg.core.columns import TIED_SHARE, summarise_columns
 from robreg.covariance.mcd import subset_size
-from robreg.kernels.jit import Flags, Floats
-from robreg.regression.fitting import Regression, Weighting, fit_regression, trust_all
-from robreg.regression.linear_fit import RegressionFit
-from robreg.regression.weighted import Data, LeastSquares
+from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.linalg import residual_transform
+from robreg.regression.fitting import (
+    Data,
+    Regression,
+    RegressionFit,
+    Weighting,
+    equal_weights,
+    fit_regression,
+)
 from robreg.robust.default import robust_fit
 from robreg.robust.irls import EXACT_SCALE, Estimate, Loss, huber_start, make_loss
-from robreg.robust.screening import Fences, Screen, find_fences, screen
+from robreg.robust.screening import find_fences, screen, standardise_and_fence
 from robreg.robust.tuning import TUNING
+
+# A level with less than this has only rejected rows, and uses no degree of freedom.
+_NO_WEIGHT = 1e-6
+# The effects of single levels converge long after the slopes, so their iterations stop here.
+_ROUGHLY = 1e-3
 
 
 def fit_tau_regression(
-    regression: Regression, efficiency: float = 0.95, breakdown: float = 0.5
+    regression: Regression, efficiency: float, breakdown: float
 ) -> RegressionFit:
-    """Fit by `robust_fit`, with weights that fall smoothly to zero."""
-    return fit_regression(
-        regression, lambda data: _bisquare_weights(data, efficiency, breakdown), "TauRegression"
-    )
+    """Fit by `robust_fit`, which states the objective. The weights fall smoothly to zero."""
+    weigh = partial(_bisquare_weights, efficiency=efficiency, breakdown=breakdown)
+    return fit_regression(regression, weigh, "TauRegression")
 
 
-def fit_mcd_regression(regression: Regression, support: float = 0.75) -> RegressionFit:
+def fit_mcd_regression(regression: Regression, support: float) -> RegressionFit:
     """Fit by least squares on the rows that `robust_fit` fits well.
 
     These are at least the share `support` of the rows that are not screened out.
@@ -37,97 +49,161 @@ def fit_mcd_regression(regression: Regression, support: float = 0.75) -> Regress
     if isinstance(support, int):
         support = subset_size(support, n, p + regression.y.shape[1]) / n
 
-    def keep_or_drop(data: Data) -> Weighting:
-        smooth = _bisquare_weights(data, breakdown=1 - support)
-        kept = smooth.weights >= (1 - TUNING.hard_cutoff) ** 2
-        return replace(smooth, weights=kept.astype(float))
+    def weigh(data: Data) -> Weighting:
+        found = _bisquare_weights(data, breakdown=1 - support)
+        found.weights = 1.0 * (found.weights >= (1 - TUNING.hard_cutoff) ** 2)
+        return found
 
-    return fit_regression(regression, keep_or_drop if support < 1 else trust_all, "MCDRegression")
+    return fit_regression(regression, weigh if support < 1 else equal_weights, "MCDRegression")
 
 
-def _bisquare_weights(data: Data, efficiency: float = 0.95, breakdown: float = 0.5) -> Weighting:
-    fences = data.fences or find_fences(data.z[: data.p])
-    data = replace(data, fences=fences)
-    if data.binary:
-        # The rarer value would be taken for outliers, so only the predictors are screened.
-        screened, variance = screen(*_screened_variables(data), None, breakdown), None
-        kept = ~screened.miscoded if data.keep is None else ~screened.miscoded | data.keep
-        weights = kept.astype(float)
+@dataclass(slots=True)
+class LeastSquares:
+    """A regression under some row weights, as a `MeanFit`.
+
+    Attributes
+    ----------
+    data : Data
+    rank : int or None
+        Of the slopes, if it is restricted.
+    distant : ndarray of int, or None
+        With absorbed effects, the rows whose deleted residuals stand in `squares`.
+    z : ndarray, (k, n)
+        The variables or, with effects, a rank or no intercept, the residuals.
+    transform : ndarray, (q, 1 + k)
+        Takes them to the whitened residuals.
+    """
+
+    data: Data
+    rank: int | None
+    distant: Ints | None
+    z: Floats
+    transform: Floats
+    df: float
+
+    @classmethod
+    def under(
+        cls,
+        data: Data,
+        weights: Floats,
+        rank: int | None = None,
+        distant: Ints | None = None,
+        last: Floats | None = None,
+    ) -> LeastSquares:
+        """Fit under row `weights`, (n,). Absorbed effects go on from the `last` residuals."""
+        z, p, q, constant = data.z, data.p, data.q, data.origin is None
+        df = p + constant if rank is None else constant + rank * (p + q - rank) / q
+        if data.levels:
+            # The weights are still changing, so each step need only gain on the last.
+            last = z[p:] if last is None else last
+            z, _, totals = data.levels.demean(last, weights, z[:p], _ROUGHLY)
+            df += np.count_nonzero(totals > _NO_WEIGHT) - data.levels.redundant - 1
+        if rank is not None or not constant:
+            z = data.residuals(weights, rank)
+        transform = np.empty((q, len(z) + 1))
+        residual_transform(z, weights, constant, transform)
+        return cls(data, rank, distant, z, transform, float(df))
+
+    def refit(self, weights: Floats) -> LeastSquares:
+        """Return the fit under other weights."""
+        return self.under(self.data, weights, self.rank, self.distant, self.z)
+
+    @property
+    def squares(self) -> Floats:
+        """The squared lengths of the whitened residuals, (n,)."""
+        squares = geometry.squared_distances(self.z, self.transform)
+        if self.distant is not None and self.data.levels:
+            leverage = np.diff(self.data.levels.edges).max() / len(squares)
+            squares[self.distant] /= (1 - leverage) ** 2
+        return squares
+
+    @property
+    def predictors(self) -> Floats:
+        """The predictors, less the levels' medians, (p, n)."""
+        return self.data.z[: self.data.p]
+
+    @property
+    def variance_regressors(self) -> Floats:
+        """The predictors, with the levels' medians left in, (p, n)."""
+        return self.data.variance_regressors
+
+    def prediction_errors(self, rows: Ints) -> Floats:
+        """Return the whitened residuals of some rows, (q, m)."""
+        return geometry.apply(self.transform, self.z.take(rows, axis=1))
+
+
+def _bisquare_weights(data: Data, **tuning: float) -> Weighting:
+    given, model, variance = data.given, _LinearMean(data, make_loss(data.q, **tuning)), None
+    screened = model.screened
+    if all(given.binary):
+        weights = 1.0 * (~screened.miscoded | (False if given.keep is None else given.keep))
     else:
-        loss = _loss_for(data, make_loss(data.q, efficiency, breakdown))
-        estimate, screened = robust_fit(
-            _LinearMean(data, loss), loss, data.sample_weight, data.keep
-        )
+        estimate = robust_fit(model, model.loss, given.sample_weight, given.keep)
         weights, variance = estimate.weights, estimate.variance
-    return Weighting(
-        weights=weights,
-        central=screened.inlying & screened.passed,
-        bisquare=weights,
-        fences=fences,
-        variance=variance,
-        reasons=screened.reasons(weights),
-    )
-
-
-def _screened_variables(data: Data) -> tuple[Floats, Fences]:
-    if data.variables is None and data.fences is not None:
-        return data.z[: data.p], data.fences
-    variables = data.z[: data.p] if data.variables is None else data.variables
-    return variables, find_fences(variables)
+    central, reasons = screened.inlying & screened.passed, screened.reasons(np.zeros(len(weights)))
+    return Weighting(weights, central, weights, data.fences, variance, reasons)
 
 
 class _LinearMean:
-    """A linear regression as a `MeanModel`. The rows are chosen at full rank."""
+    """A linear regression as a `MeanModel`, and its screening. The rows are chosen at full rank."""
 
-    df_price, tolerance = 0.0, 1e-6
+    df_price = 0.0
 
     def __init__(self, data: Data, loss: Loss) -> None:
-        self.responses, self._rank, self._loss = data.z[data.p :], data.rank, loss
-        self._data = replace(data, rank=None)
+        self.data, self.responses, self.loss = data, data.z[data.p :], _beside_ties(data, loss)
+        self.tolerance = _ROUGHLY if data.levels else 1e-6
+        z, fences, table = data.z[: data.p], data.fences, data.given.variables
+        if table is not None:
+            table = data.levels.polish(table)[0] if data.levels else table
+            z, _, fences = standardise_and_fence(table.compress((table != table[0]).any(0), 1))
+        # A binary response's rarer value would be taken for a cluster.
+        pilot = None if all(data.given.binary) else self._pilot_residuals
+        self.screened = screen(z, fences, pilot, loss.breakdown)
 
-    def screen(self) -> Screen:
-        return screen(*_screened_variables(self._data), self._pilot_residuals, self._loss.breakdown)
+    def _first_fit(self, weights: Floats | Flags, distant: Ints | None = None) -> LeastSquares:
+        sizes = np.abs(self.responses).max(axis=0, initial=1.0)
+        return LeastSquares.under(self.data, weights / sizes, None, distant)
 
     def _pilot_residuals(self, rows: Flags) -> Floats:
-        self._pilot = huber_start(self._first_fit(rows), rows, rows, self._loss)
+        fit = huber_start(self._first_fit(rows), rows, rows, self.loss).fit
+        self._pilot = None if self.data.levels else fit
         # Beside the residuals of a mass point, any others would look like a cluster.
-        return self._pilot.fit.residuals if self._loss.untied is None else self.responses[:0]
+        return geometry.apply(fit.transform, fit.z)[: None if self.loss.untied is None else 0]
 
-    def _first_fit(self, weights: Floats | Flags) -> LeastSquares:
-        sizes = np.maximum(np.abs(self.responses).max(axis=0), 1.0)
-        return LeastSquares.under(self._data, weights / sizes)
-
-    def starts(self, screened: Screen) -> Iterator[tuple[LeastSquares, Floats | Flags]]:
-        data, central, rows = self._data, screened.central_weights, screened.passed
-        if data.levels is not None:
+    def starts(self) -> Iterator[tuple[LeastSquares, Floats | Flags]]:
+        screened, distant = self.screened, None
+        central, rows = screened.central_weights, screened.passed
+        if self.data.levels:
             # A level's two rows are equally distant within it, so their overall place decides.
-            central /= (1 + (central < 1) * np.einsum("ji,ji->i", data.overall, data.overall)) ** 2
+            central /= (1 + (central < 1) * np.square(self.data.variance_regressors).sum(0)) ** 2
             # A row draws its level's effect toward itself. Distant rows, which can do harm, are
-            # therefore judged by their deleted residual, as if the level did not have them.
-            left = 1 - np.diff(data.levels.edges).max() / len(rows)
-            self._data = replace(data, inflation=np.where(screened.inlying, 1.0, left**-2.0))
-        yield self._first_fit(central), central
-        unchanged = data.levels is None and (rows == self._pilot.admitted).all()
-        yield self._pilot.fit if unchanged else self._first_fit(rows), rows
+            # therefore weighted by their deleted residual, as if the level did not have them.
+            distant = np.flatnonzero(~screened.inlying)
+        yield self._first_fit(central, distant), central
+        del central
+        same_rows = (rows | screened.wild).all()
+        yield self._pilot if self._pilot and same_rows else self._first_fit(rows, distant), rows
 
     def restart(self, fit: LeastSquares, weights: Floats) -> LeastSquares:
         return fit.refit(weights)
 
     def final_form(self, estimate: Estimate[LeastSquares]) -> LeastSquares:
-        return estimate.fit if self._rank is None else estimate.fit.of_rank(self._rank)
+        fit, rank = estimate.fit, self.data.given.rank
+        if rank is None or rank == min(self.data.p, self.data.q):
+            return fit
+        return replace(fit, rank=rank).refit(estimate.weights)
 
 
-def _loss_for(data: Data, loss: Loss) -> Loss:
+def _beside_ties(data: Data, plain: Loss) -> Loss:
     """Adapt the loss to a value that many responses share."""
-    x, n = data.z[: data.p], data.z.shape[1]
+    x, loss = data.z[: data.p], plain
     # A median polish leaves a zero in each level of odd size.
-    levels = 0 if data.levels is None else int(data.levels.edges[-1]) - data.levels.redundant
-    plain = loss
+    levels = int(data.levels.edges[-1]) - data.levels.redundant if data.levels else 0
     for y in data.z[data.p :]:
         tied = plain.beside_mass_point(y, levels)
         if tied.untied is not None and not _is_exact_fit(x, y, tied.untied, loss.breakdown):
             loss = tied
-    if loss is plain or levels or (summarise_columns(x.T)[3] >= TIED_SHARE * n).any():
+    if loss is plain or levels or (summarise_columns(x.T)[3] >= TIED_SHARE * x.shape[1]).any():
         return loss
     # Only factors can fit several values of a count exactly. Continuous predictors that fit the
     # levels of a design closely should not have wrong values hidden by the jitter.
@@ -138,5 +214,5 @@ def _is_exact_fit(x: Floats, y: Floats, untied: Flags, breakdown: float) -> bool
     """Tell whether the tied rows outvote the others, and are far from them or copies of one row."""
     if np.count_nonzero(untied) >= breakdown * (len(y) - len(x) - 1):
         return False
-    far = find_fences(y[None, untied]).distance(y[None, ~untied][:, :1])[0] > 1
+    far = find_fences(y[None, untied]).distance(y[None, ~untied])[0] > 1
     return bool(far or (len(x) and not np.ptp(x[:, ~untied], axis=1).any()))

@@ -1,4 +1,7 @@
-"""What comes before and after a robust regression's choice of weights."""
+"""What all robust regressions share: weighted least squares, exact fits, and the record of a fit.
+
+An estimator is a `Method`, which gives each row a weight. `fit_regression` does the rest.
+"""
 
 from __future__ import annotations
 
@@ -9,23 +12,21 @@ from functools import cached_property
 import numpy as np
 
 from robreg.core import geometry
+from robreg.core.canonical_correlations import canonical_pairs
 from robreg.core.columns import WILD, Columns, describe_columns, require_rows
 from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.core.geometry import Equations
-from robreg.core.records import KEPT, RESIDUAL, Screening
+from robreg.core.records import KEPT, ExactFit, Screening, per_row
 from robreg.exceptions import ColumnError, DataError
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.regression.absorbed import Absorbed, Levels
-from robreg.regression.identification import rank_of_dummies
-from robreg.regression.linear_fit import RESIDUAL_LEVEL, RegressionFit
-from robreg.regression.weighted import Data
+from robreg.regression.identification import Levels
+from robreg.robust.irls import VarianceFunction
 from robreg.robust.screening import Fences, standardise_and_fence
-from robreg.robust.variance import VarianceFunction
 
-# Enough to settle the coefficients that an exact fit leaves open, and too little to spoil it.
+RESIDUAL_LEVEL = 0.99
+# Enough weight to determine the coefficients that an exact fit leaves open, but not to spoil it.
 _TRACE = 1e-10
 _TRIMMING_STEPS = 2
-_ROWS_TRIED_FIRST = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Regression:
     variables : ndarray, (n, k), or None
         The user's variables, if the columns of `x` are made from them. These are screened.
     keep : ndarray of bool, (n,), or None
-        The rows that the user vouches for.
+        The rows to which the user gives weight 1.
     """
 
     x: Floats
@@ -58,35 +59,103 @@ class Regression:
     keep: Flags | None = None
 
     @cached_property
-    def distinct(self) -> list[int]:
-        """How many values each response has, counting up to 3."""
-        counts = [len(set(y[:_ROWS_TRIED_FIRST].tolist())) for y in self.y.T]
-        return [
-            min(it if it > 2 else len(np.unique(y)), 3)
-            for it, y in zip(counts, self.y.T, strict=True)
-        ]
+    def binary(self) -> list[bool]:
+        """Whether each response has at most two values."""
+        return [not ((y > y.min()) & (y < y.max())).any() for y in self.y.T]
 
-    def data(self, z: Floats, columns: Columns, fences: Fences | None = None) -> Data:
-        """Return the regression in the variables `z`, which `columns` have standardised."""
-        p, q = self.x.shape[1], self.y.shape[1]
-        constant = self.intercept or self.codes is not None
-        return Data(
-            z=z,
-            p=p,
-            overall=z[:p],
-            rank=None if self.rank == min(p, q) else self.rank,
-            origin=None if constant else -columns.center / columns.scale,
-            levels=None if self.codes is None else Levels.number(self.codes),
-            sample_weight=self.sample_weight,
-            fences=fences,
-            keep=self.keep,
-            binary=max(self.distinct) == 2,
-        )
+    def weighted(self, weights: Floats) -> Floats:
+        """Return robustness `weights`, (n,), times any sampling weights."""
+        return weights if self.sample_weight is None else weights * self.sample_weight
+
+    def part(self, rows: Flags, responses: Ints) -> Regression:
+        """Return some of the rows and responses, for a fit of full rank."""
+        some = {name: it[rows] for name, it in vars(self).items() if isinstance(it, np.ndarray)}
+        return replace(self, **some | {"y": some["y"].take(responses, axis=1), "rank": None})
 
 
-@dataclass(frozen=True, kw_only=True)
+class Data:
+    """A regression in standardised variables. `of_x` may mark the predictors that are tied.
+
+    Attributes
+    ----------
+    given : Regression
+    z : ndarray, (p + q, n)
+        The predictors above the responses, less any `offsets`, as `columns` standardised them.
+    fences : Fences
+        Of the predictors in `z`, unless `of_x` is given.
+    levels : Levels or None
+        Of the absorbed effects.
+    offsets : ndarray, (levels, p + q)
+        The effects on each variable: at first those of a median polish.
+    origin : ndarray, (p + q,), or None
+        The point through which a fit without an intercept passes.
+    """
+
+    def __init__(self, given: Regression, of_x: Columns | None = None) -> None:
+        x, y, self.given, self.of_x = given.x, given.y, given, of_x
+        self.p, self.q = x.shape[1], y.shape[1]
+        self.levels = None if given.codes is None else Levels.number(given.codes)
+        if self.levels:
+            (x, y), offsets = zip(*map(self.levels.polish, (x, y)), strict=True)
+            self.offsets, self.overall = np.hstack(offsets), describe_columns(given.x)
+        if of_x is None:
+            self.z, self.columns, self.fences = standardise_and_fence(x, y)
+        else:
+            self.columns = of_x.followed_by(describe_columns(y))
+            self.z = self.columns.standardise_pair(x, y)
+        constant = given.intercept or self.levels
+        self.origin = None if constant else -self.columns.center / self.columns.scale
+
+    @property
+    def variance_regressors(self) -> Floats:
+        """The standardised predictors with any effects left in, (p, n)."""
+        return self.overall.standardise(self.given.x) if self.levels else self.z[: self.p]
+
+    @property
+    def usable(self) -> Flags:
+        """The rows with no value so large that it would swamp a start."""
+        return geometry.not_gross(self.z, (sum(self.z.shape) + 1) // 2)
+
+    def solve(self, weights: Floats, rank: int | None) -> tuple[Floats, bool]:
+        """Return the weighted least squares, (q, 1 + p), and whether it determines every slope.
+
+        Slopes of reduced `rank` lie along the first canonical variates. Absorbed effects move from
+        the responses in `z` to `offsets`.
+        """
+        z, p = self.z, self.p
+        if self.levels:
+            z, effects, _ = self.levels.demean(z, weights)
+        moments = geometry.moments_of(z, weights)
+        means = moments[0, 1:].copy() if self.origin is None else self.origin
+        if self.origin is not None:
+            shift = np.column_stack([-means, np.eye(len(z))])
+            moments[1:, 1:] = shift @ moments @ shift.T
+            moments[0, 1:] = moments[1:, 0] = 0.0
+        factor, transform = geometry.factorise(moments)
+        slopes = factor[p + 1 :, 1 : p + 1] @ transform[1 : p + 1, 1 : p + 1]
+        if rank is not None and rank < min(p, self.q):
+            variates = canonical_pairs(moments, p).contrasts[:, :rank]
+            slopes = geometry.covariance_of(moments)[p:, :p] @ variates @ variates.T
+        if self.levels:
+            shifts = (effects[p:] - slopes @ effects[:p]).T
+            self.z[p:] -= self.levels.total(shifts).T
+            self.offsets[:, p:] += shifts * self.columns.scale[p:]
+        coefficients = np.column_stack([means[p:] - slopes @ means[:p], slopes])
+        return coefficients, factor.diagonal()[: p + 1].all()
+
+    def residuals(self, weights: Floats, rank: int | None) -> Floats:
+        """Return the residuals of `solve`, (q, n)."""
+        return _residuals(self.z, self.solve(weights, rank)[0])
+
+    def with_full_rank(self, weights: Floats) -> Floats:
+        """Return `weights`, with the most central row put back for any level that has none."""
+        size = np.einsum("ji,ji->i", self.z, self.z)
+        return geometry.restore_rank(self.z[: self.p], weights, size)
+
+
+@dataclass
 class Weighting:
-    """What a robust method decides.
+    """What a robust estimator decides.
 
     Attributes
     ----------
@@ -96,7 +165,7 @@ class Weighting:
     bisquare, fences, variance
         As in `RegressionFit`.
     reasons : ndarray of int, (n,), or None
-        As in `Screening`.
+        Why each row would have no weight, as in `Screening`.
     """
 
     weights: Floats
@@ -110,104 +179,220 @@ class Weighting:
 Method = Callable[[Data], Weighting]
 
 
-@dataclass(frozen=True)
-class _Solution:
-    """Least squares under a weighting. Absorbed effects are `shifts`, taken out of y in `z`."""
+def equal_weights(data: Data) -> Weighting:
+    """Return the weights of least squares."""
+    rows, keep = data.usable, data.given.keep
+    weights = 1.0 * (rows if keep is None else rows | keep)
+    return Weighting(weights, rows, weights)
 
-    weighting: Weighting
-    z: Floats
+
+@dataclass(frozen=True)
+class Absorbed:
+    """The absorbed effects of a fit.
+
+    Attributes
+    ----------
+    edges : ndarray of int, (ways + 1,)
+        As in `Levels`.
+    offsets : ndarray, (levels, p + q)
+        What each level adds to the predictors and the responses. The rest of the fit is an
+        ordinary regression on what they leave.
+    variances : ndarray, (levels,)
+        Of each level's effect, roughly, over that of a typical row's error.
+    overall : Columns
+        Of the predictors as they were given.
+    count : int
+        How many effects are free, the constant included.
+    """
+
+    edges: Ints
+    offsets: Floats
+    variances: Floats
+    overall: Columns
+    count: int
+
+    def levels(self, codes: Ints | None) -> Levels:
+        """Return the levels of rows with these codes, (m, ways)."""
+        return Levels.number(codes, self.edges)
+
+    def effects(self, coef: Floats) -> Floats:
+        """Return each level's effect on the responses, (levels, q), given the slopes.
+
+        The first way holds the constant, and the effects of each other way have mean zero.
+        """
+        effects = self.offsets[:, len(coef) :] - self.offsets[:, : len(coef)] @ coef
+        first, *others = np.split(effects, self.edges[1:-1])
+        for way in others:
+            first += way.mean(axis=0)
+            way[:] -= way.mean(axis=0)
+        return effects
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionFit:
+    """A robust linear regression with one or more responses.
+
+    Attributes
+    ----------
+    coef : ndarray, (p, q)
+    intercept : ndarray, (q,)
+        Zero if there is none.
+    residual_cov : ndarray, (q, q)
+        Of a row whose `error_sizes` is 1.
+    rank : int
+        Of `coef`.
+    exact_fit : ExactFit or None
+        In the predictors followed by the responses.
+    screening : Screening
+        "leverage_distance" makes no row an outlier, nor does the residual of a binary response.
+    columns : Columns
+        Of the predictors followed by the responses.
+    effects, residual_transform, leverage_transform, planes, fences, variance
+        The fit in standardised variables. The published estimators lack the last two.
+    absorbed : Absorbed or None
+    mass : ndarray, (n,), or None
+        What multiplies the rows' weights in the last least squares, if anything does.
+    bisquare : ndarray, (n,), or None
+        The rows' bisquare weights. The published estimators lack them.
+    """
+
+    coef: Floats
+    intercept: Floats
+    residual_cov: Floats
+    rank: int
+    exact_fit: ExactFit | None
+    screening: Screening
+    columns: Columns
     effects: Floats
-    residuals: Floats
-    shifts: Floats | None
+    residual_transform: Floats
+    leverage_transform: Floats
+    planes: Equations | None
+    fences: Fences | None
+    variance: VarianceFunction | None
+    absorbed: Absorbed | None
+    mass: Floats | None = per_row()
+    bisquare: Floats | None = per_row()
+
+    @property
+    def linear_probability(self) -> bool:
+        """Whether the response is binary, so that only the predictors were screened."""
+        return "residual_distance" not in self.screening.decisive
+
+    def predict(self, x: Floats, codes: Ints | None = None) -> Floats:
+        """Return the fitted responses, (m, q), of rows `x`, (m, p), with any effects' `codes`."""
+        if self.absorbed is None:
+            return self.intercept + x @ self.coef
+        return self.absorbed.levels(codes).total(self.absorbed.effects(self.coef)) + x @ self.coef
+
+    def within(self, table: Floats, codes: Ints | None) -> Floats:
+        """Return the predictors, and any responses after them, less any absorbed effects."""
+        if self.absorbed is None:
+            return table
+        return self.absorbed.levels(codes).less(table, self.absorbed.offsets[:, : table.shape[1]])
+
+    def standardise(self, x: Floats, y: Floats | None, codes: Ints | None) -> Floats:
+        """Return the variables in which the fit was made, (p + q, m), or (p, m) without `y`."""
+        table = self.within(x if y is None else np.hstack([x, y]), codes)
+        return self.columns.first(table.shape[1]).standardise(table)
+
+    def error_sizes(self, x: Floats) -> Floats:
+        """Return the size of the errors of rows `x`, (m, p), over that of a typical row's, (m,)."""
+        if self.variance is None:
+            return np.ones(len(x))
+        overall = self.absorbed.overall if self.absorbed else self.columns.first(len(self.coef))
+        return self.variance.sizes(overall.standardise(x))
+
+    def diagnose(
+        self, x: Floats, y: Floats | None = None, codes: Ints | None = None
+    ) -> dict[str, Floats]:
+        """Return the diagnostics of new rows; those of the predictors alone if `y` is None."""
+        return self._diagnose(x, self.standardise(x, y, codes))
+
+    def _diagnose(self, x: Floats, z: Floats) -> dict[str, Floats]:
+        found, p = {}, len(self.coef)
+        if len(z) > p:
+            residuals = _residuals(z, self.effects) / self.error_sizes(x)
+            distances = geometry.squared_distances(residuals, self.residual_transform) ** 0.5
+            if self.planes is not None:
+                distances[~self.planes.hold(z)] = np.inf
+            found["residual_distance"] = distances
+        predictors = _leverage_variables(self.columns, x, z)
+        found["leverage_distance"] = (
+            geometry.squared_distances(predictors, self.leverage_transform) ** 0.5
+        )
+        if self.columns.tied.any():
+            found["tied_distance"] = self.columns.first(p).tied_distance(x)
+        if self.fences is not None and len(z) > p:  # without a response, leverage decides
+            found["cell_distance"] = self.fences.distance(z[:p])
+        return found
 
 
 def fit_regression(
     regression: Regression, method: Method, name: str, of_x: Columns | None = None
 ) -> RegressionFit:
     """Fit by least squares under the weights that `method` finds. `of_x` may mark tied columns."""
-    x, y = regression.x, regression.y
-    (n, p), q = x.shape, y.shape[1]
     _check(regression, name)
-    data, columns, absorbed = _standardise(regression, of_x)
-    if n < p + q + 2:  # too few rows to outvote any one of them
-        method = trust_all
-    solution, planes = _allowing_for_exact_fit(data, method)
-    weighting, z, effects = solution.weighting, solution.z, solution.effects
-    weights = weighting.weights
+    data = Data(regression, of_x)
+    z, p, q, columns, levels = data.z, data.p, data.q, data.columns, data.levels
+    n, free = z.shape[1], int(levels.edges[-1] - levels.redundant) if levels else 0
+    if levels and n <= p + free:
+        raise DataError(f"These effects and predictors need at least {p + free + 1} rows.")
+    # With fewer rows, none can be outvoted.
+    found, effects, planes = _fit_allowing_exact(data, method if n > p + q + 1 else equal_weights)
+    weights, scale, binary = found.weights, columns.scale[p:], all(regression.binary)
 
-    sizes = 1.0 if weighting.variance is None else weighting.variance.sizes(data.overall)
-    used = p + regression.intercept
-    if data.levels is not None and absorbed is not None:
-        totals = np.bincount(data.levels.codes.ravel(), np.tile(weights, data.levels.ways))
-        used = p + absorbed.count - int(np.count_nonzero(totals == 0))
-    moments, df = _error_moments(
-        solution.residuals / sizes, weights, data, used, planes is None and not data.binary
-    )
-    exact = 0 if planes is None else len(planes.variables)
-    if exact == q:
-        moments[1:], moments[:, 1:] = 0.0, 0.0
-
-    scale = columns.scale[p:]
     coef = effects[:, 1:].T * scale / columns.scale[:p, None]
     intercept = columns.center[p:] + scale * effects[:, 0] - columns.center[:p] @ coef
-    if absorbed is not None and solution.shifts is not None:
-        absorbed.offsets[:, p:] += solution.shifts.T * scale
-        absorbed.offsets[: absorbed.edges[1], p:] += intercept
-        absorbed.variances[:] = 1 / np.maximum(totals, 1.0)
+    used, absorbed = p + regression.intercept, None
+    if levels:
+        totals = levels.sums(weights)
+        used = p + free - np.count_nonzero(totals == 0)
+        data.offsets[: levels.edges[1], p:] += intercept
         columns.center[p:] -= intercept
-    tied = int(columns.tied.sum())
-    stacked = columns.first(p).continuous_after_groupings(x) if tied else z[:p]
-    jitter = 0.0 if weighting.fences is None else weighting.fences.jitter
+        absorbed = Absorbed(levels.edges, data.offsets, 1 / totals.clip(1), data.overall, free)
+
+    errors, exact = _residuals(z, effects), len(planes.variables) if planes else 0
+    if found.variance:
+        errors /= found.variance.sizes(data.variance_regressors)
+    moments, df = _error_moments(errors, weights, data, used, trim=not (exact or binary))
+    moments[1:] *= exact < q
+
+    tied, jitter = np.count_nonzero(columns.tied), found.fences.jitter if found.fences else 0.0
+    predictors = _leverage_variables(columns, regression.x, z)
+    cutoffs = {
+        "residual_distance": predictive_quantile(RESIDUAL_LEVEL, q - exact, df) ** 0.5,
+        "leverage_distance": predictive_quantile(LEVEL, p - tied, found.central.sum() - 1) ** 0.5,
+        "tied_distance": WILD,
+        "cell_distance": 1.0,
+    }
     fit = RegressionFit(
         coef=coef,
-        intercept=intercept if regression.intercept and absorbed is None else np.zeros(q),
-        residual_cov=geometry.covariance_of(moments) * np.outer(scale, scale),
-        rank=min(p, q) if data.rank is None else data.rank,
-        exact_fit=columns.exact_fit(planes.equations, planes.hold(z)) if planes else None,
+        intercept=intercept if regression.intercept else np.zeros(q),
+        residual_cov=moments[1:, 1:] * scale * scale[:, None],
+        rank=min(p, q) if regression.rank is None else regression.rank,
+        exact_fit=planes and columns.exact_fit(planes.equations, planes.hold(z)),
         screening=Screening(cutoffs={}, decisive=(), diagnostics={}, weights=weights),
         columns=columns,
         effects=effects,
         residual_transform=geometry.factorise(moments)[1][1:],
-        leverage_transform=geometry.whitening(stacked, weighting.central, jitter)[tied:],
+        leverage_transform=geometry.whitening(predictors, found.central, jitter)[tied:],
         planes=planes,
-        fences=weighting.fences and weighting.fences.around(z[:p], weights > 0),
-        variance=weighting.variance,
+        fences=found.fences and found.fences.around(z[:p], weights > 0),
+        variance=found.variance,
         absorbed=absorbed,
-        mass=data.sample_weight,
-        bisquare=weighting.bisquare,
+        mass=regression.sample_weight,
+        bisquare=found.bisquare,
     )
-    diagnostics = fit.diagnose_standardised(x, z, sizes)
-    limits = {
-        "residual_distance": predictive_quantile(RESIDUAL_LEVEL, q - exact, df) ** 0.5,
-        "leverage_distance": predictive_quantile(LEVEL, p - tied, weighting.central.sum() - 1)
-        ** 0.5,
-        "tied_distance": WILD,
-        "cell_distance": 1.0,
-    }
-    harmless = ["leverage_distance", *["residual_distance"] * data.binary]
-    reasons = weighting.reasons
-    if reasons is not None:
-        reasons = np.where(weights > 0, KEPT, np.where(reasons == KEPT, RESIDUAL, reasons))
+    diagnostics = fit._diagnose(regression.x, z)
+    harmless = ["leverage_distance", *["residual_distance"] * binary]
     screening = Screening(
-        cutoffs={name: limits[name] for name in diagnostics},
+        cutoffs={name: cutoffs[name] for name in diagnostics},
         decisive=tuple(name for name in diagnostics if name not in harmless),
         diagnostics=diagnostics,
         weights=weights,
-        reasons=reasons,
+        reasons=None if found.reasons is None else np.where(weights > 0, KEPT, found.reasons),
     )
     return replace(fit, screening=screening)
-
-
-def usable_rows(data: Data) -> Flags:
-    """Return the rows with no value so large that it would swamp a start."""
-    return geometry.not_gross(data.z, (sum(data.z.shape) + 1) // 2)
-
-
-def trust_all(data: Data) -> Weighting:
-    """Return the weights of least squares."""
-    rows = usable_rows(data)
-    weights = (rows if data.keep is None else rows | data.keep).astype(float)
-    return Weighting(weights=weights, central=rows, bisquare=weights)
 
 
 def _check(regression: Regression, name: str) -> None:
@@ -217,141 +402,84 @@ def _check(regression: Regression, name: str) -> None:
         raise DataError("Every predictor is zero and there is no intercept, so nothing to fit.")
     if rank is not None and rank > min(p, y.shape[1]):
         raise DataError(f"rank={rank} is too high for {p} predictors and {y.shape[1]} responses.")
-    if 1 in regression.distinct:
-        constant = [regression.distinct.index(1)]
-        raise ColumnError("The response {columns} is constant.", constant, "endog")
+    if any(regression.binary) and (constant := (y == y[0]).all(axis=0)).any():
+        raise ColumnError("The response {columns} is constant.", [constant.argmax()], "endog")
 
 
-def refuse_binary(regression: Regression) -> None:
-    """Raise if a response has two values, for an estimator that judges rows by their residuals."""
-    if 2 in regression.distinct:
-        raise ColumnError(
-            "The response {columns} is binary, and the published estimator would take its rarer "
-            "value for outliers. Leave out refine=False to fit the linear probability model.",
-            [regression.distinct.index(2)],
-            "endog",
-        )
+def _residuals(z: Floats, effects: Floats) -> Floats:
+    return z[-len(effects) :] - geometry.apply(effects, z[: -len(effects)])
 
 
-def _standardise(
-    regression: Regression, of_x: Columns | None
-) -> tuple[Data, Columns, Absorbed | None]:
-    x, y = regression.x, regression.y
-    if of_x is not None:
-        columns = of_x.followed_by(describe_columns(y))
-        return regression.data(columns.standardise_pair(x, y), columns), columns, None
-    if regression.codes is None:
-        z, columns, fences = standardise_and_fence(x, y)
-        data = regression.data(z, columns, fences)
-        return replace(data, variables=_standardised(regression.variables)), columns, None
-    levels, of_x = Levels.number(regression.codes), describe_columns(x)
-    offsets = levels.medians(np.hstack([x, y]))
-    of_both = np.hsplit(offsets, [x.shape[1]])
-    z, columns, fences = standardise_and_fence(*map(levels.less, (x, y), of_both))
-    if (variables := regression.variables) is not None:
-        variables = _standardised(levels.less(variables, levels.medians(variables)))
-    data = regression.data(z, columns, fences)
-    data = replace(data, overall=of_x.standardise(x), variables=variables)
-    if len(x) <= x.shape[1] + (count := rank_of_dummies(levels)):
-        least = x.shape[1] + count + 1
-        raise DataError(f"These effects and predictors need at least {least} rows.")
-    data = replace(data, levels=replace(levels, redundant=len(offsets) - count))
-    variances = np.empty(len(offsets))
-    absorbed = Absorbed(
-        edges=levels.edges, offsets=offsets, variances=variances, overall=of_x, count=count
-    )
-    return data, columns, absorbed
-
-
-def _standardised(table: Floats | None) -> Floats | None:
-    """Return the columns of `table` that vary, standardised."""
-    if table is None:
-        return None
-    columns = describe_columns(table)
-    return columns.standardise(table, ~columns.constant)
-
-
-def _solve(data: Data, weighting: Weighting) -> _Solution:
-    z, p = data.z, data.p
-    for last in (False, True):
-        weights = weighting.weights * (1.0 if data.sample_weight is None else data.sample_weight)
-        within, shifts = (z, None) if data.levels is None else data.levels.demean(z, weights)[:2]
-        moments = data.moments(within, weights)
-        if last or geometry.factorise(moments)[0].diagonal()[: p + 1].all():
-            break
-        weighting = replace(weighting, weights=data.with_full_rank(weighting.weights))
-    effects = data.solve(moments)
-    residuals = data.residuals(within, effects)
-    if shifts is not None:
-        shifts = shifts[p:] - effects[:, 1:] @ shifts[:p]
-        z = np.vstack([z[:p], residuals + geometry.apply(effects, z[:p])])
-    return _Solution(weighting, z, effects, residuals, shifts)
+def _leverage_variables(columns: Columns, x: Floats, z: Floats) -> Floats:
+    """Return the standardised predictors, with any tied ones first and bounded."""
+    p = x.shape[1]
+    return columns.first(p).continuous_after_groupings(x) if columns.tied.any() else z[:p]
 
 
 def _error_moments(
-    residuals: Floats, weights: Floats, data: Data, used: int, trim: bool
+    errors: Floats, weights: Floats, data: Data, used: int, *, trim: bool
 ) -> tuple[Floats, float]:
-    """Return the moments of the errors within the `RESIDUAL_LEVEL` quantile, and their df."""
-    q, rows = len(residuals), weights > 2 * _TRACE
-    sampling = 1.0 if data.sample_weight is None else data.sample_weight
-    for step in range(_TRIMMING_STEPS * trim + 1):
-        count = int(np.count_nonzero(rows))
-        df = float(max(count - used, 1))
-        moments = geometry.moments_of(residuals, np.where(rows, sampling, 0.0))
+    """Return the moments of the errors within the `RESIDUAL_LEVEL` quantile, and their df.
+
+    The fit has `used` so many degrees of freedom. Without `trim`, all rows with weight count.
+    """
+    q, rows = len(errors), weights > 2 * _TRACE
+    for steps_left in reversed(range(_TRIMMING_STEPS * trim + 1)):
+        count, shares = np.count_nonzero(rows), data.given.weighted(1.0 * rows)
+        df, leverage = max(count - used, 1), used / count
+        if data.given.sample_weight is not None:  # a heavy row draws the fit toward itself
+            leverage = _mean_leverage(shares / shares.sum(), used, data.levels)
+        moments = geometry.moments_of(errors, shares)
         moments[0, 1:] = moments[1:, 0] = 0.0
-        left = df / count
-        if data.sample_weight is not None:  # a heavy row draws the fit toward itself
-            left = max(1 - _mean_leverage(data, rows * data.sample_weight, used), 1 / count)
-        moments[1:, 1:] *= (consistency(RESIDUAL_LEVEL, q) if trim else 1.0) / left
-        if step < _TRIMMING_STEPS * trim:
-            squares = geometry.squared_distances(residuals, geometry.factorise(moments)[1][1:])
+        moments[1:] *= consistency(RESIDUAL_LEVEL, q) ** trim / max(1 - leverage, 1 / count)
+        if steps_left:
+            squares = geometry.squared_distances(errors, geometry.factorise(moments)[1][1:])
             rows = (squares <= predictive_quantile(RESIDUAL_LEVEL, q, df)) & (weights > 0)
     return moments, df
 
 
-def _mean_leverage(data: Data, weights: Floats, used: int) -> float:
-    """Return roughly the rows' weighted mean leverage, in a fit with `used` coefficients."""
-    squares, drawn = weights**2, 0.0
-    for way in [] if data.levels is None else data.levels.codes:
-        totals = np.bincount(way, weights)
-        drawn += (np.bincount(way, squares) / (totals + 1e-300)).sum()
-        used -= int(np.count_nonzero(totals))
-    return float((drawn + used * squares.sum() / weights.sum()) / weights.sum())
+def _mean_leverage(shares: Floats, used: int, levels: Levels | None) -> float:
+    """Return roughly the mean leverage of rows with these `shares` of the weight, (n,)."""
+    if levels is None:
+        return float(used * shares @ shares)
+    totals = levels.sums(shares)
+    of_effects = levels.sums(shares**2) @ (1 / (totals + 1e-300))
+    return of_effects + _mean_leverage(shares, used - np.count_nonzero(totals), None)
 
 
-def _planes(solution: _Solution, rows: Floats | Flags) -> Equations | None:
-    """Return the equations in the standardised variables that make residuals vanish on `rows`."""
-    q, width = solution.effects.shape
-    among = Equations.through(solution.residuals, rows)
-    if among is None or len(rows) < width + q:  # so few rows always lie on a hyperplane
-        return None
-    to_residuals = np.vstack([np.eye(1, width + q), np.hstack([-solution.effects, np.eye(q)])])
-    equations = among.equations @ to_residuals
-    return replace(among, variables=among.variables + width - 1, equations=equations)
+def _least_squares(data: Data, found: Weighting, rows: Flags) -> tuple[Floats, Equations | None]:
+    """Return the coefficients, and the equations in `z` of residuals that vanish on `rows`."""
+    effects, determined = data.solve(data.given.weighted(found.weights), data.given.rank)
+    if not determined:
+        found.weights = data.with_full_rank(found.weights)
+        effects = data.solve(data.given.weighted(found.weights), data.given.rank)[0]
+    among = Equations.through(_residuals(data.z, effects), found.weights * rows)
+    if among is None or len(rows) <= len(data.z):  # so few rows always lie on a hyperplane
+        return effects, None
+    constant, slopes = np.hsplit(among.equations, [1])
+    equations = slopes @ np.hstack([-effects, np.eye(data.q)])
+    equations[:, :1] += constant
+    return effects, replace(among, variables=among.variables + data.p, equations=equations)
 
 
-def _allowing_for_exact_fit(data: Data, method: Method) -> tuple[_Solution, Equations | None]:
+def _fit_allowing_exact(data: Data, method: Method) -> tuple[Weighting, Floats, Equations | None]:
     """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
-    solution = _solve(data, method(data))
-    planes = _planes(solution, solution.weighting.weights)
+    found = method(data)
+    effects, planes = _least_squares(data, found, found.weights >= 0)
     if planes is None:
-        return solution, None
-    rows, x = planes.hold(solution.z), data.z[: data.p]
-    # A row that alone settles some slope lies on the planes by construction.
+        return found, effects, None
+    rows, x, responses = planes.hold(data.z), data.z[: data.p], np.arange(data.q)
+    # A row that alone determines some slope lies on the planes by construction.
     distances = geometry.squared_distances(x, geometry.whitening(x, rows))
     rows &= distances < (rows.sum() - 1) * (1 - 1e-6)
-    weights, every = rows.astype(float), np.ones(data.q, dtype=bool)
-    inexact = ~np.isin(np.arange(data.p, len(data.z)), planes.variables)
-    if inexact.any():
-        part = data.part(rows, inexact)
-        weights[rows] = _allowing_for_exact_fit(part, method)[0].weighting.weights
-    fitting = weights > 0
-    if len(geometry.relations(data.moments(data.z[: data.p], weights))[0]) and not rows.all():
-        others = data.part(~rows, every)
+    weights = 1.0 * rows
+    if len(inexact := np.delete(responses, planes.variables - data.p)):
+        part = Data(data.given.part(rows, inexact), data.of_x)
+        weights[rows] = _fit_allowing_exact(part, method)[0].weights
+    if not rows.all() and not data.solve(weights, None)[1]:
+        others = Data(data.given.part(~rows, responses), data.of_x)
         enough = others.z.shape[1] > 2 * len(data.z) + 2
-        weights[~rows] = _TRACE * (method if enough else trust_all)(others).weights
-    weighting = solution.weighting
-    bisquare = None if weighting.bisquare is None else weights
-    weighting = replace(weighting, weights=weights, bisquare=bisquare, variance=None)
-    solution = _solve(data, weighting)
-    return solution, _planes(solution, fitting)
+        weights[~rows] = _TRACE * (method if enough else equal_weights)(others).weights
+    bisquare = None if found.bisquare is None else weights
+    found = replace(found, weights=weights, bisquare=bisquare, variance=None)
+    return found, *_least_squares(data, found, rows)

@@ -1,24 +1,107 @@
-"""What is estimable: collinear columns, singletons, and the rank of absorbed effects."""
+"""Absorbed effects, and what is estimable beside them: collinear columns, singletons and levels."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robreg.core import geometry
 from robreg.core.columns import describe_columns
-from robreg.kernels import order
+from robreg.kernels import effects as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.regression.absorbed import Levels
 
+_POLISH_ROUNDS = 2
 _ROWS_TRIED_FIRST = 100
 _NEGLIGIBLE = 1e-8  # a standardised coefficient that is only rounding error
 _SLACK = 1e-6  # relative; the precision to which a column counts as determined
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class Levels:
+    """Each row's level in each way of absorbed effects.
+
+    Attributes
+    ----------
+    codes : ndarray of int, (ways, n)
+        The levels of all ways are numbered in one run. The way with the most levels comes first.
+    edges : ndarray of int, (ways + 1,)
+        Where each way's numbers start, in the formula's order, and their count.
+    """
+
+    codes: kernels.Codes
+    edges: Ints
+
+    @classmethod
+    def number(cls, codes: Any, edges: Ints | None = None) -> Levels:
+        """Number the levels, given `codes`, (n, ways), that start from 0 in each way."""
+        ways = np.array(codes.T, np.uint32, order="C")
+        if edges is None:
+            edges = np.cumsum([0, *ways.max(axis=1) + 1], dtype=np.int64)
+        ways += edges[:-1, None].astype(np.uint32)
+        return cls(ways[np.argsort(-np.diff(edges), kind="stable")], edges)
+
+    def of(self, rows: Flags) -> Levels:
+        """Return the levels of some rows."""
+        return Levels(self.codes.compress(rows, axis=1), self.edges)
+
+    def total(self, effects: Floats) -> Floats:
+        """Return the sum of each row's `effects`, (levels, ...), as (n, ...)."""
+        return np.asarray(sum(effects.take(way, axis=0) for way in self.codes))
+
+    def sums(self, weights: Floats) -> Floats:
+        """Return each level's sum of the rows' `weights`, (levels,)."""
+        return np.asarray(sum(np.bincount(way, weights, self.edges[-1]) for way in self.codes))
+
+    def less(self, table: Floats, effects: Floats) -> Floats:
+        """Return `table`, (n, k), less its `effects`, with 0 where only rounding error is left."""
+        left = np.empty(table.shape)
+        kernels.subtract_effects(table, self.codes, np.ascontiguousarray(effects), left)
+        return left
+
+    def polish(self, table: Floats) -> tuple[Floats, Floats]:
+        """Return Tukey's median polish of `table`, (n, k): residuals, and effects, (levels, k)."""
+        left, effects = table.T.copy(), np.zeros((self.edges[-1], table.shape[1]))
+        for way in [*self.codes] * min(len(self.codes), _POLISH_ROUNDS):
+            kernels.take_out_medians(left, way, effects)
+        return self.less(table, effects), effects
+
+    def demean(
+        self, z: Floats, weights: Floats, x: Floats | None = None, tolerance: float = 1e-20
+    ) -> tuple[Floats, Floats, Floats]:
+        """Regress each variable of `z`, (k, n), on the levels and any `x`, (p, n), under `weights`.
+
+        Returns
+        -------
+        residuals : ndarray, (k, n)
+        effects : ndarray, (k, levels)
+        totals : ndarray, (levels,)
+            The levels' weights.
+        """
+        left, totals = z.copy(), np.zeros(self.edges[-1])
+        x, effects = left[:0] if x is None else x, np.zeros((len(z), len(totals)))
+        root = geometry.whitening(x, weights)[:, 1:]
+        precision = root.T @ root / weights.sum()
+        kernels.project_out(left, self.codes, x, precision, weights, tolerance, effects, totals)
+        return left, effects, totals
+
+    @cached_property
+    def redundant(self) -> int:
+        """How many levels' effects the others determine.
+
+        Two ways lose one for each connected set of their levels (Abowd, Creecy and Kramarz, 2002).
+        Each way loses the most that it loses to any one larger way. That is exact for two ways and
+        for nested ones, and otherwise too few.
+        """
+        return sum(
+            max(kernels.connected_sets(way, it, self.edges[-1]) for it in self.codes[:position])
+            for position, way in enumerate(self.codes[1:], 1)
+        )
+
+
+@dataclass(frozen=True)
 class Relations:
     """Equations that the training rows satisfy: ``(x - center) @ normals.T + offsets == 0``.
 
@@ -71,8 +154,7 @@ def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations
     # A spread in the last digits of a column is rounding error, and so is not magnified.
     scale = np.maximum(columns.scale * ~columns.constant, size * (1e-9 if constant else 1.0))
     scale[scale == 0] = 1.0
-    z = np.empty((p, n))
-    order.standardise(x, np.arange(p), center, scale, z)
+    z = replace(columns, center=center, scale=scale).standardise(x)
     ordinary = geometry.not_gross(z, (n + p + 2) // 2)
     wild = np.abs(z[:, ~ordinary]) > geometry.GROSS
     effects = []
@@ -96,14 +178,9 @@ def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations
     true = ~refuted.any(axis=1)
     if not true.any():
         return None
-    return Relations(
-        positions=positions[true],
-        center=center,
-        normals=equations[true, 1:] / scale,
-        offsets=equations[true, 0],
-        tolerance=tolerance[true],
-        effects=tuple(way @ equations[true, 1:].T for way in effects),
-    )
+    offsets, slopes = equations[true, 0], equations[true, 1:]
+    absorbed = tuple(way @ slopes.T for way in effects)
+    return Relations(positions[true], center, slopes / scale, offsets, tolerance[true], absorbed)
 
 
 def not_singletons(codes: Ints) -> Flags:
@@ -123,31 +200,6 @@ def not_singletons(codes: Ints) -> Flags:
     return stay
 
 
-def rank_of_dummies(levels: Levels) -> int:
-    """Return the rank of the dummies of all levels, which span the constant.
-
-    Two ways lose one dimension for each connected set of their levels (Abowd, Creecy and
-    Kramarz, 2002). Each way loses the most that it loses to any one larger way. That is exact for
-    two ways and for nested ones, and otherwise errs upward. Levels without rows do not count.
-    """
-    sizes = [int(np.count_nonzero(np.bincount(way))) for way in levels.codes]
-    ways = levels.codes[np.argsort(sizes)[::-1]]
-    redundant = [
-        max(_connected_sets(way, larger, int(levels.edges[-1])) for larger in ways[:position])
-        for position, way in enumerate(ways[1:], 1)
-    ]
-    return sum(sizes) - sum(redundant)
-
-
-def _connected_sets(first: Ints, second: Ints, count: int) -> int:
-    """Count the sets of levels that rows link, each row having a level in either way."""
-    from scipy.sparse import csgraph, csr_array
-
-    links = csr_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    labels = csgraph.connected_components(links, directed=False)[1]
-    return int(np.count_nonzero(np.bincount(labels[first])))
-
-
 def null_effects(levels: Levels) -> tuple[Floats, ...]:
     """Return random effects for each way, (L,), whose sum is zero in every row.
 
@@ -164,3 +216,10 @@ def are_estimable(codes: Ints, null: tuple[Floats, ...]) -> Flags:
     """Return which new rows, (m, ways), have known levels over which `null_effects` sum to 0."""
     sums = sum(effects[codes[:, way]] for way, effects in enumerate(null))
     return np.asarray((codes >= 0).all(axis=1) & (np.abs(sums) < 1e-6))
+
+
+def is_nested(levels: Any, units: Any) -> bool:
+    """Tell whether each of the rows' `levels`, (n,), lies within one of their `units`, (n,)."""
+    unit_of_level = np.empty(levels.max() + 1, units.dtype)
+    unit_of_level[levels] = units
+    return np.array_equal(unit_of_level[levels], units)

@@ -1,66 +1,113 @@
-"""The derivative of a default regression's coefficients in each row's weight."""
+"""The regressions' influence functions, and the test of their rank."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from robreg.core import geometry
-from robreg.inference.resampling import Blockwise
+from robreg.exceptions import ResamplingError
+from robreg.inference.dimension import DimensionTest
+from robreg.inference.least_squares import linearise_least_squares
+from robreg.inference.rank import RankProblem, test_rank
+from robreg.inference.resampling import Linearisation, Scheme
 from robreg.kernels.jit import Floats
-from robreg.kernels.linalg import add_moments
-from robreg.regression.linear_fit import RegressionFit
-from robreg.regression.weighted import Data
+from robreg.regression.default import LeastSquares
+from robreg.regression.fitting import Data, Regression, RegressionFit
+from robreg.regression.identification import Levels, is_nested
+from robreg.robust.irls import Estimate, irls, make_loss
 from robreg.robust.tuning import TUNING
 
-# A coefficient that rests on a few rows can find the loss almost flat by chance.
-_LEAST_CURVATURE = 0.25
 # A weight that drops from 1 to 0 is taken to do so within this factor of the squared cutoff.
 _BAND = 1.5
+_MOST_LEVERAGE = 0.9
 
 
-def influence_of(fit: RegressionFit, data: Data, to_params: Floats, *, smooth: bool) -> Blockwise:
-    """Return the influence, (n, q * parameters), with the scale and variance function held fixed.
+def linearise_regression(
+    fit: RegressionFit, regression: Regression, scheme: Scheme, *, smooth: bool
+) -> Linearisation:
+    """Linearise the coefficients. If the weights are not `smooth`, rows were kept or dropped.
 
-    Those two matter only under skewed errors, and the refits on subsets allow for them.
-
-    Parameters
-    ----------
-    data : Data
-        With any absorbed effects taken out.
-    to_params : ndarray, (1 + p, parameters)
-    smooth : bool
-        False if rows are just kept or dropped.
+    The scale and the variance function are held fixed. They matter only under skewed errors, and
+    the refits on subsets allow for them. So are the weights of the published estimators, and of
+    fits of reduced rank.
     """
-    z, p = data.z[: data.p], data.p
-    weights = fit.screening.weights if fit.mass is None else fit.screening.weights * fit.mass
-    moves = _fall_of(np.asarray(fit.bisquare), smooth=smooth)
-    moves *= 1.0 if fit.mass is None else fit.mass
-    residuals = data.residuals(data.z, fit.effects if data.levels is None else _slopes(fit))
-    whiten = geometry.factorise(data.moments(z, weights))[1] / weights.sum() ** 0.5
-    if data.origin is not None:
-        whiten = np.column_stack([-whiten[1:, 1:] @ data.origin[:p], whiten[1:, 1:]])
-    bend = np.zeros((p + 1, p + 1))
-    add_moments(z, weights - moves / data.q, bend)
-    left, values, right = np.linalg.svd(whiten @ bend @ whiten.T)
-    reach = whiten.T @ (left / np.maximum(values, _LEAST_CURVATURE)) @ right @ whiten @ to_params
-
-    residuals *= weights * fit.columns.scale[p:, None]
-
-    def of_rows(rows: slice) -> Floats:
-        influence = residuals.T[rows, :, None] * (z[:, rows].T @ reach[1:] + reach[0])[:, None]
-        return influence.reshape(len(influence), -1)
-
-    return Blockwise(of_rows, (len(weights), data.q * reach.shape[1]))
+    weights, falls = fit.screening.weights, None
+    used = len(fit.coef) + regression.intercept + (fit.absorbed.count if fit.absorbed else 0)
+    if len(weights) <= used:
+        raise ResamplingError("There are as many coefficients as rows, and so no standard errors.")
+    # In format 2 the mass held the variance function, beside the sampling weights.
+    factors = 1.0 if fit.mass is None else fit.mass / regression.weighted(np.ones(len(weights)))
+    if fit.bisquare is not None:
+        share = 1 - np.sqrt(fit.bisquare)  # of the squared cutoff
+        near = (share > TUNING.hard_cutoff / _BAND) & (share < TUNING.hard_cutoff * _BAND)
+        falls = 4 * share * (1 - share) if smooth else near / np.log(_BAND)
+        falls *= factors / len(fit.intercept)
+    return replace(
+        linearise_weighted(fit, regression, scheme, weights * factors, falls),
+        estimate=np.column_stack([*[fit.intercept] * regression.intercept, fit.coef.T]),
+        df_resid=int(np.count_nonzero(weights)) - used,
+    )
 
 
-def _fall_of(bisquare: Floats, *, smooth: bool) -> Floats:
-    """Return how fast each row's weight falls with the log of its residual's size, (n,)."""
-    share = 1 - np.sqrt(bisquare)
-    if smooth:
-        return 4 * share * (1 - share)
-    edge = TUNING.hard_cutoff
-    return ((share > edge / _BAND) & (share < edge * _BAND)) / np.log(_BAND)
+def linearise_weighted(
+    fit: RegressionFit,
+    regression: Regression,
+    scheme: Scheme,
+    weights: Floats | None = None,
+    falls: Floats | None = None,
+) -> Linearisation:
+    """Linearise least squares with the rank and the effects of `fit`; by default, on all rows."""
+    total = regression.weighted(np.ones(scheme.nobs) if weights is None else weights)
+    x, y = _within(fit, regression, total)
+    rank = None if fit.rank == min(fit.coef.shape) else fit.rank
+    found = linearise_least_squares(
+        x, y, regression.sample_weight, regression.intercept, weights, rank, falls
+    )
+    if regression.codes is None or found.design is None:
+        return found
+    # Effects that clusters hold cost the sandwich estimator nothing, nor do redundant ones.
+    levels, leverage = Levels.number(regression.codes), np.zeros(scheme.nobs)
+    clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
+    shares = 1 / (levels.sums(total) + 1e-300) - 1 / total.sum()
+    for position, way in enumerate(levels.codes):
+        redundant = any(is_nested(finer, way) for finer in levels.codes[:position])
+        if not redundant and not any(is_nested(way, units) for units in clusterings):
+            leverage += total * shares[way]
+    return replace(found, design=replace(found.design, absorbed=leverage.clip(0, _MOST_LEVERAGE)))
 
 
-def _slopes(fit: RegressionFit) -> Floats:
-    return np.pad(fit.effects[:, 1:], [(0, 0), (1, 0)])
+def _within(fit: RegressionFit, regression: Regression, weights: Floats) -> list[Floats]:
+    """Return the predictors and the responses, less any absorbed effects under these `weights`."""
+    x, y, codes = regression.x, regression.y, regression.codes
+    if codes is None:
+        return [x, y]
+    z = Levels.number(codes).demean(fit.standardise(x, y, codes), weights)[0]
+    return np.hsplit(z.T * fit.columns.scale, [x.shape[1]])
+
+
+def test_slopes_rank(
+    fit: RegressionFit, regression: Regression, method: str, alpha: float, **options: Any
+) -> DimensionTest:
+    """Test the rank of the coefficients; see `test_rank`."""
+    weights, codes = fit.screening.weights, regression.codes
+    fitted, sizes = regression.weighted(weights), fit.error_sizes(regression.x)
+    x, y = map(np.ascontiguousarray, _within(fit, regression, fitted))
+    data = Data(Regression(x, y, intercept=regression.intercept or codes is not None))
+    if codes is not None and not options["scheme"].dependent:
+        options["scheme"] = Scheme(len(weights), codes[:, 0])
+
+    def reweighted(rank: int | None) -> Floats:
+        start = Estimate(
+            LeastSquares.under(data, fitted, rank), weights > 0, weights, 1, None, sizes
+        )
+        found = irls(start, make_loss(data.q), sample_weight=regression.sample_weight)
+        return regression.weighted(found.weights)
+
+    problem = RankProblem(data.z, data.p, fitted)
+    if fit.planes is None:
+        problem = RankProblem(
+            data.z, data.p, np.maximum(reweighted(None), 1e-6 * fitted), reweighted
+        )
+    return test_rank(problem, method, alpha, **options)

@@ -12,11 +12,11 @@ import pandas as pd
 from robreg import options
 from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Diagnostics, Outliers
+from robreg.base.hypotheses import RankTests
 from robreg.base.labels import Vector
 from robreg.base.linear import LinearResults, Prediction
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import SupervisedModel
-from robreg.base.ranked import RankTests
 from robreg.base.results import Part
 from robreg.base.summary import Facts
 from robreg.data.base_variables import base_variables
@@ -25,17 +25,15 @@ from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.plan import Memo, Plan
+from robreg.inference.rank import METHODS
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
 from robreg.options import Options
-from robreg.regression import linearisation as inference
-from robreg.regression.absorbed import Levels
+from robreg.regression import influence
 from robreg.regression.default import fit_mcd_regression, fit_tau_regression
-from robreg.regression.fitting import Regression
-from robreg.regression.linear_fit import RegressionFit
-from robreg.regression.published_mcd import fit_published_mcd
-from robreg.regression.published_tau import fit_published_tau
-from robreg.sir.rank_tests import METHODS
+from robreg.regression.fitting import Regression, RegressionFit
+from robreg.regression.identification import Levels
+from robreg.regression.published import fit_published_mcd, fit_published_tau
 
 
 class RegressionResults(LinearResults):
@@ -155,16 +153,16 @@ class RegressionResults(LinearResults):
 
     def _linearisation(self) -> Linearisation:
         regression, smooth = _regression(self._rows), self._needs.name == "TauRegression"
-        return inference.linearise_regression(self._fit, regression, smooth, self._scheme())
+        return influence.linearise_regression(self._fit, regression, self._scheme(), smooth=smooth)
 
     def _classical_linearisation(self) -> Linearisation:
-        return inference.linearise_classical(self._fit, _regression(self._rows), self._scheme())
+        return influence.linearise_weighted(self._fit, _regression(self._rows), self._scheme())
 
     def _test_rank(self, method: str, alpha: float, **resampling: Any) -> DimensionTest:
         if not len(self._fit.coef):
             raise DataError("This fit has no predictors, and so no rank to test.")
         regression = _regression(self._rows)
-        return inference.test_slopes_rank(self._fit, regression, method, alpha, **resampling)
+        return influence.test_slopes_rank(self._fit, regression, method, alpha, **resampling)
 
     @property
     def _has_rank(self) -> bool:

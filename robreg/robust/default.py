@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
@@ -11,10 +11,18 @@ import numpy as np
 from robreg.core import geometry
 from robreg.core.cutoffs import predictive_quantile
 from robreg.kernels.jit import Flags, Floats, Ints
-from robreg.robust.irls import EXACT_SCALE, AnyFit, Estimate, Loss, huber_start, irls
-from robreg.robust.screening import Screen
+from robreg.robust.irls import (
+    EXACT_SCALE,
+    AnyFit,
+    Estimate,
+    Loss,
+    fit_variance_function,
+    huber_start,
+    irls,
+    is_heteroskedastic,
+)
+from robreg.robust.screening import Screen, group_medians
 from robreg.robust.tuning import TUNING
-from robreg.robust.variance import fit_variance_function, is_heteroskedastic
 
 
 class MeanModel(Protocol[AnyFit]):
@@ -23,6 +31,8 @@ class MeanModel(Protocol[AnyFit]):
     Attributes
     ----------
     responses : ndarray, (q, n)
+    screened : Screen
+        Of the user's variables, together with the responses or a pilot fit's residuals.
     df_price : float
         What a degree of freedom adds to the loss when starts are compared.
     tolerance : float
@@ -30,13 +40,11 @@ class MeanModel(Protocol[AnyFit]):
     """
 
     responses: Floats
+    screened: Screen
     df_price: float
     tolerance: float
 
-    def screen(self) -> Screen:
-        """Screen the user's variables, together with the responses or a pilot fit's residuals."""
-
-    def starts(self, screened: Screen) -> Iterable[tuple[AnyFit, Floats | Flags]]:
+    def starts(self) -> Iterable[tuple[AnyFit, Floats | Flags]]:
         """Yield first fits, the safest first, each with the weights of its rows."""
 
     def restart(self, fit: AnyFit, weights: Floats) -> AnyFit:
@@ -51,7 +59,7 @@ def robust_fit(
     loss: Loss,
     sample_weight: Floats | None = None,
     keep: Flags | None = None,
-) -> tuple[Estimate[AnyFit], Screen]:
+) -> Estimate[AnyFit]:
     """Minimise Σ ρ(rᵢ / (s σᵢ)) σᵢ² over the admitted rows, at fixed scale s and sizes σᵢ.
 
     ρ is Tukey's bisquare. The factor σᵢ² makes the solution weighted least squares under the
@@ -59,16 +67,16 @@ def robust_fit(
     (Yohai, 1987) the minimum is the local one that a resistant start leads to. The rows are chosen
     without `sample_weight` and `keep`, so that a heavy outlier cannot choose them.
     """
-    screened = model.screen()
+    screened = model.screened
     starts = (
         irls(huber_start(fit, screened.passed, weights, loss), loss)
-        for fit, weights in model.starts(screened)
+        for fit, weights in model.starts()
     )
     estimate = least_loss(list(starts), loss, model.df_price)
     estimate = allow_for_heteroskedasticity(estimate, loss, screened)
-    estimate = readmit(estimate, loss, screened, model)
+    estimate = readmit(estimate, loss, model)
     estimate = replace(estimate, fit=model.final_form(estimate))
-    return irls(estimate, loss, model.tolerance, sample_weight, keep), screened
+    return irls(estimate, loss, model.tolerance, sample_weight, keep)
 
 
 def least_loss(rivals: list[Estimate[AnyFit]], loss: Loss, df_price: float) -> Estimate[AnyFit]:
@@ -112,101 +120,81 @@ def allow_for_heteroskedasticity(
 
 
 def _rejected_as_noise(estimate: Estimate[AnyFit], regressors: Floats, screened: Screen) -> Ints:
-    """Return the rejected rows that look like noise: on both sides of the fit, and scattered."""
+    """Return the rejected rows that look like noise: scattered, and on both sides of the fit."""
     rows = np.flatnonzero((estimate.weights == 0) & screened.inlying)
     if len(rows) < TUNING.least_group:
         return rows[:0]
-    errors, groups = estimate.fit.prediction_errors(rows)[0], screened.groups[rows]
-    deviations = np.abs(errors - _group_medians([errors], groups)[0])
-    tight = _group_medians([deviations], groups)[0] < TUNING.separation / 2 * estimate.scale**0.5
-    rows, above = rows[scattered := (groups == 0) | ~tight], errors[scattered] > 0
-    if min(above.sum(), (~above).sum()) <= TUNING.other_side / 2 * len(rows):
+    errors, groups = estimate.fit.prediction_errors(rows)[:1], screened.groups[rows]
+    deviations = group_medians(np.abs(errors - group_medians(errors, groups)), groups)[0]
+    scattered = (groups == 0) | (deviations >= TUNING.separation / 2 * estimate.scale**0.5)
+    rows, above = rows[scattered], errors[0, scattered] > 0
+    sides = np.array([above, ~above])
+    counts = sides.sum(axis=1, keepdims=True)
+    if counts.min() <= TUNING.other_side / 2 * len(rows):
         return rows[:0]
-    whitening = geometry.whitening(regressors, screened.inlying)
-    white, sides = (
-        geometry.apply(whitening, regressors.take(rows, axis=1)),
-        np.array([above, ~above]),
-    )
+    white = geometry.apply(geometry.whitening(regressors, screened.inlying), regressors[:, rows])
     # Up to a factor, the linear probabilities of being rejected above the fit, and below it.
-    rates = sides.sum(axis=1, keepdims=True) + sides @ white.T @ white
+    rates = counts + sides @ white.T @ white
     return rows[rates.min(axis=0) >= TUNING.other_side * np.abs(rates).sum(axis=0)]
 
 
-def readmit(
-    estimate: Estimate[AnyFit], loss: Loss, screened: Screen, model: MeanModel[AnyFit]
-) -> Estimate[AnyFit]:
+def readmit(estimate: Estimate[AnyFit], loss: Loss, model: MeanModel[AnyFit]) -> Estimate[AnyFit]:
     """Readmit the groups that pass `predictive_check`, and refit.
 
     Clusters change what the fit predicts, so they come first, until no more pass. The wild rows
     follow, with any row of a refused group that passes by itself.
     """
-    while len(out := np.flatnonzero(~estimate.admitted)):
+    screened, last = model.screened, False
+    while not last and len(out := np.flatnonzero(~estimate.admitted)):
         in_group, by_itself = predictive_check(estimate, out, screened, model.responses)
-        chosen = ~screened.wild[out] & (in_group <= 0)
+        chosen = in_group & ~screened.wild[out]
         if last := not chosen.any():
-            chosen = (in_group <= 0) | (by_itself <= 0) & ~screened.miscoded[out]
+            chosen = in_group | by_itself & ~screened.miscoded[out]
         if chosen.any():
             admitted, weights = estimate.admitted.copy(), estimate.weights.copy()
-            admitted[out[chosen]], weights[out[chosen]] = True, 1.0
-            start = huber_start(model.restart(estimate.fit, weights), admitted, weights, loss)
-            estimate = allow_for_heteroskedasticity(irls(start, loss), loss, screened)
-        if last:
-            break
+            admitted[out[chosen]] = weights[out[chosen]] = True
+            fit = model.restart(estimate.fit, weights)
+            estimate = Estimate(fit, admitted, weights, estimate.scale)
+            if not (last and by_itself[chosen].all()):  # a group may have brought outliers along
+                estimate = irls(huber_start(fit, admitted, weights, loss), loss)
+            estimate = allow_for_heteroskedasticity(estimate, loss, screened)
     return estimate
 
 
 def predictive_check(
     estimate: Estimate[AnyFit], rows: Ints, screened: Screen, responses: Floats
-) -> tuple[Floats, Floats]:
-    """Ask whether each group's responses are likelier under the fit's prediction than if wrong.
+) -> Iterator[Flags]:
+    """Tell whether screened-out `rows` are likelier under the fit's prediction than as faults.
 
-    A group is judged by its median row. The prediction's variance has two parts. The group's own
-    error is at least a typical row's, and more for a large share of the table. The fit's error
-    grows with the distance, and for a large group does not vanish as the table grows.
+    A group passes or fails with its median row. The prediction's variance has two parts. The
+    group's own error is at least a typical row's, and more for a large share of the table. The
+    fit's error grows with the distance, and for a large group does not vanish as the table grows.
 
     A response is wrong if it lies beyond the `TUNING.level` quantile of that distribution. A wild
     cell is wrong if the response is likelier with no predictors at all: nothing can disagree with
     a prediction at -9999, but its density is low.
 
-    Returns
-    -------
-    in_group, by_itself : ndarray, (m,)
-        For each of the screened-out `rows`, the deviance less that of the likelier fault. A group
-        or row passes if this is not positive.
+    Yields
+    ------
+    in_group, by_itself : ndarray of bool, (m,)
+        Whether each row's group passes, and then whether the row passes as a group of one.
     """
     fit, weights, x = estimate.fit, estimate.weights, estimate.fit.predictors
     distances = geometry.squared_distances(x.take(rows, 1), geometry.whitening(x, weights, 1e-10))
-    del x
     errors, count, n = fit.prediction_errors(rows), weights.sum(), len(weights)
-    variances = estimate.scale * (np.ones(n) if estimate.sizes is None else estimate.sizes**2)
-    typical = weights @ variances / count
+    own = typical = estimate.scale
+    if estimate.sizes is not None:
+        own, typical = own * estimate.sizes[rows] ** 2, own * weights @ estimate.sizes**2 / count
     limit = predictive_quantile(TUNING.level, len(errors), count - fit.df)
     factor, transform = geometry.factorise(geometry.moments_of(responses, weights))
     marginal = geometry.squared_distances(responses.take(rows, 1), transform[1:])
     marginal += np.log(factor.diagonal() ** 2 + EXACT_SCALE).sum()
-
-    def excess(groups: Ints) -> Floats:
-        members = np.bincount(groups)[groups]
-        of_group = np.maximum(variances[rows] / members, typical / (1 - members / n) ** 2)
-        of_fit = (
-            typical * distances * (1 / count + 1 / (TUNING.extrapolation_rows + 2 * n / members))
-        )
-        variance, no_predictors, *error = _group_medians(
-            [of_group + of_fit, marginal, *errors], groups
-        )
-        squares = np.square(error).sum(axis=0) / variance
-        wrong_cell = np.where(
-            screened.miscoded[rows], no_predictors - len(error) * np.log(variance), np.inf
-        )
-        return np.asarray(squares - np.minimum(limit, wrong_cell))
-
-    return excess(screened.groups[rows]), excess(np.arange(len(rows)))
-
-
-def _group_medians(variables: list[Floats], groups: Ints) -> list[Floats]:
-    """Return each of the `variables`, (m,), with every value replaced by its group's median."""
-    counts = np.bincount(groups)
-    first = (np.cumsum(counts) - counts)[groups]
-    lower, upper = first + (counts[groups] - 1) // 2, first + counts[groups] // 2
-    ordered = (values[np.lexsort((values, groups))] for values in variables)
-    return [(values[lower] + values[upper]) / 2 for values in ordered]
+    marginal[~screened.miscoded[rows]] = np.inf
+    for groups in (screened.groups[rows], None):
+        members = 1 if groups is None else np.bincount(groups)[groups]
+        of_group = np.maximum(own / members, typical / (1 - members / n) ** 2)
+        of_fit = typical * (1 / count + 1 / (TUNING.extrapolation_rows + 2 * n / members))
+        values = np.array([of_group + of_fit * distances, marginal, *errors])
+        values = values if groups is None else group_medians(values, groups)
+        variance, deviance, squares = *values[:2], np.square(values[2:]).sum(axis=0)
+        yield squares / variance <= np.minimum(limit, deviance - len(errors) * np.log(variance))

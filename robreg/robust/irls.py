@@ -3,6 +3,10 @@
 The scale s solves Σ wᵢ (rᵢ² - κ s²) = 0 under the robustness weights wᵢ, with an allowance for the
 degrees of freedom. This is the design-adaptive scale of Koller and Stahel (2011) with one leverage
 for all rows. Rejected rows do not inflate it, as they do an M-scale or a τ-scale.
+
+Under heteroskedasticity the residuals are first divided by a variance function. The absolute
+residuals are regressed on the predictors (Glejser, 1969), and then on a quadratic in the index
+that this gives. Neither step depends on how the predictors are coded.
 """
 
 from __future__ import annotations
@@ -13,18 +17,19 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from robreg.core import geometry
 from robreg.core.columns import TIED_SHARE, summarise_columns
 from robreg.core.cutoffs import chi2_grid, chi2_quantile
+from robreg.core.row_space import high_median
 from robreg.kernels import irls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.robust.screening import find_fences
 from robreg.robust.tuning import TUNING
-from robreg.robust.variance import VarianceFunction
 
 # A squared scale, in standardised units, at which a fit is exact.
 EXACT_SCALE = 1e-24
 
-_Self = TypeVar("_Self", bound="MeanFit")
+AnyFit = TypeVar("AnyFit", bound="MeanFit")
 
 
 class MeanFit(Protocol):
@@ -49,14 +54,11 @@ class MeanFit(Protocol):
     def prediction_errors(self, rows: Ints) -> Floats:
         """Return some rows' residuals, (q, m), whitened as for `squares`."""
 
-    def refit(self: _Self, weights: Floats) -> _Self:
+    def refit(self: AnyFit, weights: Floats) -> AnyFit:
         """Return the fit under new row weights, (n,), or a step toward it."""
 
 
-AnyFit = TypeVar("AnyFit", bound=MeanFit)
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Loss:
     """The bisquare loss for residuals in q dimensions. Residuals and scales are all squared.
 
@@ -90,38 +92,62 @@ class Loss:
         the units of the residuals, and `exempt` rows share the value by construction.
         """
         mode, count = summarise_columns(y[:, None])[2:4, 0]
-        if count == len(y) or count - exempt <= max(
-            TIED_SHARE * (len(y) - exempt), TUNING.least_group
-        ):
-            return self
-        jitter = find_fences(y[None, y != mode]).jitter[0]
-        return replace(self, untied=y != mode, least=max(float(jitter), self.least))
+        if max(TIED_SHARE * (len(y) - exempt), TUNING.least_group) + exempt < count < len(y):
+            jitter = find_fences(y[None, y != mode]).jitter[0]
+            return replace(self, untied=y != mode, least=max(jitter, self.least))
+        return self
 
-    def counted(self, rows: Flags) -> Floats:
-        """Return 1 for those of `rows`, (n,), that inform the scale, and else 0."""
-        if self.untied is not None and (rows & self.untied).any():
-            rows = rows & self.untied
-        return rows.astype(float)
+    def counted(self, rows: Flags) -> Flags:
+        """Return those of `rows`, (n,), that inform the scale."""
+        return rows if self.untied is None or not self.untied[rows].any() else rows & self.untied
+
+    def _complement(self, squares: Floats, scale: float) -> Floats:
+        """Return 1 - t² / c², or 0 beyond the cutoff. Its square is the weight."""
+        return np.maximum(1 - squares / (self.cutoff * scale), 0.0)
 
     def total(self, squares: Floats, scale: float, prior: Flags | Floats) -> float:
         """Return the loss, summed under `prior`, (n,). Near zero it is `squares` over `scale`."""
-        limit = self.cutoff * scale
-        return kernels.total_loss(squares, prior.astype(float), limit) * self.cutoff / 3
+        rest = self._complement(squares, scale)
+        return float(prior @ (1 - rest**2 * rest)) * self.cutoff / 3
 
 
 @lru_cache
 def make_loss(q: int, efficiency: float = 0.95, breakdown: float = 0.5) -> Loss:
     """Return the loss that has this efficiency at normal errors in `q` dimensions."""
     squares, chances = chi2_grid(q)
-    low, high = float(q), 1e4 * q
+    low, high = float(q), 4 * q / (1 - efficiency)
     while high > low * (1 + 1e-12):
-        cutoff = (low * high) ** 0.5
+        cutoff = (low + high) / 2
         weights = np.maximum(1 - squares / cutoff, 0.0) ** 2
         moment = chances * weights * squares
         short = moment.sum() ** 2 < efficiency * q * (moment @ weights)
         low, high = (cutoff, high) if short else (low, cutoff)
-    consistency = float(moment.sum() / (chances @ weights))
-    return Loss(q=q, cutoff=cutoff, consistency=consistency, breakdown=breakdown)
+    return Loss(q, cutoff, moment.sum() / (chances @ weights), breakdown)
+
+
+@dataclass(frozen=True)
+class VarianceFunction:
+    """The size of the errors, over the median row's, as a quadratic in one linear index.
+
+    Attributes
+    ----------
+    index : ndarray, (1 + r,)
+        The coefficients of the standardised regressors, a constant first.
+    bounds : ndarray, (2,)
+        The range of the index among the rows that had weight. Beyond it the size is constant.
+    quadratic : ndarray, (3,)
+        The coefficients of the index's powers 0, 1 and 2.
+    """
+
+    index: Floats
+    bounds: Floats
+    quadratic: Floats
+
+    def sizes(self, regressors: Floats) -> Floats:
+        """Return the size of the errors, (n,), of rows with these `regressors`, (r, n)."""
+        index = geometry.apply(self.index, regressors).clip(*self.bounds)
+        constant, slope, curvature = self.quadratic
+        return np.maximum(constant + index * (slope + curvature * index), TUNING.least_size)
 
 
 @dataclass(frozen=True)
@@ -156,24 +182,22 @@ class Estimate(Generic[AnyFit]):
 
 
 def huber_start(
-    fit: AnyFit, admitted: Flags, weights: Floats | Flags, loss: Loss
+    fit: AnyFit, admitted: Flags, prior: Floats | Flags, loss: Loss
 ) -> Estimate[AnyFit]:
-    """Take a first fit toward least absolute deviations, under fixed row `weights`, (n,).
+    """Take a first fit toward least absolute deviations, under fixed row weights `prior`, (n,).
 
     That loss is convex, so outliers in the response leave it no second minimum.
     """
-    prior, counted = np.maximum(weights, 1e-300, dtype=float) * admitted, loss.counted(admitted)
     quantile, corner = chi2_quantile(1 - loss.breakdown, loss.q), np.inf
-    bounds = loss.breakdown, loss.least * quantile
+    rows, least = (admitted, loss.counted(admitted)), loss.least * quantile
     for _ in range(TUNING.most_steps):
-        working, last = np.empty(len(prior)), corner
-        corner = kernels.huber_step(fit.squares, prior, counted, bounds, fit.df, working)
+        weights, last = np.multiply(prior, admitted, dtype=float), corner
+        corner = kernels.huber_step(fit.squares, rows, least, loss.breakdown, fit.df, weights)
         if corner > (1 - TUNING.tolerance) * last:
             break
-        fit = fit.refit(working)
-    scale = corner / quantile
-    bisquare = np.maximum(1 - fit.squares / (loss.cutoff * scale), 0.0) ** 2
-    return Estimate(fit, admitted, bisquare * admitted, scale)
+        fit = fit.refit(weights)
+    weights = loss._complement(fit.squares, corner / quantile) ** 2 * admitted
+    return Estimate(fit, admitted, weights, corner / quantile)
 
 
 def irls(
@@ -188,23 +212,62 @@ def irls(
     A `sample_weight` enters only the least squares. Heavy rows are fitted closely, so in the scale
     it would shrink it. Rows to `keep` have weight 1, and no part in the scale.
     """
-    fit, sizes, weights = start.fit, start.sizes, start.weights.copy()
-    admitted, counted = start.admitted, loss.counted(start.admitted)
-    precision = None if sizes is None else sizes**-2.0
-    if keep is not None:
-        admitted, counted = admitted | keep, counted * ~keep
-        precision = np.where(keep, 0.0, 1.0 if precision is None else precision)
-    prior = admitted.astype(float) if sample_weight is None else admitted * sample_weight
-    constants = loss.cutoff, loss.consistency, loss.breakdown, loss.least, TUNING.hard_cutoff
-    variance = start.variance
+    fit, admitted, weights, _, variance, sizes = vars(start).values()
     del start  # frees its arrays, unless the caller holds them
+    counted, variances = loss.counted(admitted), None if sizes is None else sizes**2
+    if keep is not None:
+        admitted, counted = admitted | keep, counted & ~keep
+        variances = np.where(keep, np.inf, 1.0 if variances is None else variances)
+    constants = loss.cutoff, loss.consistency, loss.breakdown, loss.least, TUNING.hard_cutoff
     for step in range(TUNING.most_steps + 1):
-        squares = fit.squares if precision is None else fit.squares * precision
-        working = np.empty(len(prior))
+        squares = fit.squares if variances is None else fit.squares / variances
+        last, weights = weights, np.empty(len(weights))
         scale, change = kernels.bisquare_step(
-            squares, prior, counted, constants, fit.df + TUNING.lost_df, weights, working
+            squares, (admitted, counted), constants, fit.df + TUNING.lost_df, last, weights
         )
+        del squares, last
         if (step and change < tolerance) or step == TUNING.most_steps:
             break
-        fit = fit.refit(working)
+        fit = fit.refit(weights if sample_weight is None else weights * sample_weight)
+    weights *= weights > kernels.TRACE
     return Estimate(fit, admitted, weights, scale, variance, sizes)
+
+
+def glejser(regressors: Floats, absolute: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Regress the `absolute` residuals, (n,), on a constant and `regressors`, (r, n).
+
+    Returns the coefficients on the whitened regressors, (1 + r,), and the transform that whitens.
+    """
+    transform = geometry.factorise(geometry.moments_of(regressors, weights))[1]
+    weighted = weights * absolute
+    sums = np.concatenate([[weighted.sum()], regressors @ weighted])
+    return transform @ sums / weights.sum(), transform
+
+
+def is_heteroskedastic(regressors: Floats, absolute: Floats, weights: Floats) -> bool:
+    """Test `glejser`'s slopes by n R², which needs no normal errors (Koenker, 1981)."""
+    count = weights.sum()
+    if not 0 < len(regressors) <= count / TUNING.rows_per_coefficient - 1:
+        return False
+    white, transform = glejser(regressors, absolute, weights)
+    explained, total = white[1:] @ white[1:], weights @ absolute**2 / count - white[0] ** 2
+    limit = chi2_quantile(TUNING.level, np.count_nonzero(transform.diagonal()) - 1)
+    return bool(count * explained > limit * max(total, 0.0) + 1e-12 * white[0] ** 2)
+
+
+def fit_variance_function(
+    regressors: Floats, absolute: Floats, weights: Floats
+) -> tuple[VarianceFunction, Floats]:
+    """Fit the variance function to the `absolute` residuals, (n,), and return its sizes too."""
+    white, transform = glejser(regressors, absolute, weights)
+    slopes = white[1:] @ transform[1:] / (np.sqrt(white[1:] @ white[1:]) + 1e-300)
+    index, rows = geometry.apply(slopes, regressors), weights > 0
+    bounds = np.array([(own := index[rows]).min(), own.max()])
+    index = index.clip(*bounds)
+    powers = np.array([index, index**2])
+    quadratic = np.matmul(*glejser(powers, absolute, weights))
+    fitted = geometry.apply(quadratic, powers)
+    typical = high_median(fitted[rows])
+    factor = 1 / typical if typical > 0 else 0.0
+    function = VarianceFunction(slopes, bounds, quadratic * factor)
+    return function, np.maximum(fitted * factor, TUNING.least_size)

@@ -7,11 +7,12 @@ that a formula makes of them, so the spelling of a formula does not matter.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robreg.core import geometry
 from robreg.core.columns import Columns, summarise_columns
@@ -22,18 +23,21 @@ from robreg.core.cutoffs import (
     consistency,
     reweighting_limit,
 )
-from robreg.core.geometry import canonical_order
 from robreg.core.records import CLUSTER, KEPT, RESIDUAL, WILD_CELL
-from robreg.covariance.mcd_search import kurtosis_directions, sample_size
+from robreg.core.row_space import high_median
+from robreg.covariance.mcd_search import sample_size
 from robreg.kernels import order
-from robreg.kernels.clusters import split_sorted
+from robreg.kernels.clusters import pursue, split_in_two
+from robreg.kernels.effects import take_out_medians
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.robust.tuning import TUNING
 
 _SIDES = np.array([[-1.0], [1.0]])
+# Rows that tie at the edge of the central ones are all central, whatever the rounding.
+_EDGE = 1 + 1e-9
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Fences:
     """Between which values the cells of standardised columns are not wild.
 
@@ -62,7 +66,7 @@ class Fences:
         ratio = np.minimum(np.maximum(skew**_SIDES, 1 + 1e-9), TUNING.most_skew)
         below, above = step * (ratio ** (TUNING.fence / QUARTILE) - 1) / (ratio - 1)
         jitter = (TUNING.jitter / n * step * (ties - 1)) ** 2
-        return cls(center=center, below=below, above=above, jitter=jitter)
+        return cls(center, below, above, jitter)
 
     def around(self, z: Floats, rows: Flags) -> Fences:
         """Return these fences, moved out where they must be to take in `rows` of `z`, (p, n)."""
@@ -96,7 +100,7 @@ def standardise_and_fence(x: Floats, y: Floats | None = None) -> tuple[Floats, C
     return z, columns, Fences.of(of_x, len(x))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Screen:
     """The outcome of screening. Each attribute is (n,).
 
@@ -109,14 +113,14 @@ class Screen:
         The rows with a far cell that may be a code or a slip, and not a second setting.
     distances : ndarray
         See `robust_distances`.
-    reach : float
-        The distance up to which a row's predictors are not outlying.
+    inlying : ndarray of bool
+        The rows whose predictors are neither wild nor distant.
     """
 
     groups: Ints
     miscoded: Flags
     distances: Floats
-    reach: float
+    inlying: Flags
 
     @cached_property
     def passed(self) -> Flags:
@@ -128,22 +132,17 @@ class Screen:
         """The rows with a wild cell."""
         return self.groups > TUNING.most_clusters
 
-    @cached_property
-    def inlying(self) -> Flags:
-        """The rows whose predictors are neither wild nor distant."""
-        return (self.distances <= self.reach) & ~self.wild
-
-    @cached_property
+    @property
     def leverage_weights(self) -> Floats:
         """Mallows weights, which keep distant rows from ruling a second moment."""
-        (own := self.distances[self.passed]).partition(len(own) // 2)
-        return 1 / np.maximum(self.distances / (TUNING.leverage * own[len(own) // 2] or 1.0), 1.0)
+        limit = TUNING.leverage * high_median(self.distances[self.passed]) or 1.0
+        return limit / np.maximum(self.distances, limit)
 
     @property
     def central_weights(self) -> Floats:
         """1 for the central rows, and for others just enough to fit the levels that those lack."""
         outer = TUNING.outer_weight / np.maximum(self.distances, 1.0) ** 2
-        return np.where(self.distances <= 1 + 1e-9, 1.0, outer) * self.passed
+        return np.where(self.distances <= _EDGE, 1.0, outer) * self.passed
 
     def reasons(self, weights: Floats) -> Ints:
         """Return why each row has no weight, as positions in `records.REASONS`."""
@@ -165,44 +164,42 @@ def screen(
     tame = fences.distance(z) <= 1
     if np.count_nonzero(tame) <= 2 * (len(z) + 1):  # too few to judge the others by
         tame = geometry.not_gross(z, (len(tame) + len(z) + 1) // 2)
-    groups = _find_clusters(z, fences.jitter, residuals(tame) if residuals else z[:0], tame)
-    miscoded = ~tame
+    groups, miscoded = np.zeros(len(tame), dtype=np.int32), ~tame
     if miscoded.any():
-        labels, miscoded[~tame] = _group_wild_rows(z.compress(~tame, axis=1), fences)
+        labels, miscoded[~tame] = _group_wild_rows(z[:, ~tame], fences)
         groups[~tame] = TUNING.most_clusters + 1 + labels
-    for label in range(1, groups[tame].max(initial=0) + 1):
-        miscoded[groups == label] = _shares_a_code(z.compress(groups == label, axis=1))
-    distances = robust_distances(z, groups == 0, fences.jitter, breakdown)
-    reach = reach_of(distances, groups == 0, len(z))
-    return Screen(groups=groups, miscoded=miscoded, distances=distances, reach=reach)
+    clusters = _find_clusters(z, fences.jitter, residuals(tame) if residuals else z[:0], tame)
+    for label, rows in enumerate(clusters, 1):
+        groups[rows], miscoded[rows] = label, _shares_a_code(z.compress(rows, axis=1))
+    distances, near = robust_distances(z, groups == 0, fences.jitter, breakdown)
+    return Screen(groups, miscoded, distances, near & tame)
 
 
-def robust_distances(z: Floats, rows: Flags, jitter: Floats, breakdown: float = 0.5) -> Floats:
-    """Return squared distances, (n,), from the central `rows` of standardised `z`, (p, n).
+def robust_distances(
+    z: Floats, rows: Flags, jitter: Floats, breakdown: float = 0.5
+) -> tuple[Floats, Flags]:
+    """Return squared distances from the central `rows` of `z`, (p, n), and which are not outlying.
 
     They are 1 at the edge of the central share ``1 - breakdown``. These are the MCD's
     concentration steps (Rousseeuw and Van Driessen, 1999) from the medians, under `jitter`.
+    Outlying ones are beyond the `TUNING.level` quantile at the normal.
     """
-    count = int(np.count_nonzero(rows))
-    edge = min(int(len(z) + (count - len(z)) * (1 - breakdown)), count - 1)
+    p, n = len(z), np.count_nonzero(rows)
+    edge = min(int(p + (n - p) * (1 - breakdown)), n - 1)
     squares = np.einsum("ji,ji->i", z, z) + jitter.sum()
     for step in range(TUNING.concentration_steps + 1):
-        if step:
-            transform = geometry.whitening(z, rows & (squares <= 1 + 1e-9), jitter + 1e-6)
-            squares = geometry.squared_distances(z, transform)
-            squares += (transform[:, 1:] ** 2 @ jitter).sum()
         (own := squares[rows]).partition(edge)
         squares /= own[edge] or 1.0
-    return squares
-
-
-def reach_of(distances: Floats, rows: Flags, p: int) -> float:
-    """Return the `TUNING.level` quantile of the `robust_distances` of normal `rows`."""
-    n, h = int(np.count_nonzero(rows)), int(np.count_nonzero(rows & (distances <= 1 + 1e-9)))
-    if p == 0 or not p + 1 < h < n:
-        return np.inf
-    limit = reweighting_limit(n, p, h) * chi2_quantile(TUNING.level, p) / chi2_quantile(LEVEL, p)
-    return limit / (chi2_quantile(h / n, p) * consistency(h / n, p))
+        central = rows & (squares <= _EDGE)
+        if step < TUNING.concentration_steps:
+            transform = geometry.whitening(z, central, jitter + 1e-6)
+            squares = geometry.squared_distances(z, transform)
+            squares += (transform[:, 1:] ** 2 @ jitter).sum()
+    h, limit = np.count_nonzero(central), np.inf
+    if 1 < p + 1 < h < n:
+        limit = reweighting_limit(n, p, h) / (chi2_quantile(h / n, p) * consistency(h / n, p))
+        limit *= chi2_quantile(TUNING.level, p) / chi2_quantile(LEVEL, p)
+    return squares, squares <= limit
 
 
 def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
@@ -224,95 +221,80 @@ def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
 
 def _shares_a_code(z: Floats) -> bool:
     """Tell whether a cluster, (k, m), repeats one value that only its column's skew made tame."""
-    if not z.size:
-        return False
     middle = np.sort(z)[:, z.shape[1] // 2, None]
     repeated = 2 * np.count_nonzero(z == middle, axis=1) > z.shape[1]
     return bool((np.abs(middle[repeated]) > TUNING.fence / QUARTILE).any())
 
 
-def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, tame: Flags) -> Ints:
-    """Number the clusters among the `tame` rows of `z`, (k, n), and `residuals`, (q, n), from 1."""
-    fences = find_fences(residuals)
+def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, rows: Flags) -> Iterator[Flags]:
+    """Yield the clusters, (n,), among these `rows` of `z`, (k, n), and `residuals`, (q, n)."""
+    k, fences, sample = len(z), find_fences(residuals), rows.nonzero()[0]
     low, high = fences.center - fences.below, fences.center + fences.above
-    residuals = residuals.clip(low[:, None], high[:, None])
-    k, jitter, rows = len(z), np.concatenate([jitter, fences.jitter]), tame.nonzero()[0]
-    if len(rows) > sample_size(k):
+    residuals = np.minimum(np.maximum(residuals, low[:, None]), high[:, None])
+    if len(sample) > sample_size(k):
         lengths = np.einsum("ji,ji->i", z, z) + np.einsum("ji,ji->i", residuals, residuals)
-        rows = canonical_order(lengths, z.T, residuals.T)[0]
-        rows = rows[tame[rows]]
-        rows = rows[geometry.evenly(len(rows), sample_size(k))]
-    labels, majority = np.zeros(len(tame), dtype=np.int64), (len(rows) + len(jitter) + 1) // 2
-    for label in range(1, TUNING.most_clusters + 1):
-        sample = np.concatenate([z.take(rows, axis=1), residuals.take(rows, axis=1)])
-        boundary = _find_boundary(sample, jitter, k)
-        if boundary is None:
-            break
+        sample = geometry.canonical_order(lengths, z.T, residuals.T)[0]
+        sample = sample[rows[sample]]
+        sample = sample[geometry.evenly(len(sample), sample_size(k))]
+    jitter = np.concatenate([jitter, fences.jitter])
+    majority = (len(sample) + len(jitter) + 1) // 2
+    for _ in range(TUNING.most_clusters):
+        both = np.concatenate([z.take(sample, axis=1), residuals.take(sample, axis=1)])
+        if (boundary := _find_boundary(both, jitter, k)) is None:
+            return
         beyond = geometry.apply(boundary[: k + 1], z) + boundary[k + 1 :] @ residuals > 0
-        rows = rows[~beyond[rows]]
-        if len(rows) < majority:
-            break
-        labels[beyond & tame & (labels == 0)] = label
-    return labels
+        sample = sample[~beyond[sample]]
+        if len(sample) < majority or not (cluster := rows & beyond).any():
+            return
+        yield cluster
+        rows = rows & ~beyond
 
 
 def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     """Look for a minority of the observations `z`, (p, n), that a gap parts from the rest.
 
-    A cluster makes some projection skewed or flat (Peña and Prieto, 2001). The search for it also
-    starts from the most bimodal variables, and from the ends of the residual, which is variable
-    `k`, and of the rows' lengths. ``boundary @ (1, z)`` is positive on the cluster's side.
+    A cluster makes some projection skewed or flat (Peña and Prieto, 2001). The search starts from
+    the axes of extreme kurtosis, the two most bimodal variables, and the tails of the rows' lengths
+    and of the residual, which is variable `k`. On the cluster's side ``boundary @ (1, z)`` is
+    positive.
     """
     p, n = z.shape
     if n < 2 * (p + TUNING.least_group):
         return None
     transform = geometry.whitening(z, np.ones(n), jitter)
     white = geometry.apply(transform, z)
-    cuts, explained = np.empty((2, p))
-    split_sorted(np.sort(z), jitter, cuts, explained)
-    bimodal = explained.argsort()[-2:]
-    hints = np.concatenate([z[k : k + 1], np.abs(z).sum(axis=0, keepdims=True)])
-    ordered, tail = np.sort(hints), int(TUNING.tail * n)
-    ends = hints <= ordered[:, tail, None], hints >= ordered[:, -1 - tail, None]
-    subsets = np.concatenate([z[bimodal] > cuts[bimodal, None], *ends], dtype=float)
-    directions, outcomes = kurtosis_directions(white, subsets, TUNING.concentration_steps)
-    splits, explained, in_gap = outcomes.T
-    # Over the whole cluster's count, so this is a condition that the gap test needs in any case.
-    best = np.where(in_gap < TUNING.gap, explained, 0.0).argmax()
-    if not in_gap[best] < TUNING.gap:
+    kurtoses, axes, _ = lapack.dsyev(white * np.einsum("ji,ji->i", white, white) @ white.T)
+    # A factor's dummies have a constant sum. A search from that axis would follow rounding error.
+    extremes = axes.T[[(kurtoses > 1e-9).argmax(), -1]]
+    parts = z - z.sum(axis=1, keepdims=True) / n
+    parts /= np.sqrt(np.einsum("ji,ji->j", parts, parts) / n + jitter + 1e-300)[:, None]
+    bimodal = split_in_two(parts)[0].argsort()[-2:]
+    keys = np.concatenate([z[k : k + 1], np.abs(z).sum(axis=0, keepdims=True)])
+    ordered, tail = np.sort(keys), int(TUNING.tail * n)
+    tails = np.concatenate([keys <= ordered[:, tail, None], keys >= ordered[:, -1 - tail, None]])
+    flat = np.concatenate([extremes, parts[bimodal] @ white.T])
+    directions = np.concatenate([flat, extremes, tails @ white.T])
+    powers = 3.0 + (np.arange(len(directions)) < len(flat))
+    outcomes = pursue(white, directions, powers, TUNING.concentration_steps)
+    explained, middle, distance, in_gap, in_cluster = outcomes
+    far = distance**2 >= TUNING.separation**2 * (1 - explained)
+    best = (explained * far).argmax()
+    # A long tail is as far away as a cluster, but thins out steadily.
+    if not far[best] or in_cluster[best] < max(in_gap[best] / TUNING.gap, TUNING.least_group):
         return None
-    projected = directions[best] @ white
-    sign = 1.0 if 2 * np.count_nonzero(projected > splits[best]) <= n else -1.0
-    cut = _cut_if_separate(sign * projected, sign * splits[best])
-    if cut is None:
-        return None
-    boundary = sign * directions[best] @ transform
-    boundary[0] -= cut
-    return boundary
+    boundary = directions[best] @ transform / distance[best]
+    boundary[0] -= middle[best] / distance[best]
+    beyond = geometry.apply(boundary, z)
+    return boundary if TUNING.separation * beyond[beyond > 0].std() <= 1 else None
 
 
-def _cut_if_separate(projected: Floats, split: float) -> float | None:
-    """Return the midpoint between the whitened values above `split` and the rest, across a gap."""
-    upper = projected > split
-    main, cluster = projected[~upper], np.sort(projected[upper])
-    if (m := len(cluster)) < TUNING.least_group:
-        return None
-    center, jitter = main.sum() / len(main), 1 - projected @ projected / len(projected)
-    of_main = max(main @ main / len(main) - center**2 + jitter, 0.0) ** 0.5
-    of_cluster = (cluster[-1 - m // 4] - cluster[m // 4]) / (2 * QUARTILE)
-    distance = cluster[m // 2] - center
-    if distance < TUNING.separation * max(of_main, of_cluster):
-        return None
-    # A long tail is as far away, but thins out steadily.
-    thirds = np.abs(projected - center - distance * np.array([[0.5], [1.0]])) < distance / 6
-    in_gap, in_cluster = thirds.sum(axis=1)
-    return float(center + distance / 2) if in_gap <= TUNING.gap * in_cluster else None
+def group_medians(z: Floats, groups: Ints) -> Floats:
+    """Return `z`, (p, n), with every value replaced by the median of its group, (n,), from 0."""
+    medians = np.zeros((groups.max() + 1, len(z)))
+    take_out_medians(z.copy(), groups.astype(np.uint32), medians)
+    return medians.T[:, groups]
 
 
 def within_classes(z: Floats, classes: Floats) -> Floats:
     """Return `z`, (p, n), less the medians of each row's class. Classes may lie far apart."""
-    z = z.copy()
-    for label in np.unique(classes):
-        members = classes == label
-        z[:, members] -= np.median(z[:, members], axis=1, keepdims=True)
-    return z
+    return np.subtract(z, group_medians(z, np.unique(classes, return_inverse=True)[1]), order="C")

@@ -59,7 +59,7 @@ class TuningConstants:
     most_skew: float = 1.45
     jitter: float = 0.7
     separation: float = 4.0
-    gap: float = 1 / 3
+    gap: float = 1 / 4
     least_group: int = 3
     most_clusters: int = 3
     tail: float = 0.1

@@ -20,7 +20,7 @@ from robreg.inference.dimension import DimensionTest
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Floats, Ints
 from robreg.robust.default import robust_fit
-from robreg.robust.irls import Estimate, irls, make_loss
+from robreg.robust.irls import Estimate, glejser, irls, make_loss
 from robreg.robust.screening import (
     Screen,
     find_fences,
@@ -29,7 +29,6 @@ from robreg.robust.screening import (
     within_classes,
 )
 from robreg.robust.tuning import TUNING
-from robreg.robust.variance import glejser
 from robreg.sir.classical import InverseRegression, Response, SIRFit, make_regressors
 from robreg.sir.diagnostics import FLAG_LEVEL, DiscriminantFit, ForwardFit, deviances
 from robreg.sir.forward import LATTICES, Forward, MultiIndexMean, centred_ranks
@@ -82,8 +81,7 @@ class ForwardPath:
         if k not in self._estimates:
             previous = None if k == 1 else self.estimate(abs(k - 1))
             model, response = MultiIndexMean(self.z, k, self.screened, previous), self.response
-            found = robust_fit(model, self.loss, response.sample_weight, response.keep)
-            self._estimates[k] = found[0]
+            self._estimates[k] = robust_fit(model, self.loss, response.sample_weight, response.keep)
         return self._estimates[k]
 
     def _has_signal(self) -> bool:

@@ -11,7 +11,7 @@ from robreg.core import geometry
 from robreg.core.columns import Columns
 from robreg.core.records import per_row
 from robreg.kernels.jit import Flags, Floats
-from robreg.robust.variance import VarianceFunction
+from robreg.robust.irls import VarianceFunction
 from robreg.sir.forward import IndexModel
 
 FLAG_LEVEL = 0.99

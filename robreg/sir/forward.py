@@ -197,15 +197,11 @@ class MultiIndexMean:
         # At the BIC's price, a start does not win by bending its link to one far row.
         self.responses, self.df_price = self.z[-1:], float(np.log(self.z.shape[1]))
 
-    def screen(self) -> Screen:
-        """Return the screen."""
-        return self.screened
-
-    def starts(self, screened: Screen) -> Iterator[tuple[Forward, Floats | Flags]]:
+    def starts(self) -> Iterator[tuple[Forward, Floats | Flags]]:
         """Start the first index from the response's ranks, and a further one from the residuals."""
-        x, rows, leverage = self.z[:-1], screened.passed, screened.leverage_weights
+        x, rows, leverage = self.z[:-1], self.screened.passed, self.screened.leverage_weights
         if self.previous is None:
-            ranks, central = centred_ranks(self.z[-1]), screened.central_weights
+            ranks, central = centred_ranks(self.z[-1]), self.screened.central_weights
             yield self._along(_new_directions(x, ranks, central, x[:0, :0])[:1], central)
             yield self._along(_new_directions(x, ranks, leverage * rows, x[:0, :0])[1:], rows)
             return

@@ -353,6 +353,16 @@ def test_the_spelling_of_a_formula_does_not_matter(model, spellings):
         assert gaps[["prisoners", "density", "income"]].abs().max() < 0.1
 
 
+def test_rounding_error_does_not_steer_the_search_for_clusters():
+    guns = table("AER", "Guns").eval("y = log(violent)")
+    formula = "y ~ prisoners + density + income + law + C(year // 6) * male"
+    first, *others = (
+        rr.TauRegression.from_formula(formula, guns.assign(y=guns.y * (1 + step / 7))).fit().weights
+        for step in range(12)
+    )
+    np.testing.assert_allclose(others, [first] * 11, atol=1e-6)
+
+
 @both
 def test_raw_powers_lose_no_sound_rows(model):
     data = pd.DataFrame({"x": np.random.default_rng(0).uniform(-9, -3, 82)})

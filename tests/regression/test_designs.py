@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
-from robreg.regression.absorbed import Levels
+from robreg.regression.identification import Levels
 from tests import regression_designs as designs
 from tests.base.helpers import REGRESSIONS, assert_close, table
 

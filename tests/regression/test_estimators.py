@@ -4,8 +4,7 @@ import pytest
 from robreg.core.tau import tune
 from robreg.regression.default import fit_mcd_regression, fit_tau_regression
 from robreg.regression.fitting import Regression
-from robreg.regression.published_mcd import fit_published_mcd
-from robreg.regression.published_tau import fit_published_tau
+from robreg.regression.published import fit_published_mcd, fit_published_tau
 from tests import literal
 from tests.designs import bad_leverage
 from tests.regression_designs import least_squares
@@ -16,7 +15,7 @@ def by_mcd(x, y, support=0.75):
 
 
 def by_tau(x, y):
-    return fit_tau_regression(Regression(x, y))
+    return fit_tau_regression(Regression(x, y), 0.95, 0.5)
 
 
 def by_published_mcd(x, y, support=0.75):

@@ -8,8 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
-from robreg.regression.absorbed import Levels
-from robreg.regression.identification import are_estimable, null_effects, rank_of_dummies
+from robreg.regression.identification import Levels, are_estimable, null_effects
 
 
 def panel(units=40, periods=6):
@@ -142,7 +141,7 @@ def dummies_of(levels):
 )
 def test_the_rank_of_nested_and_disconnected_effects(ways):
     levels = Levels.number(np.column_stack([panel().eval(way) for way in ways.split(", ")]))
-    assert rank_of_dummies(levels) == np.linalg.matrix_rank(dummies_of(levels))
+    assert levels.edges[-1] - levels.redundant == np.linalg.matrix_rank(dummies_of(levels))
 
 
 @pytest.mark.parametrize("ways", [2, 3])

@@ -1,5 +1,0 @@
-"""The former place of `RankTests`."""
-
-from robreg.base.hypotheses import RankTests
-
-__all__ = ["RankTests"]
