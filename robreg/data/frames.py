@@ -223,8 +223,11 @@ class Frame:
         part, dtypes = self.data, self.dtypes
         if positions is not None and positions != list(range(len(dtypes))):
             part, dtypes = part.take(positions, axis=1), dtypes[positions]
-        if all(isinstance(it, np.dtype) and it.kind in NUMERIC for it in set(dtypes)):
-            return np.array(part.to_numpy(float), order="C")
+        distinct = set(dtypes)
+        if all(dtype.kind in NUMERIC for dtype in distinct):
+            nullable = not all(isinstance(dtype, np.dtype) for dtype in distinct)
+            gap = np.nan if nullable else pd.api.extensions.no_default  # a value costs a copy
+            return np.array(part.to_numpy(float, na_value=gap), order="C")
         columns = [
             read_numbers(column, f"Column {name!r} of {self.argument}", self.index)
             for name, column in part.items()

@@ -136,9 +136,8 @@ def _distance_axis(ax: Any, axis: str, values: Any, cutoff: float) -> Floats:
     """Draw a cutoff, choose the scale, and return the distances with infinite ones at the edge."""
     values = np.asarray(values)
     edge = values.max(initial=cutoff, where=values < canvas.LARGEST_DRAWN)
-    draw_line, set_scale = (
-        (ax.axvline, ax.set_xscale) if axis == "x" else (ax.axhline, ax.set_yscale)
-    )
+    draw_line = ax.axvline if axis == "x" else ax.axhline
+    set_scale = ax.set_xscale if axis == "x" else ax.set_yscale
     if np.isfinite(cutoff):
         draw_line(cutoff, **GUIDE)
     if 0 < _CUTOFFS_BEFORE_LOG * cutoff < edge:
@@ -187,10 +186,9 @@ def scores(
     kinds, table = kinds_of(results), pd.DataFrame(results.transform(exog))
     used = np.asarray(results.scores)[kinds != "no weight"][:, chosen - 1]
     if exog is not None:
-        flags = (
-            results.diagnose(exog) if hasattr(results, "cutoffs") else table.assign(outlier=False)
-        )
-        kinds = kinds_of(results, flags)
+        kinds = np.full(len(table), "regular")
+        if hasattr(results, "cutoffs"):
+            kinds = kinds_of(results, results.diagnose(exog))
     center, points = used.mean(axis=0), table.to_numpy()[:, chosen - 1]
     variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(used.T)))
     limit = predictive_quantile(level, len(chosen), len(used) - 1)
@@ -382,10 +380,8 @@ def _confusion(ax: Axes, table: pd.DataFrame, title: str) -> Figure:
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1e-9)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in np.argwhere(counts):
-        text, colour = (
-            f"{round(counts[row, column], 1):g}",
-            "w" if shares[row, column] > 0.6 else "k",
-        )
+        text = f"{round(counts[row, column], 1):g}"
+        colour = "w" if shares[row, column] > 0.6 else "k"
         ax.text(column, row, text, ha="center", va="center", color=colour)
     ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
     ax.set_yticks(range(len(names)), names)

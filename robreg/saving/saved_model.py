@@ -39,8 +39,9 @@ _ROWS_EXAMINED = 20
 def of_model(name: str, rows: Sample) -> State:
     """Return the state of a model, without the data that it does not use."""
     if isinstance(rows.table, pd.DataFrame):
-        in_x = rows.table.columns.map(str).isin(rows.exog.names)
-        rows = replace(rows, table=_cluster_codes(rows.table.loc[:, ~in_x]))
+        in_x = set(rows.exog.names)
+        others = [str(label) not in in_x for label in rows.table.columns.tolist()]
+        rows = replace(rows, table=_cluster_codes(rows.table.loc[:, others]))
     sample = _with_context(rows, lambda _, value: _unless_data(value, rows))
     return {"version": FORMAT_VERSION, "model": name, "sample": SAMPLE.encode(sample)}
 

@@ -1,5 +1,6 @@
 """The other things that users call, which have no peer to race."""
 
+import io
 from functools import partial
 
 import robreg as rr
@@ -43,6 +44,16 @@ def long_formula(name, simulation):
     return partial(getattr(rr, name).from_formula, formula, simulation.data)
 
 
+def from_arrays(name, simulation):
+    return partial(getattr(rr, name), simulation.endog.to_numpy(), simulation.exog.to_numpy())
+
+
+def save_counts(name, simulation):
+    counts = (1000 * simulation.exog).astype(int)
+    results = getattr(rr, name)(simulation.endog, counts).fit(n_components=3)
+    return lambda: results.save(io.BytesIO())
+
+
 def on_new_rows(method):
     def prepare(name, simulation):
         results = getattr(rr, name).from_formula("y ~ .", simulation.data[:1000]).fit()
@@ -59,6 +70,9 @@ def after_fit(action, **options):
 
 
 def tasks():
+    yield "the model alone, from arrays", "RSIMPLS", (150, 6), from_arrays
+    yield "`from_formula`, few terms", "TauRegression", (150, 6), long_formula
+    yield "`save`, integer spectra", "SIMPLS", (100, 10_000), save_counts
     yield "`from_formula`, `y ~ .`", "RSIMPLS", (200, 2000), dot_formula
     yield "`from_formula`, every term written", "RSIMPLS", (200, 2000), long_formula
     for name, make in MAKERS.items():
