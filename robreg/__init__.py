@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from robreg.base.contrasts import ContrastResults
     from robreg.report.tables import Summary
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # The manual of 0.5.0 shows these names, whose members are now parts of any results.
 ScreenedResults = RankedResults = Results

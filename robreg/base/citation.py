@@ -6,7 +6,6 @@ A name in braces is a key of ``references.json``, which the manual's bibliograph
 from __future__ import annotations
 
 import json
-import sys
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -141,9 +140,8 @@ def references() -> dict[str, Reference]:
 
 def citation(results: Any, bibtex: bool) -> str:
     """Return the paragraph with its list of references, or else their BibTeX entries."""
-    # The package imports this module, and so cannot be imported by it.
-    version = sys.modules["robreg"].__version__
-    release = "an earlier release of robreg" if results._plan.older else f"robreg {version}"
+    plan = results._plan
+    release = "an earlier release of robreg" if plan.older else f"robreg {plan.release}"
     sentences = [
         f"We used {_estimator(results)}",
         *_settings(results),

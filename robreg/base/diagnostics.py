@@ -72,17 +72,17 @@ class Outliers(Part):
         return self._results._by_row(self._results._refits().stability(), "stability")
 
     @property
-    def _reasons(self) -> pd.Categorical:
+    def _reasons(self) -> Ints:
         screening = self._results._screening
         given = KEPT if screening.reasons is None else screening.reasons
         codes = np.where(given == KEPT, DISTANCE, given)
-        codes = np.where(screening.weights > 0, KEPT, codes)
-        return pd.Categorical.from_codes(codes, REASONS).remove_categories(REASONS[KEPT])
+        return np.where(screening.weights > 0, KEPT, codes)
 
     @property
     def reasons(self) -> pd.Series:
         """Why each row has no weight, as a categorical label, (n,). Missing if it has weight."""
-        return pd.Series(self._reasons, index=self._results._rows.row_labels, name="reason")
+        reasons = pd.Categorical.from_codes(self._reasons - 1, REASONS[1:])  # -1 is missing
+        return pd.Series(reasons, index=self._results._rows.row_labels, name="reason")
 
     @property
     def exact_fit(self) -> Hyperplanes | None:
@@ -112,8 +112,8 @@ class Outliers(Part):
         memo.n_exempt = None if memo.keep is None else int(memo.keep.sum())
         memo.n_exact = None if exact is None else int(exact.rows.sum())
         if memo.excluded is None:
-            counts = self._reasons.value_counts()
-            memo.excluded = {str(reason): int(count) for reason, count in counts.items() if count}
+            counts = np.bincount(self._reasons).tolist()
+            memo.excluded = {REASONS[at]: it for at, it in enumerate(counts) if it and at != KEPT}
         if memo.losses is None and memo.excluded:
             ways = [plan.groups] if plan.clustered and plan.block_length is None else []
             ways += [] if plan.crossed is None else list(plan.crossed.T)

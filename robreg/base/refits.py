@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,6 @@ from robreg.inference.subsets import Subsets
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import Options
 from robreg.regression.identification import Levels, find_relations, not_singletons
-from robreg.saving.saved_model import without_rows
 
 # Half-samples come in complementary pairs. Many rows make refits dear, and their part small.
 _REFITS, _REFITS_OF_MANY_ROWS, _MANY_ROWS = 16, 8, 10_000
@@ -155,10 +154,10 @@ def _refit(results: Any, held: Flags) -> Refit | None:
 
 def _only_weights(fit: Any) -> Any:
     """Return a record with nothing for each row but its weight, as all refits are held at once."""
-    lean = without_rows(fit)
-    if fit.screening is None:
-        return lean
-    return replace(lean, screening=replace(lean.screening, weights=fit.screening.weights))
+    changes: dict[str, Any] = {it.name: None for it in fields(fit) if it.metadata.get("per_row")}
+    if fit.screening is not None:
+        changes["screening"] = replace(fit.screening, diagnostics={}, reasons=None)
+    return replace(fit, **changes)
 
 
 def fit_again(results: Any, sample: Sample, rows: Flags, **changes: Any) -> Any:

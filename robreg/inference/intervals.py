@@ -19,21 +19,21 @@ INTERVALS = ("normal", "percentile", "bca")
 class Draws:
     """Bootstrap draws of a fit's parameters.
 
-    Flat parameters run equation by equation. With many parameters a draw is kept as coordinates:
-    the first r in a `basis` that the equations share, and the others in the equation's own
-    `refit_basis`. No array of replicates by parameters is then ever formed.
+    Flat parameters run equation by equation. With many parameters a draw less the estimate is
+    kept in factors, as ``deviations @ basis + multipliers @ refit_vectors``, and no array of
+    replicates by parameters is ever formed.
 
     Attributes
     ----------
     center : ndarray, (equations, m)
         The estimate.
-    deviations : ndarray, (B, equations, r + b)
-        Each draw less the estimate.
-    influence : ndarray, (J, equations, r + b)
+    deviations : ndarray, (B, equations, r)
+    influence : ndarray, (J, equations, r)
         Jackknife influence values, up to a factor.
     basis : ndarray, (r, m), or None
-        None if the coordinates are the parameters themselves.
-    refit_basis : ndarray, (equations, b, m), or None
+        None is the identity.
+    multipliers : ndarray, (B, b), or None
+    refit_vectors : ndarray, (b, equations, m), or None
     df : float
         The degrees of freedom of normal-theory intervals and tests.
     scheme : str
@@ -48,7 +48,8 @@ class Draws:
     deviations: Floats
     influence: Floats
     basis: Floats | None
-    refit_basis: Floats | None = None
+    multipliers: Floats | None = None
+    refit_vectors: Floats | None = None
     df: float
     scheme: str
     refits: int = 0
@@ -72,16 +73,10 @@ class Draws:
 
     def plus(self, multipliers: Floats, vectors: Floats) -> Draws:
         """Return the draws plus `multipliers`, (B, b), times `vectors`, (b, equations, m)."""
-        count, equations, width = vectors.shape
-        if self.basis is None or self.refit_basis is not None or len(self.basis) + count >= width:
-            deviations = self._expand(self.deviations) + np.tensordot(multipliers, vectors, 1)
+        if self.basis is None or self.multipliers is not None:
+            deviations = self._values() + np.tensordot(multipliers, vectors, 1)
             return self._dense(self.center, deviations, self._expand(self.influence))
-        return replace(
-            self,
-            deviations=np.dstack([self.deviations, multipliers[:, None].repeat(equations, 1)]),
-            influence=np.pad(self.influence, [(0, 0), (0, 0), (0, count)]),
-            refit_basis=vectors.swapaxes(0, 1),
-        )
+        return replace(self, multipliers=multipliers, refit_vectors=vectors)
 
     def equation(self, index: int) -> Draws:
         """Return the draws of one equation."""
@@ -91,7 +86,7 @@ class Draws:
             center=self.center[one],
             deviations=self.deviations[:, one],
             influence=self.influence[:, one],
-            refit_basis=None if self.refit_basis is None else self.refit_basis[one],
+            refit_vectors=None if self.refit_vectors is None else self.refit_vectors[:, one],
         )
 
     def within(self, combinations: Floats) -> Draws:
@@ -101,7 +96,7 @@ class Draws:
             self,
             center=self.center @ matrix,
             basis=matrix if self.basis is None else self.basis @ matrix,
-            refit_basis=None if self.refit_basis is None else self.refit_basis @ matrix,
+            refit_vectors=None if self.refit_vectors is None else self.refit_vectors @ matrix,
         )
 
     def take(self, positions: Ints) -> Draws:
@@ -111,7 +106,7 @@ class Draws:
         influence = np.empty((len(self.influence), 1, len(positions)))
         for index in np.unique(equations):
             one, its = self.equation(index), equations == index
-            deviations[..., its] = one._expand(one.deviations, columns[its])
+            deviations[..., its] = one._values(columns[its])
             influence[..., its] = one._expand(one.influence, columns[its])
         return self._dense(self.estimate[None, positions], deviations, influence)
 
@@ -119,12 +114,10 @@ class Draws:
         """Return the draws of a function, which maps parameters (b, equations, m) to three axes."""
         center = function(self.center[None])[0]
         # Influence is a derivative, so take it from steps far shorter than a standard error.
-        short = 0.01 * np.linalg.norm(self._centred()) / (np.linalg.norm(self.influence) or 1)
-        deviations, influence = (
-            function(self.center + self._expand(steps)) - center
-            for steps in (self.deviations, short * self.influence)
-        )
-        return self._dense(center, deviations, influence)
+        values, influence = self._values(), self._expand(self.influence)
+        short = 0.01 * np.linalg.norm(self._errors) / (np.linalg.norm(influence) or 1)
+        moves = (function(self.center + steps) - center for steps in (values, short * influence))
+        return self._dense(center, *moves)
 
     def standard_errors(self) -> Floats:
         """Return the flat standard errors."""
@@ -132,21 +125,29 @@ class Draws:
 
     @cached_property
     def _errors(self) -> Floats:
-        root = self._centred()
-        if self.basis is not None and min(self.width, self.reps) > 2 * root.shape[2]:
-            # The triangular factor gives the same variances from fewer rows.
-            root = np.asarray(np.linalg.qr(root.swapaxes(0, 1), mode="r")).swapaxes(0, 1)
-        parts = row_blocks(self.width, root[..., 0].size, at_least=root.shape[2])
-        return np.hstack([np.linalg.norm(self._expand(root, it), axis=0) for it in parts]).ravel()
+        return np.concatenate([self.equation(at)._own_errors() for at in range(len(self.center))])
+
+    def _own_errors(self) -> Floats:
+        """Return the standard errors of draws that have one equation."""
+        root, basis = self.deviations[:, 0], self.basis
+        if basis is None:
+            return np.linalg.norm(_centred(root), axis=0)
+        if self.multipliers is not None and self.refit_vectors is not None:
+            root, basis = np.c_[root, self.multipliers], np.r_[basis, self.refit_vectors[:, 0]]
+        root = _centred(root)
+        if self.width > 2 * len(basis):  # the triangular factor has the same variances
+            root = np.asarray(np.linalg.qr(root, mode="r"))
+        parts = row_blocks(self.width, len(root), at_least=len(basis))
+        return np.concatenate([np.linalg.norm(root @ basis[:, it], axis=0) for it in parts])
 
     def squared_lengths(self) -> Floats:
         """Return those of the estimate and then of the deviations, (1 + B, equations)."""
-        parts = (np.sum(self._expand(self.deviations, it) ** 2, axis=2) for it in self._chunks())
+        parts = (np.sum(self._values(it) ** 2, axis=2) for it in self._chunks())
         return np.vstack([np.sum(self.center**2, axis=1), sum(parts)])
 
     def covariance(self) -> Floats:
         """Return the covariance matrix of the flat parameters."""
-        root = self._expand(self._centred()).reshape(self.reps, -1)
+        root = _centred(self._values().reshape(self.reps, -1))
         return root.T @ root
 
     def conf_int(self, alpha: float = 0.05, interval: str = "normal") -> Floats:
@@ -208,7 +209,7 @@ class Draws:
         varying = np.flatnonzero(errors > 0)
         if not len(varying):
             return np.nan, 0, np.nan
-        root = self.take(varying)._centred()[:, 0] / errors[varying]
+        root = _centred(self.take(varying).deviations[:, 0]) / errors[varying]
         _, sizes, axes = np.linalg.svd(root, full_matrices=False)
         rank = int((sizes > 1e-7 * sizes[0]).sum())
         count, option = len(root), "reps"
@@ -232,21 +233,20 @@ class Draws:
         return self.df if self.refits else 1e15
 
     def _dense(self, center: Floats, deviations: Floats, influence: Floats) -> Draws:
-        dense = replace(self, basis=None, refit_basis=None)
+        dense = replace(self, basis=None, multipliers=None, refit_vectors=None)
         return replace(dense, center=center, deviations=deviations, influence=influence)
 
     def _expand(self, coordinates: Floats, columns: slice | Ints = slice(None)) -> Floats:
-        """Turn coordinates, (k, equations, r + b), into some columns of the parameters."""
         if self.basis is None:
             return coordinates[..., columns]
-        shared, own = np.split(coordinates, [len(self.basis)], axis=2)
-        values = np.tensordot(shared, self.basis[:, columns], 1)
-        if self.refit_basis is not None:
-            values += (own.swapaxes(0, 1) @ self.refit_basis[..., columns]).swapaxes(0, 1)
-        return values
+        return np.tensordot(coordinates, self.basis[:, columns], 1)
 
-    def _centred(self) -> Floats:
-        return (self.deviations - self.deviations.mean(axis=0)) / (self.reps - 1) ** 0.5
+    def _values(self, columns: slice | Ints = slice(None)) -> Floats:
+        """Return some columns of each draw less the estimate, (B, equations, k)."""
+        values = self._expand(self.deviations, columns)
+        if self.multipliers is not None and self.refit_vectors is not None:
+            values += np.tensordot(self.multipliers, self.refit_vectors[..., columns], 1)
+        return values
 
     def _chunks(self) -> list[slice]:
         return list(row_blocks(self.width, self.deviations[..., 0].size))
@@ -254,7 +254,7 @@ class Draws:
     def _tails(self, interval: str) -> Iterator[list[tuple[Floats, Floats, Floats]]]:
         """Yield each chunk's deviations, bias and acceleration; then the same, mirrored."""
         for part in self._chunks():
-            deviations = self._expand(self.deviations, part)
+            deviations = self._values(part)
             bias = acceleration = np.zeros(deviations.shape[1:])
             if interval == "bca":
                 below = (1 - np.sign(deviations)).sum(axis=0) / 2
@@ -268,6 +268,11 @@ class Draws:
 def ratio(estimate: Floats, errors: Floats) -> Floats:
     """Return t statistics, with NaN for what does not vary between replicates."""
     return np.divide(estimate, errors, out=np.full(len(errors), np.nan), where=errors > 0)
+
+
+def _centred(draws: Floats) -> Floats:
+    """Return the matrix, (B, k), whose cross-products are the covariance of the draws."""
+    return (draws - draws.mean(axis=0)) / (len(draws) - 1) ** 0.5
 
 
 def _accelerate(z: Floats, acceleration: Floats) -> Floats:

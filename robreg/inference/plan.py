@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,7 +33,9 @@ class Plan:
     sandwich : str or None
         "HC0" to "HC3".
     older : bool
-        Whether an earlier release made the fit, by an estimator that may since have changed.
+        Whether an earlier release made the fit, by an estimator that has since been replaced.
+    release : str
+        The release that made the fit, unless it is `older`.
     """
 
     seed: int
@@ -45,6 +48,8 @@ class Plan:
     refits: int | None = None
     sandwich: str | None = None
     older: bool = False
+    # The package imports this module, and so cannot be imported by it.
+    release: str = field(default_factory=lambda: sys.modules["robreg"].__version__)
 
     def scheme(self, nobs: int) -> Scheme:
         """Return which of `nobs` rows share a weight."""

@@ -212,13 +212,13 @@ SIR_FIT = Record(
 PLAN = Record(
     Plan,
     "seed groups clustered block_length reps interval",
-    added={"crossed": None, "refits": None, "sandwich": None, "older": False},
+    added={"crossed": None, "refits": None, "sandwich": None, "older": False, "release": "0.5.0"},
 )
 DIMENSION_TEST = Record(DimensionTest, "method hypothesis columns n_components alpha failed")
 DRAWS = Record(
     Draws,
     "center deviations influence basis df scheme failed",
-    added={"refits": 0, "rests_on_refits": False, "refit_basis": None},
+    added={"refits": 0, "rests_on_refits": False, "multipliers": None, "refit_vectors": None},
 )
 GAUGE = Record(Gauge, "center rotations loadings factor residual_transform bounded bounds")
 LIMITS = Record(Limits, "score_reach new_row_limit", {"gauge": GAUGE, "screening": SCREENING})

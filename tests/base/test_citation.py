@@ -1,6 +1,7 @@
 """cite() says what ran, and the manual's bibliography has the same references."""
 
 import io
+import pickle
 import re
 import runpy
 from pathlib import Path
@@ -83,6 +84,11 @@ def test_an_older_fit_is_not_described_as_one_of_today(name):
     text = rr.load(io.BytesIO(saved_files(SAVED / "v2")[f"{name}.robreg"])).cite()
     assert "as an earlier release defined it" in text and "held the rows and K fixed" in text
     assert not re.search(r"Celeux|Koller|Shao|robreg \d", text)
+
+
+def test_a_saved_fit_cites_the_release_that_made_it():
+    results = rr.load(io.BytesIO(saved_files(SAVED / "v3")["absorbed.robreg"]))
+    assert "robreg 0.5.0" in pickle.loads(pickle.dumps(results)).cite()
 
 
 def test_an_unknown_format_is_refused():

@@ -34,8 +34,7 @@ def opened(name, files=FILES):
 
 def has_its_noise(results):
     """Tell whether prediction intervals were stored. Those of PLS are otherwise nested anew."""
-    older_pls = results._plan.older and "SIMPLS" in type(results.model).__name__
-    return not older_pls or results._sample.x is None
+    return "SIMPLS" not in type(results.model).__name__ or results._sample.x is None
 
 
 def check_answers(results, expected):
@@ -45,7 +44,7 @@ def check_answers(results, expected):
         found = plain((ALWAYS | FROM_DRAWS)[question](results, x, y))
         for column, values in columns.items():
             message = f"{question} {column}"
-            if "obs_ci" in column and not stored_noise:
+            if "_ci_" in column and not stored_noise:
                 assert np.array_equal(np.isnan(found[column]), np.isnan(values)), message
             elif np.asarray(values).dtype.kind == "f":
                 size = np.abs(np.nan_to_num(values, posinf=0)).max(initial=1e-3)
