@@ -115,7 +115,8 @@ def _concentrate(
 
 def _restart(z: Floats, h: int, solutions: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
     """Take steps from other samples' moments; return log-determinants, members and moments."""
-    transforms = geometry.whitening_of(solutions)
+    # With a ridge, an exact fit takes the rest of its hyperplane first.
+    transforms = geometry.whitening_of(solutions + 1e-8 * solutions[0, 0, 0] * np.eye(len(z) + 1))
     members = np.array([_nearest(geometry.squared_distances(z, it), h) for it in transforms])
     moments = np.zeros(solutions.shape)
     return _concentrate(z, h, members, moments, steps)[0], members, moments

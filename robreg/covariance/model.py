@@ -118,12 +118,9 @@ class MCDResults(Results):
     ) -> list[tuple[str, pd.DataFrame]]:
         p = len(self._fit.location)
         columns = np.arange(p) if shown is None else shown
-        names = pd.Index(self.equation_names)[columns]
-        places = {"Location": columns * (p + 1), "Variance": columns * (p + 2) + 1}
-        return [
-            (title, self._interval_table(alpha, positions).set_axis(names))
-            for title, positions in places.items()
-        ]
+        table = self._interval_table(alpha, np.r_[columns * (p + 1), columns * (p + 2) + 1])
+        table.index = pd.Index(2 * [self.equation_names[j] for j in columns])
+        return [("Location", table[: len(columns)]), ("Variance", table[len(columns) :])]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:
         names = self.equation_names

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robreg.core.cutoffs import QUARTILE, chi2_quantile
 from robreg.inference.intervals import Draws
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -76,8 +77,11 @@ def combined(
     observed = differences[succeeded] * np.sqrt(folds - 1 - folds * saturation)
     slope = 1.0 if fit.complete else max(_slope(observed, predicted), 1.0)
     residuals = (observed - slope * predicted) / np.sqrt(len(held))
+    errors = slope * linear.standard_errors()
+    if not fit.complete:
+        residuals *= _stretch(errors, residuals, folds)
 
-    df = _degrees_of_freedom(slope * linear.standard_errors(), linear.df, residuals, folds)
+    df = _degrees_of_freedom(errors, linear.df, residuals, folds)
     partial = fit.basis is not None and len(fit.basis) < linear.width
     scaled = replace(linear, deviations=slope * linear.deviations, df=df, rests_on_refits=partial)
     # Draws are saved without the rows, and a refit's own residual can spell out one that it lacked.
@@ -93,11 +97,27 @@ def _slope(observed: Floats, predicted: Floats) -> float:
     return float(np.vdot(weighted, observed) / (np.vdot(weighted, predicted) or 1.0))
 
 
+def _stretch(errors: Floats, residuals: Floats, folds: int) -> Floats:
+    """Return the factors, 1 or more, that bring a refit's jump within the 90% interval.
+
+    Where two solutions compete, few refits may find the second. Their mean square then understates
+    the distance to it, though it may be the population's. A jump is a residual of more than four
+    standard errors, as the median residual gives those.
+    """
+    squares, variances = len(residuals) * residuals**2, errors.reshape(residuals.shape[1:]) ** 2
+    ordered, added = np.sort(squares, axis=0), squares.mean(axis=0)
+    largest = ordered[-1 - len(ordered) // 20] / (folds - 1)  # of many, 5% may stay outside
+    jumped = largest > 4**2 * (variances + ordered[len(ordered) // 2] / QUARTILE**2)
+    needed = largest / chi2_quantile(0.9, 1) - variances
+    return np.sqrt(
+        np.divide(needed, added, out=np.ones_like(added), where=jumped & (needed > added))
+    )
+
+
 def _degrees_of_freedom(errors: Floats, df: float, residuals: Floats, folds: int) -> float:
     """Return Satterthwaite's degrees of freedom of the variances, as a harmonic mean of them.
 
-    A variance that comes from a jump in one or two refits has few, so its interval is long enough
-    to reach the solution that they jumped to.
+    A variance that comes from a jump in one or two refits has few.
     """
     squares = residuals.reshape(len(residuals), -1) ** 2
     total = errors**2 + squares.sum(axis=0)

@@ -80,11 +80,15 @@ def concentrate(
             previous, log_det = log_det, 0.0
             for j in range(p + 1):
                 log_det += 2 * np.log(factor[j, j])
-            # A singular start is no exact fit yet: it goes on with the variables it determines.
             if step == steps or (step > 0 and singular):
                 break
             if step > 1 and log_det > previous - 1e-12:  # only tied observations changed places
                 break
+            if singular:  # a start: with a ridge, it takes the rest of its hyperplane first
+                ridged = moment.copy()
+                for j in range(p + 1):
+                    ridged[j, j] += 1e-8 * max(moment[j, j], moment[0, 0])
+                whiten(ridged, factor, transform)
             squared_distances(z, transform[1:], ranked)
             if _mark_nearest(ranked, h, member, change) or step == 0:
                 continue

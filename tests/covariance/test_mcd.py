@@ -120,3 +120,10 @@ def test_large_samples_end_in_the_better_of_close_minima():
     x, rng = table[["wage", "education", "experience"]].to_numpy(float), np.random.default_rng(5)
     gaps = np.array([fit(rng.choice(x, len(x))).log_det for _ in range(30)]) - fit(x).log_det
     assert np.sum(gaps > 0.07) <= 1  # the other minimum is 0.13 higher
+
+
+@pytest.mark.parametrize(("n", "p"), [(50, 5), (200, 10), (1000, 4), (4000, 6)])
+def test_finds_the_exact_fit_of_a_dummy_that_barely_fills_the_subset(n, p):
+    x, zeros = np.random.default_rng(n).normal(size=(n, p)), (n + p + 1) // 2 + n // 50
+    x[:, 0] = np.arange(n) >= zeros
+    np.testing.assert_array_equal(fit(x).exact_fit.rows, x[:, 0] == 0)
