@@ -22,6 +22,9 @@ SHRINKAGE = 0.5
 # A step counts a turn of half a radian as one standard error, which holds a weak index steady.
 DAMPING = 4.0
 
+# The centre, whitening, axes and coefficients of a `sir.forward.IndexModel`.
+Model = tuple[Floats, Floats, Floats, Floats]
+
 _BLOCK = 240
 _PENALTIES = np.logspace(2, -7, 28)
 _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05)
@@ -90,24 +93,28 @@ def fill_design(
     """Fill `design` for the observations from `start` on, as many as fit.
 
     Its rows are the K indices, the link's slope in each times the p centred predictors, the m
-    cubed distances, and the response.
+    cubed distances, and the response. The cubes lose their tangent plane in the knot at 0. No
+    curve sees that plane, and far from the knots it would swamp their digits.
     """
     (k, n), p = indices.shape, len(z) - 1
-    size, offset = np.uint64(min(design.shape[1], n - start)), np.uint64(start)
-    slopes, lengths = np.empty((k, design.shape[1])), np.empty(design.shape[1])
+    width = design.shape[1]
+    size, offset = np.uint64(min(width, n - start)), np.uint64(start)
+    slopes, lengths, radii = np.empty((k, width)), np.empty(width), np.zeros(width)
     for a in range(k):
         for i in range(size):
             design[a, i], slopes[a, i] = indices[a, offset + i], coefficients[1 + a]
+            radii[i] = np.sqrt(radii[i] ** 2 + design[a, i] ** 2)
     for j in range(len(knots)):
         row, factor = k + k * p + j, 3 * coefficients[1 + k + j]
         _fill_squares(indices, knots, j, offset, size, lengths)
         for i in range(size):
             length = np.sqrt(lengths[i])
-            design[row, i], lengths[i] = length * lengths[i], length
+            design[row, i], lengths[i] = length * lengths[i] - radii[i] ** 3, length
         for a in range(k):
             knot = knots[j, a]
             for i in range(size):
                 slopes[a, i] += factor * lengths[i] * (design[a, i] - knot)
+                design[row, i] += 3 * radii[i] * design[a, i] * knot
     for a in range(k):
         for j in range(p):
             row, middle = k + a * p + j, center[j]
@@ -270,63 +277,56 @@ def _choose_penalty(upper: Floats, free: int, spare: float, given: float) -> tup
 
 
 @kernel
-def gauss_newton_step(
-    z: Floats,
-    row_weights: Floats,
-    model: tuple[Floats, Floats, Floats, Floats],
-    grid: tuple[Floats, Floats, Floats, Floats],
-    old_squares: Floats,
-    given_penalty: float,
-) -> tuple[Floats, Floats, float, Floats, float]:
-    """Move the directions and the link together, to lower the penalised weighted squares.
-
-    `model` has the first four fields of `sir.forward.IndexModel`, and `grid` is its `_grid`. The
-    first of `_STEP_LENGTHS` that gains is taken, or else the last. Returns the new axes,
-    coefficients, penalty, squared residuals and degrees of freedom.
-    """
-    center, whitening, old_axes, old_coefficients = model
-    knots, curves, roughness, unturned = grid
-    (k, p), n = old_axes.shape, len(row_weights)
-    weights, total = np.empty(n), row_weights.sum()
-    for i in range(n):
-        weights[i] = row_weights[i] / total
-
-    indices, size = index_values(z, whitening, old_axes), -(-n // -(-n // _BLOCK))
-    sums = np.zeros((unturned.shape[1], unturned.shape[1]))
-    design, part = np.zeros((len(sums) - 1, size)), np.empty(size)
+def design_moments(z: Floats, weights: Floats, model: Model, knots: Floats) -> Floats:
+    """Return the weighted sums of squares and products of a constant and `fill_design`'s rows."""
+    center, whitening, axes, coefficients = model
+    n, count = len(weights), len(coefficients) + axes.size
+    indices, size = index_values(z, whitening, axes), -(-n // -(-n // _BLOCK))
+    design, part, sums = np.zeros((count, size)), np.empty(size), np.zeros((count + 1, count + 1))
     for start in range(np.int64(0), n, size):
         for i in range(size):
             part[i] = weights[start + i] if start + i < n else 0.0
-        fill_design(z, indices, center, knots, old_coefficients, start, design)
+        fill_design(z, indices, center, knots, coefficients, start, design)
         add_moments(design, part, sums)
-    reduction = reduction_matrix(whitening, old_axes, unturned)
-    moments = np.dot(np.dot(reduction, sums), reduction.T)
-    # A link that is still flat says nothing of the directions, so they stay as they are.
-    error = dot(weights, old_squares) * (dot(old_coefficients, old_coefficients) > 0)
-    slopes, shrinkage = regularise(moments, z, weights, whitening, old_axes, error)
-    free, straight = 1 + k + k * p, 1 + k + k * (p - k)
-    spare, solution = 1 / dot(weights, weights) - DF_PRICE * straight, np.empty(len(moments) - 1)
-    df, penalty = penalised_fit(moments, free, spare, given_penalty, solution)
+    return sums
 
-    def objective(axes: Floats, coefficients: Floats, squares: Floats) -> float:
+
+@kernel
+def line_search(
+    z: Floats,
+    weights: Floats,
+    model: Model,
+    grid: tuple[Floats, Floats, Floats, Floats],
+    solution: Floats,
+    terms: tuple[Floats, float, float, float],
+) -> tuple[Floats, Floats, Floats]:
+    """Move toward the `solution` by the first of `_STEP_LENGTHS` that gains, or else the last.
+
+    `terms` are those of the objective: the least squares slopes, the shrinkage, the penalty and
+    the mean square error so far. Returns the new axes, coefficients and squared residuals.
+    """
+    _, whitening, old_axes, old_coefficients = model
+    (knots, curves, roughness, _), (slopes, shrinkage, penalty, error) = grid, terms
+    (k, p), axes, coefficients = old_axes.shape, old_axes.copy(), old_coefficients.copy()
+
+    def penalties() -> float:
         left, radial = _outside(axes, slopes), coefficients[k + 1 :]
-        value = dot(weights, squares) + shrinkage * dot(left, left)
+        total = shrinkage * dot(left, left)
         for j in range(len(radial)):
-            value += penalty * radial[j] * dot(roughness[j], radial)
-        return value
+            total += penalty * radial[j] * dot(roughness[j], radial)
+        return total
 
-    axes, coefficients = old_axes.copy(), old_coefficients.copy()
-    before = objective(axes, coefficients, old_squares)
+    before = error + penalties()
     for length in _STEP_LENGTHS:
         for a in range(k):
             for j in range(p):
                 axes[a, j] = old_axes[a, j] + length * solution[1 + k + a * p + j]
         for j in range(len(coefficients)):
-            goal = solution[j] if j <= k else dot(curves[j - k - 1], solution[free:])
+            goal = solution[j] if j <= k else dot(curves[j - k - 1], solution[1 + k + k * p :])
             coefficients[j] = old_coefficients[j] + length * (goal - old_coefficients[j])
         squares = link_values(index_values(z, whitening, orthonormalise(axes)), knots, coefficients)
-        for i in range(n):
+        for i in range(len(squares)):
             squares[i] = (squares[i] - z[p, i]) ** 2
-        if objective(axes, coefficients, squares) <= before * (1 + 1e-9):
+        if dot(weights, squares) + penalties() <= before * (1 + 1e-9):
             break
-    return axes, coefficients, penalty, squares, straight + df
+    return axes, coefficients, squares

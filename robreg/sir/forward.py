@@ -162,17 +162,23 @@ class Forward:
 
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
-        old = self.model
-        axes, coefficients, penalty, squares, df = kernels.gauss_newton_step(
-            self.z,
-            weights,
-            (old.center, old.whitening, old.axes, old.coefficients),
-            _grid(*old.axes.shape),
-            self.squares,
-            old.penalty * self.penalty_fixed,
-        )
+        z, old, (k, p) = self.z, self.model, self.model.axes.shape
+        model, grid = (old.center, old.whitening, old.axes, old.coefficients), _grid(k, p)
+        shares = weights / weights.sum()
+        reduction = kernels.reduction_matrix(old.whitening, old.axes, grid[3])
+        moments = reduction.dot(kernels.design_moments(z, shares, model, grid[0])).dot(reduction.T)
+        error = shares.dot(self.squares)
+        # A link that is still flat says nothing of the directions, so they stay as they are.
+        noise = error if np.count_nonzero(old.coefficients) else 0.0
+        slopes, shrinkage = kernels.regularise(moments, z, shares, old.whitening, old.axes, noise)
+        straight, solution = 1 + k + k * (p - k), np.empty(len(moments) - 1)
+        spare = 1 / shares.dot(shares) - kernels.DF_PRICE * straight
+        given = old.penalty * self.penalty_fixed
+        df, penalty = kernels.penalised_fit(moments, 1 + k + k * p, spare, given, solution)
+        terms = slopes, shrinkage, penalty, error
+        axes, coefficients, squares = kernels.line_search(z, shares, model, grid, solution, terms)
         new = IndexModel(old.center, old.whitening, axes, coefficients, penalty)
-        return Forward(self.z, new, squares, df, self.penalty_fixed)
+        return Forward(self.z, new, squares, straight + df, self.penalty_fixed)
 
 
 @dataclass
