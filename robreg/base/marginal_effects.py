@@ -26,7 +26,7 @@ from robreg.data.sample import Sample
 from robreg.data.variables import Expression, Variable
 from robreg.exceptions import DataError, listing
 from robreg.inference.intervals import Draws
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary
@@ -59,6 +59,7 @@ class Changes:
         weights = np.ones(sample.nobs) if sample.sample_weight is None else sample.sample_weight
         self.shares, self._fitted = weights / weights.sum(), sample.exog
         self._design, self._observed = _users_variables(sample)
+        self._names = self._design.names
         self._levels = _factor_levels(self._design, self._observed)
         self._table = self._held(atexog or {}, results._all_regressors)
         held = self._design.read(self._table, "the point that at and atexog give")
@@ -78,9 +79,10 @@ class Changes:
             low, high = (np.ascontiguousarray(it[:, self._fitted.estimable]) for it in (low, high))
             yield (function(high) - function(low)) / step
 
-    def means_of(self, function: Callable[[Floats], Floats]) -> Floats:
-        """Return what `of` yields, averaged over the rows, (effects, ...)."""
-        return np.array([effect @ self.shares for effect in self.of(function)])
+    def means_of(self, function: Callable[[Floats], Floats], some: Flags | None = None) -> Floats:
+        """Return what `of` yields, averaged over all rows or `some`, (nobs,): (effects, ...)."""
+        shares = self.shares if some is None else self.shares * some[self.rows]
+        return np.array([effect @ shares for effect in self.of(function)]) / shares.sum()
 
     def _held(self, atexog: Mapping[Any, Any], regressors: list[str]) -> pd.DataFrame:
         """Return the variables as `at` and `atexog` hold them. At the mean, factors stay."""
@@ -134,7 +136,7 @@ class Changes:
             rows = design.read(self._table.assign(**{name: values}), "data")
             return rows.restore(rows.values)
         columns = self._columns.copy()
-        columns[:, design.names.index(name)] = values
+        columns[:, self._names.index(name)] = values
         return columns
 
     def _mean_slopes(self, name: str, levels: Any) -> Floats:

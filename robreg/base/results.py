@@ -264,17 +264,13 @@ class Results(Estimates):
     def _resample(
         self,
         linear: resampling.Linearisation | None = None,
-        statistic: Callable[[Any], Floats] | None = None,
+        statistic: Callable[[Refit], Floats] = lambda refit: refit.estimate,
         n_jobs: int | None = None,
     ) -> Draws:
-        """Return the draws of the parameters, or of another `statistic` of results.
+        """Return the draws of the parameters, or of another `statistic` of each refit.
 
         `linear` has that statistic's value for these results, and its influence function.
         """
-
-        def of_refit(refit: Refit) -> Floats:
-            return refit.estimate if statistic is None else statistic(refit.results(self))
-
         rng = self._plan.generator(_BOOTSTRAP_STREAM)
         with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
             linear = (linear or self._linearisation()).held()
@@ -287,7 +283,7 @@ class Results(Estimates):
                     "The model could not be fitted with any rows left out, so it has no standard "
                     "errors. Use fewer predictors or components, or more rows."
                 )
-            differences = refits.differences(of_refit, linear.estimate)
+            differences = refits.differences(statistic, linear.estimate)
             return combined(draws, linear, refits.subsets, differences, rng)
 
     def _draw(self, n_jobs: int | None = None) -> Draws:

@@ -14,7 +14,6 @@ import numpy as np
 from robreg.core import geometry
 from robreg.core.cutoffs import chi2_grid
 from robreg.exceptions import ConvergenceWarning, warn
-from robreg.kernels import rho
 from robreg.kernels import tau as kernels
 from robreg.kernels.jit import Flags, Floats
 
@@ -52,11 +51,11 @@ class Tuning:
 def tune(p: int, efficiency: float, breakdown: float) -> Tuning:
     """Compute the constants for a breakdown point and an efficiency at the normal."""
     squares, mass = chi2_grid(p)
-    c1 = rho.m_scale(squares, mass, 1.0, breakdown, float(p)) ** 0.5
+    c1 = kernels.m_scale(squares, mass, 1.0, breakdown, float(p)) ** 0.5
     weights = np.empty_like(squares)
 
     def shortfall(c2: float) -> float:
-        rho.tau_weights(squares, mass, c1, c2, 1.0, weights)
+        kernels.tau_weights(squares, mass, c1, c2, 1.0, weights)
         moment = mass * weights * squares
         return float(efficiency - moment.sum() ** 2 / (p * moment @ weights))
 
@@ -67,7 +66,7 @@ def tune(p: int, efficiency: float, breakdown: float) -> Tuning:
     while c2 - low > 1e-11 * c2:
         middle = (low + c2) / 2
         low, c2 = (middle, c2) if shortfall(middle) > 0 else (low, middle)
-    tau0_squared = rho.tau_weights(squares, mass, c1, c2, 1.0, weights)
+    tau0_squared = kernels.tau_weights(squares, mass, c1, c2, 1.0, weights)
     gap = mass * weights * (squares - p)
     tilt = float(-gap.sum() / (gap @ squares)) if gap @ squares > 0 else 0.0
     return Tuning(c1=c1, c2=c2, breakdown=breakdown, tau0_squared=tau0_squared, tilt=tilt)

@@ -16,7 +16,7 @@ from robreg.base.hypotheses import PredictorTest, RankTests
 from robreg.base.labels import Matrix, Vector, as_classes, for_rows
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import naming_columns
-from robreg.base.refits import fit_again
+from robreg.base.refits import Refit, fit_again
 from robreg.base.results import Part, SupervisedResults, remembered
 from robreg.base.summary import Facts
 from robreg.data.base_variables import base_variables
@@ -288,11 +288,9 @@ class SIRResults(SupervisedResults):
         changes = Changes(self, at, atexog)
         linear, bias = inference.linearise_effects(*self._data, self._predict, changes)
 
-        def of_refit(other: SIRResults) -> Floats:
-            theirs = Changes(other, at, atexog)
-            effects = pd.Series(linear.estimate[0], changes.names, copy=True)
-            effects.update(pd.Series(theirs.means_of(other._predict), theirs.names))
-            return effects.to_numpy()[None]
+        def of_refit(refit: Refit) -> Floats:
+            other: SIRResults = refit.results(self)
+            return changes.means_of(other._predict, refit.rows)[None]
 
         draws = self._resample(linear, of_refit)
         multipliers = self._plan.generator(_BIAS_STREAM).standard_normal((len(draws.deviations), 1))
