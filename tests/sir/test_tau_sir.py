@@ -262,3 +262,18 @@ def test_a_cluster_that_one_index_let_in_is_judged_again_by_two():
         x, y, truth, _ = index_model(rng, 400, 10, 2, **design)
         angles.append(angle(fit(x, y, 2).directions, truth))
     assert np.mean(angles) < 8
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "refused"),
+    [
+        (True, {"efficiency": 0.9}, "efficiency"),
+        (True, {"refine": True}, "refine"),
+        (False, {"screen": False, "refine": True}, "refine"),
+        (False, {"screen": False, "keep": [0]}, "keep"),
+    ],
+)
+def test_an_option_that_cannot_affect_the_fit_is_refused(classes, options, refused):
+    x, y, _, _ = index_model(np.random.default_rng(0), 100, 3, 1)
+    with pytest.raises(ValueError, match=f"{refused}= cannot affect this fit"):
+        fit(x, y > 0 if classes else y, **options)
