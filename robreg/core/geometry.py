@@ -222,3 +222,39 @@ def canonical_sample(z: Floats, usable: Flags, size: int) -> Ints:
     """Return `canonical_order_of` the observations, or `size` of them if there are many more."""
     order = canonical_order_of(z, usable)
     return order if 2 * len(order) <= 3 * size else order[evenly(len(order), size)]
+
+
+@dataclass(frozen=True)
+class Canonical:
+    """Canonical pairs of r regressors and p responses, for one set of moments or a stack.
+
+    Attributes
+    ----------
+    correlations : ndarray, (..., min(p, r))
+        Decreasing. Their squares are Li's eigenvalues.
+    directions : ndarray, (..., p, p)
+        Combinations of the responses, uncorrelated and of unit variance.
+    contrasts : ndarray, (..., r, r)
+        Their partners among the regressors.
+    covariance : ndarray, (..., p, p)
+        Of the responses.
+    """
+
+    correlations: Floats
+    directions: Floats
+    contrasts: Floats
+    covariance: Floats
+
+
+def canonical_pairs(moments: Floats, r: int) -> Canonical:
+    """Solve the eigenproblem of SIR and reduced-rank regression, given the moments of (1, f, x).
+
+    They are (..., 1 + r + p, 1 + r + p). A variable with no variance, such as an empty slice,
+    drops out.
+    """
+    covariance = covariance_of(moments)
+    of_f = factorise(covariance[..., :r, :r].copy())[1].swapaxes(-1, -2)
+    of_x = factorise(covariance[..., r:, r:].copy())[1]
+    left, correlations, right = np.linalg.svd(of_x @ covariance[..., r:, :r] @ of_f)
+    directions, contrasts = of_x.swapaxes(-1, -2) @ left, of_f @ right.swapaxes(-1, -2)
+    return Canonical(np.minimum(correlations, 1.0), directions, contrasts, covariance[..., r:, r:])

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import special
 
 from robreg.core import geometry
-from robreg.core.canonical_correlations import canonical_pairs
 from robreg.core.cutoffs import score_moments
 from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate
@@ -61,7 +60,7 @@ class RankProblem:
         """
         z, r, shares = self.z, self.r, self.shares(k)
         moments = geometry.moments_of(z, shares)
-        pairs, means = canonical_pairs(moments, r), moments[0, 1:, None]
+        pairs, means = geometry.canonical_pairs(moments, r), moments[0, 1:, None]
         of_responses, of_regressors = pairs.directions[:, k:].T, pairs.contrasts[:, k:].T
         a, b = of_responses @ z[r:], of_regressors @ z[:r]
         a -= of_responses @ means[r:]
@@ -195,11 +194,11 @@ def _ladle(
     most = min(len(z) - r - 1, r)
     if most < 1:
         raise ValueError('The ladle needs two or more variables. Use method="asymptotic".')
-    pairs = canonical_pairs(geometry.moments_of(z, problem.weights), r)
+    pairs = geometry.canonical_pairs(geometry.moments_of(z, problem.weights), r)
 
     def variability(rng: np.random.Generator, numbers: range) -> Floats:
         moments = geometry.moments_of_each(z, scheme.weights(rng, len(numbers)) * problem.weights)
-        directions = canonical_pairs(moments, r).directions[..., :most]
+        directions = geometry.canonical_pairs(moments, r).directions[..., :most]
         # In the full sample's canonical variates, and orthonormal there.
         cosines = np.linalg.qr(pairs.directions.T @ pairs.covariance @ directions)[0]
         return 1 - np.abs([np.linalg.det(cosines[:, :k, :k]) for k in range(most + 1)]).T

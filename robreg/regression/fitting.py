@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 
 from robreg.core import geometry
-from robreg.core.canonical_correlations import canonical_pairs
 from robreg.core.columns import WILD, Columns, describe_columns, require_rows
 from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.core.geometry import Equations
@@ -134,7 +133,7 @@ class Data:
         factor, transform = geometry.factorise(moments)
         slopes = factor[p + 1 :, 1 : p + 1] @ transform[1 : p + 1, 1 : p + 1]
         if rank is not None and rank < min(p, self.q):
-            variates = canonical_pairs(moments, p).contrasts[:, :rank]
+            variates = geometry.canonical_pairs(moments, p).contrasts[:, :rank]
             slopes = geometry.covariance_of(moments)[p:, :p] @ variates @ variates.T
         if self.levels:
             shifts = (effects[p:] - slopes @ effects[:p]).T

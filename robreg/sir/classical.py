@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from robreg.core import geometry
-from robreg.core.canonical_correlations import canonical_pairs
 from robreg.core.columns import Columns, describe_columns, require_full_rank, require_rows
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.exceptions import ColumnError, DataError
@@ -298,7 +297,7 @@ class InverseRegression:
             moments[0] = moments[:, 0] = np.concatenate([[1], shares[1 : r + 1], of_x[0, 1:]])
             moments[r + 1 :, 1 : r + 1] = sums[1:].T
             self.trend = np.arange(r + 1) @ (sums - shares[: r + 1, None] * of_x[0, 1:])
-        self.pairs = canonical_pairs(self.moments, r)
+        self.pairs = geometry.canonical_pairs(self.moments, r)
 
     def fit(self, k: int, span: Floats | None = None, **robust: Any) -> SIRFit:
         """Return the maximum likelihood fit of x ~ N(α(y), Σ), with α in a plane of dimension `k`.
@@ -323,7 +322,7 @@ class InverseRegression:
         if span is not None and k:
             reduction, span = np.eye(1 + r + k, 1 + r + p), span * scale
             reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)
-            within = canonical_pairs(reduction @ self.moments @ reduction.T, r)
+            within = geometry.canonical_pairs(reduction @ self.moments @ reduction.T, r)
             directions = span.T @ within.directions
         return SIRFit(
             n_components=k,

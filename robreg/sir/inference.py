@@ -12,7 +12,6 @@ import numpy as np
 from scipy import special
 
 from robreg.core import geometry
-from robreg.core.canonical_correlations import canonical_pairs
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
@@ -80,7 +79,7 @@ def _of_eigenvectors(fit: SIRFit, design: Floats, shares: Floats) -> Influence:
     `design`, (r + p, n), has the regressors above the centred and standardised predictors.
     """
     r, k, moments = fit.regressors.count, fit.n_components, geometry.moments_of(design, shares)
-    pairs = canonical_pairs(moments, r)
+    pairs = geometry.canonical_pairs(moments, r)
     explained = pairs.directions.T @ geometry.least_squares(moments, r)
     eigenvalues, outside = fit.eigenvalues, pairs.directions[:, k:].T / fit.scale
     mixture = (fit.directions.T * fit.scale) @ pairs.covariance @ pairs.directions[:, :k]
