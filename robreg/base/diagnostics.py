@@ -46,6 +46,8 @@ class Hyperplanes:
 class Outliers(Part):
     """The members of a robust fit's results that say which training rows are outliers."""
 
+    plot_distances = Part._plot(plots.distances)
+
     _why_absent = NOT_ROBUST
 
     @property
@@ -141,7 +143,6 @@ class Diagnostics(Part):
     _why_absent = NOT_ROBUST
 
     plot_outlier_map = Part._plot(plots.outlier_map)
-    plot_distances = Part._plot(plots.distances)
 
     @property
     def diagnostics(self) -> pd.DataFrame:

@@ -108,7 +108,6 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     """
     from scipy.special import chdtri
 
-    _ = results.outliers  # says so if the fit is not robust
     if not results.model.exog_names:
         raise DataError("This fit has no predictors, and so no distances among them to plot.")
     name = next(name for name in (*_LEVERAGE, *results.cutoffs) if name in results.cutoffs)
