@@ -354,29 +354,18 @@ class Estimates(ABC):
             rows[name] = combined.wald(constraints.values)[:2]
         return terms_table(rows, draws.df)
 
-    def _coefficients(self, alpha: float, positions: Ints | None = None) -> pd.DataFrame:
-        """Return the table of some flat parameters, or of all."""
-        estimate = self._estimate.ravel()
-        chosen = np.arange(len(estimate)) if positions is None else positions
-        draws = self._draws if positions is None else self._draws.take(positions)
-        errors = draws.standard_errors()
-        table = np.column_stack(
-            [
-                estimate[chosen],
-                errors,
-                ratio(estimate[chosen], errors),
-                draws.pvalues(self._interval),
-                draws.conf_int(alpha, self._interval),
-            ]
-        )
-        table[np.isin(chosen, self._fixed), 1:] = np.nan
-        headings = ["coef", "std err", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        return pd.DataFrame(table, columns=headings)
-
-    def _interval_table(self, alpha: float, positions: Ints) -> pd.DataFrame:
-        """Return the table of parameters for which a test of zero means nothing."""
-        table = self._coefficients(alpha, positions).drop(columns=["t", "P>|t|"])
-        return table.rename(columns={"coef": "estimate"})
+    def _coefficients(
+        self, alpha: float, positions: Ints, names: Any, *, tested: bool = True
+    ) -> pd.DataFrame:
+        """Return the table of some flat parameters. A test of zero means nothing for some."""
+        estimate, errors = self._estimate.ravel()[positions], self._errors[positions]
+        draws = self._draws.take(positions)
+        columns = {"coef" if tested else "estimate": estimate, "std err": errors}
+        if tested:
+            columns |= {"t": ratio(estimate, errors), "P>|t|": draws.pvalues(self._interval)}
+        table = np.column_stack([*columns.values(), draws.conf_int(alpha, self._interval)])
+        table[np.isin(positions, self._fixed), 1:] = np.nan
+        return pd.DataFrame(table, names, [*columns, f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"])
 
     @property
     def default_model_infos(self) -> dict[str, Callable[[Any], str]]:

@@ -286,7 +286,7 @@ class MarginalEffects(Estimates, Printed):
         -------
         DataFrame
         """
-        table = self._coefficients(options.fraction("alpha", alpha)).set_axis(self.param_names)
+        table = self._coefficients(options.fraction("alpha", alpha), self._places, self.param_names)
         return table.rename(columns={"coef": "dy/dx"})
 
     def summary(self, alpha: float = 0.05) -> Summary:

@@ -399,7 +399,7 @@ class Results(Estimates):
         kept = np.arange(len(names)) if shown is None else np.r_[leading, shown + self._leading]
         blocks = []
         for equation in equations:
-            table = self._coefficients(alpha, equation * len(names) + kept).set_axis(names[kept])
+            table = self._coefficients(alpha, equation * len(names) + kept, names[kept])
             several = len(self._estimate) > 1
             blocks.append((self.equation_names[equation] if several else "", table))
         return blocks

@@ -118,7 +118,8 @@ class MCDResults(Results):
     ) -> list[tuple[str, pd.DataFrame]]:
         p = len(self._fit.location)
         columns = np.arange(p) if shown is None else shown
-        table = self._interval_table(alpha, np.r_[columns * (p + 1), columns * (p + 2) + 1])
+        positions = np.r_[columns * (p + 1), columns * (p + 2) + 1]
+        table = self._coefficients(alpha, positions, None, tested=False)
         table.index = pd.Index(2 * [self.equation_names[j] for j in columns])
         return [("Location", table[: len(columns)]), ("Variance", table[len(columns) :])]
 

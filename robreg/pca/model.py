@@ -150,7 +150,7 @@ class ROBPCAResults(Results):
         self, alpha: float, shown: np.ndarray | None, equations: Sequence[int]
     ) -> list[tuple[str, pd.DataFrame]]:
         names, width = self.equation_names, self._estimate.shape[1]
-        eigenvalues = self._interval_table(alpha, width * np.array(equations)).set_axis(names)
+        eigenvalues = self._coefficients(alpha, width * np.array(equations), names, tested=False)
         return [("Eigenvalues", eigenvalues)]
 
     def _tables(self, shown: np.ndarray | None) -> list[tuple[str, pd.DataFrame]]:

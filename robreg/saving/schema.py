@@ -17,12 +17,11 @@ from robreg.pca.robpca import PCAFit
 from robreg.pls.classes import ClassFit
 from robreg.pls.diagnostics import Limits
 from robreg.pls.simpls import Gauge, PLSFit, SeparateFits
-from robreg.regression.absorbed import Absorbed
+from robreg.regression.fitting import Absorbed, RegressionFit
 from robreg.regression.identification import Relations
-from robreg.regression.linear_fit import RegressionFit
 from robreg.robust.cells import Cleaner
+from robreg.robust.irls import VarianceFunction
 from robreg.robust.screening import Fences
-from robreg.robust.variance import VarianceFunction
 from robreg.saving import values
 from robreg.saving.older_formats import LogLinearSizes
 from robreg.sir.classical import Regressors, SIRFit

@@ -1,5 +1,0 @@
-"""Forwards to the new place."""
-
-from robreg.regression.fitting import RegressionFit
-
-__all__ = ["RegressionFit"]
