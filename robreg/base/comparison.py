@@ -1,4 +1,4 @@
-"""A robust fit beside its classical twin."""
+"""A robust fit beside its classical twin: whether they differ, and through which rows."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from robreg.base.model import naming_columns
 from robreg.base.refits import Refit, Refits
 from robreg.base.results import Part
 from robreg.exceptions import DataError
-from robreg.inference import comparison
-from robreg.inference.intervals import ratio
+from robreg.inference.intervals import Draws
+from robreg.inference.leverage import hat_values
 from robreg.inference.parallel import blas_threads_for
-from robreg.inference.resampling import Linearisation
+from robreg.inference.resampling import Linearisation, Scheme, multiplier_draws
 from robreg.inference.subsets import combined
-from robreg.kernels.jit import Floats
+from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.linalg import FARTHEST
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _MOST_SHOWN = 40
 _STREAM = 3
+_ROUNDING = 1e-10
+_ROWS_PER_PARAMETER = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,15 +130,21 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
     twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
-        matching = partial(comparison.matching, robust.estimate, metric=metrics[0])
-        classical = comparison.turned(classical, matching(classical.estimate))
+        matching = partial(_matching, robust.estimate, metric=metrics[0])
+        turn = matching(classical.estimate)
+        influence = (turn @ classical.as_parameters(np.asarray(classical.influence))).reshape(
+            rows.nobs, -1
+        )
+        classical = replace(classical, estimate=turn @ classical.estimate, influence=influence)
         twins = np.array([it if np.isnan(it).any() else matching(it) @ it for it in twins])
-        metrics = [comparison.outside_span(robust.estimate, metrics[0]) @ it for it in metrics]
+        # Only the part of a difference that lies outside the robust subspace counts.
+        along = metrics[0] @ np.linalg.pinv(robust.estimate @ metrics[0]) @ robust.estimate
+        metrics = [it - along @ it for it in metrics]
 
     scheme, reps = results._scheme(), results._plan.reps
-    difference, null = comparison.difference_draws(robust, classical, scheme, reps, rng)
+    difference, null = _difference_draws(robust, classical, scheme, reps, rng)
     null = combined(null, difference, refits.subsets, own - twins - difference.estimate, rng)
-    statistic, pvalue = comparison.difference_test(null, robust.estimate, metrics)
+    statistic, pvalue = _difference_test(null, robust.estimate, metrics)
 
     draws = results._linear_draws(classical, rng)
     if not (results._plan.sandwich and classical.complete):
@@ -155,19 +163,108 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
         return Comparison(table, statistic, pvalue, influential, None)
     first, second = (_held_out_errors(results, refits, it) for it in (own, twins))
     kept = results._screening.weights > 0
-    paired = comparison.paired_test(first, second, kept, scheme, reps, rng)
+    paired = paired_test(first, second, kept, scheme, reps, rng)
     errors = _error_table(results, {"robust": first, "classical": second})
     return Comparison(table, statistic, min(2 * min(pvalue, paired), 1.0), influential, errors)
 
 
 def _metrics(results: Any) -> list[Floats]:
-    """Return the metrics of the fitted values in the rows kept, and in any that are excluded."""
+    """Return maps, (m, k), from an equation's parameters to a vector as long as its centred fit.
+
+    One is for the rows kept, and one for any that are excluded. An intercept alone is its own fit.
+    """
     rows, weights = results._rows, results._screening.weights
+    if not rows.exog.width:
+        return [np.eye(1)]
     mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
     x = rows.x.clip(-FARTHEST, FARTHEST)
-    center = (weights * mass) @ x / (weights @ mass)
+    x -= (weights * mass) @ x / (weights @ mass)
     parts = (it * mass for it in (weights, weights == 0) if it.any())
-    return [comparison.metric_of(x, it, results._leading, center) for it in parts]
+    roots = (np.linalg.qr(x[it > 0] * np.sqrt(it[it > 0, None]), mode="r") for it in parts)
+    return [np.pad(np.asarray(root).T, [(results._leading, 0), (0, 0)]) for root in roots]
+
+
+def _matching(robust: Floats, classical: Floats, metric: Floats) -> Floats:
+    """Return the matrix that matches classical directions, (K, p), to robust ones from the left.
+
+    They are scaled as well as turned: outliers inflate the variance that fixed their length.
+    """
+    (within, size), (span, own_size) = (np.linalg.qr((it @ metric).T) for it in (robust, classical))
+    left, _, right = np.linalg.svd(within.T @ span)
+    return size.T @ left @ right @ np.linalg.pinv(own_size.T)
+
+
+def _difference_draws(
+    robust: Linearisation,
+    classical: Linearisation,
+    scheme: Scheme,
+    reps: int,
+    rng: np.random.Generator,
+) -> tuple[Linearisation, Draws]:
+    """Linearise the robust fit less the classical, and give the units' parts in it random signs."""
+    fits, (equations, width) = (robust, classical), robust.estimate.shape
+    own, twin = (np.eye(width) if it.basis is None else it.basis for it in fits)
+    influence = np.dstack([np.reshape(it.influence, (scheme.nobs, equations, -1)) for it in fits])
+    difference = Linearisation(
+        estimate=robust.estimate - classical.estimate,
+        influence=influence.reshape(scheme.nobs, -1),
+        df_resid=robust.df_resid,
+        basis=np.vstack([own, -twin]),
+        complete=robust.complete,
+    )
+    draws = multiplier_draws(difference, scheme, reps, rng, np.ones(scheme.nobs), signs=True)[0]
+    draws = draws.reshape(reps, equations, -1)
+    return difference, Draws(
+        center=difference.estimate,
+        deviations=draws,
+        influence=draws[:1],
+        basis=difference.basis,
+        df=robust.df_resid,
+        scheme="",
+    )
+
+
+def _difference_test(draws: Draws, robust: Floats, metrics: list[Floats]) -> tuple[float, float]:
+    """Test that two fits estimate the same parameters, given the `draws` of their difference.
+
+    The difference rests on a few rows with large residuals, so it is far from normal, and the
+    inverse of its covariance is unstable. Its squared length is therefore taken in fixed metrics:
+    in each of the `metrics`, (m, k), an equation's parameters d have the length of ``d @ metric``.
+
+    Returns
+    -------
+    statistic : float
+        The squared length over its mean under the null, averaged over equations and metrics.
+    pvalue : float
+    """
+    ratios = []
+    for metric in metrics:
+        squares = draws.within(metric.T).squared_lengths()
+        rounding = (_ROUNDING * np.linalg.norm(robust @ metric)) ** 2 + np.finfo(float).tiny
+        ratios.append(
+            np.where(squares[0] > rounding, squares, 0) / (squares[1:].mean(0) + rounding)
+        )
+    statistic, *null = np.mean(ratios, axis=(0, 2))
+    return float(statistic), float(1 + np.sum(null >= statistic)) / (1 + len(null))
+
+
+def paired_test(
+    first: Floats, second: Floats, kept: Flags, scheme: Scheme, reps: int, rng: np.random.Generator
+) -> float:
+    """Return the p-value that two fits predict the rows not `kept` equally well, by a sign test.
+
+    Their errors out of sample are (n, q, b), with NaN where there is none. A gap between the fits'
+    intercepts does not count. This finds a difference that comes and goes between the refits, and
+    so has too much variance for `_difference_test`.
+    """
+    gaps = (second - first)[kept]
+    second = second - np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)
+    gains = np.nansum(np.abs(first[~kept]) - np.abs(second[~kept]), axis=2)
+    gains *= np.abs(gains) > _ROUNDING * np.nansum(np.abs(first[~kept]), axis=2)
+    units = np.unique(scheme.units[~kept], return_inverse=True)[1]
+    signs = np.sign([np.bincount(units, it) for it in gains.T]).T
+    null = Scheme(len(signs)).signs(rng, reps) @ signs
+    return float(1 + np.sum((null**2).sum(axis=1) >= np.sum(signs.sum(axis=0) ** 2))) / (1 + reps)
 
 
 def _twin(results: Any, refit: Refit | None, shape: tuple[int, ...]) -> Floats:
@@ -183,12 +280,26 @@ def _twin(results: Any, refit: Refit | None, shape: tuple[int, ...]) -> Floats:
 
 
 def _influential(results: Any, classical: Linearisation, errors: Floats) -> pd.DataFrame:
+    """Return the excluded rows that move each classical estimate most, and how far.
+
+    A row's move is its influence over one less its leverage. In least squares that is exactly the
+    estimate with the row less the estimate without it.
+    """
     rows, excluded = results._rows, np.flatnonzero(results._screening.weights == 0)
-    strongest, moves = comparison.strongest_rows(classical, excluded, rows.sample_weight)
-    shifts = ratio(moves.ravel(), np.tile(errors, len(moves))).reshape(moves.shape)
+    influence = np.asarray(classical.influence)[excluded]
+    moves = np.empty((0, len(errors)))
+    if len(excluded):
+        moves = classical.as_parameters(influence).reshape(len(excluded), -1)
+    if classical.design is not None:
+        hats = hat_values(classical.design, rows.sample_weight)[excluded, None]
+        moves /= np.maximum(1 - hats, _ROUNDING)
+    order = np.argsort(-np.abs(moves), axis=0, kind="stable")[:_ROWS_PER_PARAMETER].T
+    shifts = (
+        np.take_along_axis(moves.T, order, axis=1) / np.where(errors > 0, errors, np.nan)[:, None]
+    )
     parameters = pd.Index(results.param_names, name="parameter")[results._places]
-    labels = rows.row_labels[strongest.T.ravel()].to_flat_index()
-    return pd.DataFrame({"row": labels, "shift": shifts.T.ravel()}, parameters.repeat(len(moves)))
+    labels = rows.row_labels[excluded[order.ravel()]].to_flat_index()
+    return pd.DataFrame({"row": labels, "shift": shifts.ravel()}, parameters.repeat(order.shape[1]))
 
 
 def _held_out_errors(results: Any, refits: Refits, estimates: Floats) -> Floats:

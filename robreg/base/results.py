@@ -28,7 +28,7 @@ from robreg.data.sample import Sample
 from robreg.exceptions import ResamplingError
 from robreg.inference import resampling
 from robreg.inference.intervals import INTERVALS, Draws, ratio
-from robreg.inference.parallel import blas_threads_for
+from robreg.inference.parallel import blas_threads_for, started
 from robreg.inference.plan import DEFAULT_REPS, Memo, Plan
 from robreg.inference.subsets import Subsets, combined
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -272,19 +272,26 @@ class Results(Estimates):
         `linear` has that statistic's value for these results, and its influence function.
         """
         rng = self._plan.generator(_BOOTSTRAP_STREAM)
+
+        def linear_part() -> tuple[resampling.Linearisation, Draws]:
+            fit = (linear or self._linearisation()).held()
+            return fit, self._linear_draws(fit, rng)
+
         with naming_columns(self._rows), blas_threads_for(self._rows.x.size):
-            linear = (linear or self._linearisation()).held()
-            draws = self._linear_draws(linear, rng)
-            if self._plan.sandwich is not None and linear.complete:
+            with started(linear_part, n_jobs) as outcome:
+                if self._plan.sandwich is None:
+                    self._refits(n_jobs)
+                fit, draws = outcome()
+            if self._plan.sandwich is not None and fit.complete:
                 return draws
             refits = self._refits(n_jobs)
-            if not refits.succeeded and not linear.complete:
+            if not refits.succeeded and not fit.complete:
                 raise ResamplingError(
                     "The model could not be fitted with any rows left out, so it has no standard "
                     "errors. Use fewer predictors or components, or more rows."
                 )
-            differences = refits.differences(statistic, linear.estimate)
-            return combined(draws, linear, refits.subsets, differences, rng)
+            differences = refits.differences(statistic, fit.estimate)
+            return combined(draws, fit, refits.subsets, differences, rng)
 
     def _draw(self, n_jobs: int | None = None) -> Draws:
         memo = self._memo

@@ -5,14 +5,16 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from robreg.kernels.jit import Floats
 
+_Outcome = TypeVar("_Outcome")
 Batch = Callable[[np.random.Generator, range], Floats]
 
 # Ctrl-C is seen only between batches, so large data gets small ones.
@@ -27,16 +29,28 @@ def run_all(
 ) -> list[Any]:
     """Return `function` of each item. Workers are threads, unless a joblib backend is chosen."""
     from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
 
-    n_jobs = n_jobs or get_active_backend()[1]  # a preference for threads would override this
-
+    n_jobs = _workers(n_jobs)
     with _single_threaded_blas():
         try:
             run = Parallel(n_jobs, prefer="threads", return_as="generator")
         except ValueError:  # some backends return only when all is done
             run = Parallel(n_jobs)
         return list(_with_progress(run(map(delayed(function), items)), len(items), label))
+
+
+@contextmanager
+def started(task: Callable[[], _Outcome], n_jobs: int | None) -> Iterator[Callable[[], _Outcome]]:
+    """Yield a function that returns a task's outcome. With several workers the task starts now."""
+    with ThreadPoolExecutor(1) as thread:
+        yield task if _workers(n_jobs) in (None, 1) else thread.submit(task).result
+
+
+def _workers(n_jobs: int | None) -> int | None:
+    """Return `n_jobs`, or else joblib's setting, which a preference for threads would override."""
+    from joblib.parallel import get_active_backend
+
+    return n_jobs or get_active_backend()[1]
 
 
 def replicate(

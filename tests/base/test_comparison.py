@@ -5,7 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
-from robreg.inference.comparison import paired_test
+from robreg.base.comparison import paired_test
 from robreg.inference.resampling import Scheme
 from tests.base.helpers import (
     PLANTED,
