@@ -23,35 +23,35 @@ def t_density(residuals: Any, scales: Any) -> Any:
 
 @kernel
 def fit_mixture(
+    log_distances: Floats,
+    priors: Floats,
+    lines: Floats,
+    likelihoods: Floats,
     densities: Floats,
     errors: Floats,
     floor: float,
-    log_distances: Floats,
-    priors: Floats,
     steps: int,
-    lines: Floats,
-    likelihoods: Floats,
 ) -> None:
     """Fit the log odds of a wrong response, and the log scale of the errors, by EM.
 
     Parameters
     ----------
-    densities : (3, n)
-        Those of a sound response, an unrelated one and a shifted one.
-    errors : (3, n), or (3, 0) to hold the first density fixed
-        The residuals, their scales, and the covariate of the log of the scales' factor.
-    floor : float
-        The least scale.
     log_distances : (n,)
         The covariate of the log odds.
     priors : (2, 2, 2)
         For each line, the means of its intercept and slope, and then their precisions.
-    steps : int
-        The number of E-steps. An M-step, by one step of Fisher scoring, lies between each two.
     lines : (2, 2)
         The intercept and slope of the log odds, and those of the log factor. Updated.
     likelihoods : (2, n)
         Filled with the joint density of each response and its being sound, and being wrong.
+    densities : (3, n)
+        Those of a sound response, an unrelated one and a shifted one.
+    errors : (3, n), or (3, 0) to take the first density as given
+        The residuals, their scales, and the covariate of the log of the scales' factor.
+    floor : float
+        The least scale.
+    steps : int
+        The number of E-steps. An M-step, by one step of Fisher scoring, lies between each two.
     """
     n = len(log_distances)
     scores, information = np.zeros((2, n)), np.zeros((2, n))

@@ -119,7 +119,7 @@ def coordinates(x: Floats, rows: Ints, center: Floats, factor: Floats, passes: i
     """
     centring = Centring(center=center, factor=factor, radius=1.0, lengths=np.zeros(len(x)))
     n, p = len(rows), len(center)
-    if 3 * passes * (p - n) > n * p:
+    if 2 * passes * (p - n) > n * p:
         return span_of(centring, x, rows)
     return Span(centring.gather(x, rows), p)
 

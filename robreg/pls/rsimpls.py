@@ -10,7 +10,7 @@ from robreg.core.columns import Columns, describe_columns
 from robreg.core.cutoffs import LEVEL, QUARTILE, predictive_quantile
 from robreg.core.geometry import canonical_order, evenly, row_hash
 from robreg.core.records import ExactFit
-from robreg.core.row_space import REACH, Centring, high_median, lengths_of, robust_centring
+from robreg.core.row_space import REACH, Centring, high_median, lengths_of, robust_centring, span_of
 from robreg.covariance.mcd import subset_size
 from robreg.covariance.outlyingness import outlyingness
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -172,7 +172,8 @@ def _components(centring: Centring, x: Floats, order: Ints) -> tuple[Floats, Flo
     Rows count as if at most of typical length. Where columns are many, one step of subspace
     iteration from evenly spaced rows finds the axes (Halko, Martinsson and Tropp, 2011).
     """
-    z = centring.gather(x, order)
+    is_very_wide = 4 * x.shape[1] > len(x) ** 2
+    z = span_of(centring, x, order).coordinates if is_very_wide else centring.gather(x, order)
     lengths, some = centring.lengths[order].clip(max=REACH), evenly(len(z), MOST_ROWS)
     rows, weights = z if len(some) == len(z) else z[some], 1 / np.maximum(lengths[some], 1.0)
     if z.shape[1] <= max(_COMPONENTS, len(some) // 4):

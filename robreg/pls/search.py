@@ -146,27 +146,24 @@ class RowSearch:
         The `ceiling` of h is its value at the start. Otherwise what is left of a batch that is half
         admitted would pass for a cluster.
         """
-        ridge, (densities, errors) = self.ridge(kept), np.zeros((2, 3, len(kept)))
+        ridge, densities = self.ridge(kept), np.zeros((3, len(kept)))
+        lines, likelihoods = _PRIORS[:, 0].copy(), np.empty((2, len(kept)))
+        fit = partial(mixture.fit_mixture, self.log_distances, _PRIORS, lines, likelihoods)
         if self.has_classes:  # a wrong label is any with equal chance, and none is shifted
-            densities[0], densities[1] = self._sound_density(ridge), 1 / len(self.y)
-            errors = np.empty((3, 0))
+            densities[1], sound = 1 / len(self.y), kept
+            for _ in range(_EM_STEPS):
+                densities[0] = self._label_chances(ridge, sound)
+                fit(densities, np.empty((3, 0)), 0.0, 2)
+                sound = likelihoods[0] / likelihoods.sum(axis=0)
         else:
             (y,), (residuals,) = self.y, ridge.residuals
             # Halving g puts the burden of proof on exclusion.
             densities[1] = _UNRELATED_SCALE / (2 * np.pi) / (_UNRELATED_SCALE**2 + y**2)
             densities[2] = np.minimum(ceiling, _cluster_density(ridge))
-            errors[:] = residuals, ridge.scale * ridge.deviations, np.arcsinh(y - residuals)
-        lines, likelihoods = _PRIORS[:, 0].copy(), np.empty((2, len(kept)))
-        mixture.fit_mixture(
-            densities,
-            errors,
-            ridge.floor,
-            self.log_distances,
-            _PRIORS,
-            _EM_STEPS,
-            lines,
-            likelihoods,
-        )
+            errors = np.array(
+                [residuals, ridge.scale * ridge.deviations, np.arcsinh(y - residuals)]
+            )
+            fit(densities, errors, ridge.floor, _EM_STEPS)
         log_prior = -np.vdot(_PRIORS[:, 1], (lines - _PRIORS[:, 0]) ** 2) / 2
         objective = np.log(np.where(kept, *likelihoods)).sum() + log_prior
         return Subset(objective, ridge, likelihoods[0] / likelihoods.sum(axis=0))
@@ -218,23 +215,24 @@ class RowSearch:
             floor = share if worse < ROUNDING else min(worse, share)
         return max(high_median(sizes[kept]), floor), floor
 
-    def _sound_density(self, ridge: Ridge) -> Floats:
-        """Return f, (n,), before EM lets its scale vary with the prediction.
+    def _label_chances(self, ridge: Ridge, weights: Flags | Floats) -> Floats:
+        """Return f for classes, (n,), by a weighted linear discriminant of the predicted dummies.
 
-        For classes it is the chance of the row's label, by a linear discriminant of the predicted
-        dummies. The priors are equal, so that no label is wrong for being rare.
+        The priors are equal, so that no label is wrong for being rare.
         """
-        if not self.has_classes:
-            return mixture.t_density(ridge.residuals[0], ridge.scale * ridge.deviations)
         predicted = (self.y - ridge.residuals)[1:].T
-        linear = log_densities(predicted, self.y.T * ridge.kept[:, None])
+        linear = log_densities(predicted, (self.y * weights).T)
         return (special.softmax(linear[0] + predicted @ linear[1:], axis=1).T * self.y).sum(axis=0)
 
     def _concentrate(self, kept: Flags, support: float) -> tuple[float, Flags]:
         """Take concentration steps, as for least trimmed squares; return the last fit's loss."""
         for _ in range(_CONCENTRATION_STEPS):
             ridge = self.ridge(kept)
-            losses = ridge.log_distances - np.log(self._sound_density(ridge) + 1e-300)
+            if self.has_classes:
+                density = self._label_chances(ridge, kept)
+            else:
+                density = mixture.t_density(ridge.residuals[0], ridge.scale * ridge.deviations)
+            losses = ridge.log_distances - np.log(density + 1e-300)
             kept = self._least(losses, support)
         return losses[kept].mean(), ridge.kept
 

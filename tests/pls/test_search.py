@@ -227,7 +227,7 @@ def test_the_em_steps_find_the_scale_of_the_errors_and_the_odds_of_a_fault():
     densities, lines, flat = np.zeros((3, n)), np.zeros((2, 2)), np.zeros((2, 2, 2))
     densities[1] = stats.norm.pdf(errors, 0, 5)
     given = np.array([errors, np.ones(n), level])
-    mixture.fit_mixture(densities, given, 0.0, distance, flat, 60, lines, np.empty((2, n)))
+    mixture.fit_mixture(distance, flat, lines, np.empty((2, n)), densities, given, 0.0, 60)
     assert_allclose(mixture.t_density(errors, 3.0), stats.t.pdf(errors, 9, scale=3))
     assert_allclose(lines, [[-2, 1], [-1, 0.5]], atol=0.08)
 
