@@ -1,4 +1,4 @@
-"""Moments, distances and hyperplanes of standardised data `z`, (p, n), a variable in each row.
+"""Moments, distances and hyperplanes of standardised data `z`, (p, n); and an order of the rows.
 
 As in the kernels, moments and transforms have a constant as their variable 0.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from robreg.kernels import linalg
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -38,9 +37,7 @@ def moments_of(z: Floats, weights: Floats | Flags) -> Floats:
 
 def moments_of_each(z: Floats, weights: Floats) -> Floats:
     """Return `moments_of` for each row of `weights`, (b, n), as (b, p + 1, p + 1)."""
-    moments = np.zeros((len(weights), len(z) + 1, len(z) + 1))
-    linalg.add_moments_each(z, weights, moments)
-    return moments / moments[:, :1, :1]
+    return np.array([moments_of(z, row) for row in weights])
 
 
 def covariance_of(moments: Floats) -> Floats:
@@ -89,11 +86,7 @@ def squared_distances(z: Floats, transform: Floats) -> Floats:
 
 def triangular(transform: Floats) -> Floats:
     """Rotate the rows of any transform, which keeps lengths, to suit `squared_distances`."""
-    if not len(transform):
-        return transform
-    upper = lapack.dgeqrf(transform[::-1, ::-1])[0]
-    upper *= np.arange(transform.shape[1]) >= np.arange(len(transform))[:, None]
-    return upper[::-1, ::-1].copy()
+    return np.asarray(np.linalg.qr(transform[::-1, ::-1], mode="r"))[::-1, ::-1].copy()
 
 
 def relations(moments: Floats) -> tuple[Ints, Floats]:
@@ -126,21 +119,21 @@ def evenly(n: int, size: int) -> Ints:
     return np.arange(n) if n <= size else ((np.arange(size) + 0.5) * (n / size)).astype(np.int64)
 
 
-def restore_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:
-    """Give weight back to the fewest observations that make `z` of full rank, least bad first.
+def restore_rank(z: Floats, weights: Floats, distances: Floats) -> Floats:
+    """Give weight back to the fewest observations that make `z` of full rank, nearest first.
 
-    This keeps a rare factor level in a fit that rejected all its rows. Observations of
-    infinite badness stay out.
+    This keeps a rare factor level in a fit that rejected all its rows. Observations at
+    an infinite distance stay out.
     """
     for _ in z:
         _, equations = relations(moments_of(z, weights))
         if not len(equations):
             break
-        helps = (np.abs(apply(equations, z)) > 1e-4) & np.isfinite(badness)
+        helps = (np.abs(apply(equations, z)) > 1e-4) & np.isfinite(distances)
         if not helps.any():
             break
-        least = np.where(helps, badness, np.inf).min(axis=1, keepdims=True)
-        weights = np.where((helps & (badness == least)).any(axis=0), 1.0, weights)
+        least = np.where(helps, distances, np.inf).min(axis=1, keepdims=True)
+        weights = np.where((helps & (distances == least)).any(axis=0), 1.0, weights)
     return weights
 
 

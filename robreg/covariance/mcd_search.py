@@ -11,17 +11,17 @@ from robreg.kernels import mcd as kernels
 from robreg.kernels.clusters import pursue
 from robreg.kernels.jit import Flags, Floats, Ints
 
-_SAMPLE = 1000
+# A search looks at so many rows, or at so many for each dimension.
+_SAMPLE, _ROWS_PER_DIMENSION = 1000, 20
 # So many random starts, or as many as hold `_SAMPLE` rows in all: tiny samples have many minima.
-_STARTS = 20
-_FINALISTS = 8
+_STARTS, _FINALISTS = 20, 8
 # Above this, far rows cost a subset less than the wider choice gains it.
 _MANY_DIMENSIONS = 20
 
 
 def sample_size(p: int) -> int:
     """Return how many observations a search in `p` dimensions looks at."""
-    return max(_SAMPLE, 20 * p)
+    return max(_SAMPLE, _ROWS_PER_DIMENSION * p)
 
 
 def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
@@ -65,7 +65,7 @@ def _search(z: Floats, h: int, finalists: int, rng: np.random.Generator) -> tupl
     moments = np.zeros((len(members), p + 1, p + 1))
     # The last start is not affine equivariant, so it must win clearly to win at all.
     penalty = np.zeros(len(members))
-    penalty[-1] = 0.1 + 0.02 * p
+    penalty[-1] = 0.02 * (p + 4)
     log_dets = _concentrate(z, h, members, moments, 2)[0] + penalty
     if p > _MANY_DIMENSIONS:  # so bar the subsets with rows far from the last start's solution
         distances = geometry.squared_distances(z, geometry.whitening_of(moments[-1] / h))
@@ -88,12 +88,11 @@ def random_subsets(n: int, size: int, count: int, rng: np.random.Generator) -> F
 def _starts(z: Floats, h: int, rng: np.random.Generator) -> Floats:
     """Return elemental subsets, all observations, and last the half nearest the medians."""
     p, n = z.shape
-    count, everyone = max(_STARTS, _SAMPLE // n), np.ones(n)
-    starts = [random_subsets(n, p + 1, count, rng), everyone]
+    count = max(_STARTS, _SAMPLE // n)
+    starts = [random_subsets(n, p + 1, count, rng), np.ones(n)]
     # If few of those can be clean, add the rows near the centre of skewed and flat projections.
     if count * (h / n) ** (p + 1) < 3:
-        white = geometry.apply(geometry.whitening(z, everyone), z)
-        projected = _kurtosis_directions(white) @ white
+        projected = _skewed_and_flat(z)
         location, variance = univariate_mcd(np.sort(projected), n // 2 + 1)
         starts.append(np.abs(projected - location[:, None]) <= 3 * np.sqrt(variance[:, None]))
     return np.vstack([*starts, _nearest(np.einsum("ji,ji->i", z, z), (n + p + 1) // 2)])
@@ -145,15 +144,15 @@ def _extend(z: Floats, h: int, solution: Floats) -> Floats:
     return members[0]
 
 
-def _kurtosis_directions(white: Floats) -> Floats:
-    """Find unit directions, (s, p), of extreme skewness or kurtosis in whitened data, (p, n)."""
-    n = white.shape[1]
-    length = np.einsum("ji,ji->i", white, white)
-    order = length.argsort()
-    axes = lapack.dsyev((white * length) @ white.T)[1]  # NumPy's wrapper costs as much again
-    starts = [white @ length, white[:, order[: n // 10 + 1]].sum(axis=1), axes[:, 0], axes[:, -1]]
-    starts += [white[:, order[-1]], white[:, order[-1 - n // 20]]]
-    # Skewness and kurtosis each vanish at some share of outliers, so follow both.
-    directions = np.array(2 * starts)
-    pursue(white, directions, np.repeat([3.0, 4.0], len(starts)), 0)
-    return directions
+def _skewed_and_flat(z: Floats) -> Floats:
+    """Return projections, (4, n), of extreme skewness or kurtosis, as a cluster makes them.
+
+    This follows Peña and Prieto (2001). Either moment vanishes at some share of outliers.
+    """
+    white = geometry.apply(geometry.whitening(z, np.ones(z.shape[1])), z)
+    squares = np.einsum("ji,ji->i", white, white)
+    flattest = lapack.dsyev(white * squares @ white.T)[1][:, 0]
+    innermost = white @ _nearest(squares, len(squares) // 10 + 1)
+    directions = np.array([white @ squares, innermost, flattest, flattest])
+    pursue(white, directions, np.array([3, 3, 3, 4], dtype=float), 0)
+    return directions @ white

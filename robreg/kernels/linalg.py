@@ -1,8 +1,9 @@
-"""Weighted moments, their Cholesky factor and distances.
+"""Weighted moments, their Cholesky factor and distances; and projections of a table's rows.
 
-Data hold a variable in each row, (p, n), so that inner loops run over observations. Moments
-and transforms count a constant as variable 0, which makes them one wider than the data:
-centring, regression and whitening are then all one triangular matrix.
+A table `x` is (n, p), as given. Standardised data `z` hold a variable in each row, (p, n), so that
+inner loops run over observations. Their moments and transforms count a constant as variable 0:
+centring, regression and whitening are then all one triangular matrix. Loops are unrolled in tiles,
+which makes them three times as fast as BLAS on so few variables.
 """
 
 from __future__ import annotations
@@ -14,6 +15,10 @@ from robreg.kernels.jit import Floats, Ints, inner, kernel
 BLOCK = 256
 # A variable is a combination of earlier ones if less than this share of its variance is left.
 SINGULAR = 1e-12
+# Centred values stop here, so that their squares stay finite.
+FARTHEST = 1e120
+# Less than this share of a row's squared length is rounding error.
+_ROUNDING = 1e-20
 
 
 @kernel
@@ -52,13 +57,6 @@ def add_moments(z: Floats, weights: Floats, moments: Floats) -> None:
     for j in range(p + 1):
         for k in range(j):
             moments[k, j] = moments[j, k]
-
-
-@kernel
-def add_moments_each(z: Floats, weights: Floats, moments: Floats) -> None:
-    """Run `add_moments` for each row of `weights`, (b, n), into `moments`, (b, p + 1, p + 1)."""
-    for b in range(len(weights)):
-        add_moments(z, weights[b], moments[b])
 
 
 @kernel
@@ -212,7 +210,7 @@ def orthogonalise_rows(matrix: Floats, rotation: Floats) -> None:
     """
     rows, columns = matrix.shape
     for _ in range(40):
-        settled = True
+        converged = True
         for j in range(rows):
             for k in range(j + 1, rows):
                 upper = lower = cross = 0.0
@@ -223,7 +221,7 @@ def orthogonalise_rows(matrix: Floats, rotation: Floats) -> None:
                 if upper >= lower and abs(cross) <= 1e-13 * upper:
                     continue
                 # Convergence is quadratic, so a sweep of tiny angles is the last.
-                settled = settled and abs(cross) <= 1e-7 * (upper - lower)
+                converged = converged and abs(cross) <= 1e-7 * (upper - lower)
                 gap = upper - lower
                 longer = abs(gap) + np.sqrt(gap * gap + 4 * cross * cross)
                 cos, sin = (longer, 2 * cross) if gap >= 0 else (2 * cross, longer)
@@ -231,7 +229,7 @@ def orthogonalise_rows(matrix: Floats, rotation: Floats) -> None:
                 cos, sin = cos / length, sin / length
                 _rotate(matrix, j, k, cos, sin)
                 _rotate(rotation, j, k, cos, sin)
-        if settled:
+        if converged:
             return
 
 
@@ -240,12 +238,6 @@ def _rotate(matrix: Floats, j: int, k: int, cos: float, sin: float) -> None:
     for i in range(matrix.shape[1]):
         a, b = matrix[j, i], matrix[k, i]
         matrix[j, i], matrix[k, i] = cos * a + sin * b, cos * b - sin * a
-
-
-# Centred values stop here, so that their squares stay finite.
-FARTHEST = 1e120
-# Less than this share of a row's squared length is rounding error.
-_ROUNDING = 1e-20
 
 
 @kernel
@@ -322,21 +314,6 @@ def inner_products(few: Floats, many: Floats, out: Floats) -> None:
             out[f, i0], out[f, i1], out[f, i2], out[f, i3] = f0, f1, f2, f3
             out[g, i0], out[g, i1], out[g, i2], out[g, i3] = g0, g1, g2, g3
             out[h, i0], out[h, i1], out[h, i2], out[h, i3] = h0, h1, h2, h3
-
-
-@kernel
-def centre_gram(gram: Floats, rows: Ints, means: Floats, out: Floats) -> None:
-    """Fill `out`, (m, m), with the inner products of `rows` about their mean.
-
-    `gram`, (n, n), has those of all rows, and `means`, (m,), those of `rows` with their mean.
-    """
-    middle = 0.0
-    for mean in means:
-        middle += mean / len(rows)
-    for a in range(len(rows)):
-        i, shift = rows[a], means[a] - middle
-        for b in range(len(rows)):
-            out[a, b] = gram[i, np.uint64(rows[b])] - means[b] - shift
 
 
 @kernel

@@ -113,16 +113,7 @@ class ROBPCAResults(Results):
 
     @property
     def _gauge(self) -> Gauge:
-        fit, varying = self._fit, self._fit.eigenvalues > 0
-        scale = np.ones(len(fit.location)) if fit.scale is None else fit.scale
-        axes, deviations = fit.loadings.T[varying], np.sqrt(fit.eigenvalues[varying, None])
-        return Gauge(
-            center=fit.location,
-            rotations=axes / scale / deviations,
-            loadings=axes * scale * deviations,
-            factor=1 / scale,
-            residual_transform=np.empty((0, 0)),
-        )
+        return self._fit.gauge
 
     @property
     def _estimate(self) -> Floats:

@@ -20,6 +20,7 @@ from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 from robreg.kernels.linalg import FARTHEST
 from robreg.kernels.order import reweight
+from robreg.pls.simpls import Gauge
 from robreg.robust.cells import Cleaner
 
 # Either of two distances flags a row, so each gets a smaller share of false alarms.
@@ -82,13 +83,19 @@ class PCAFit:
         """K."""
         return len(self.eigenvalues)
 
+    @property
+    def gauge(self) -> Gauge:
+        """What measures a row's score and orthogonal distances."""
+        return _gauge(self.location, self.scale, self.loadings.T, self.eigenvalues)
+
     def transform(self, x: Floats) -> Floats:
         """Return the scores of rows `x`, (m, K)."""
-        return _project(x, self.location, self.scale, self.loadings.T)[0]
+        axes, factor = self.loadings.T, self.gauge.factor
+        return row_space.project(x, self.location, axes * factor, axes / factor, factor)[0]
 
     def diagnose(self, x: Floats, y: None = None) -> dict[str, Floats]:
         """Return the score and orthogonal distances of rows `x`, each (m,)."""
-        return _diagnose(x, self.location, self.scale, self.loadings.T, self.eigenvalues)
+        return self.gauge.measure(x)
 
 
 @dataclass(frozen=True)
@@ -146,21 +153,23 @@ def fit_robpca(
     eigenvalues[:rank] = found.axes.variances * radius**2
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
     axis_rows[order], scatter_rows[order] = found.axis_rows, found.scatter_rows
-    diagnostics = _diagnose(x, location, scales, loadings, eigenvalues)
+    gauge = _gauge(location, scales, loadings, eigenvalues)
+    diagnostics = gauge.measure(x)
     orthogonal = diagnostics["orthogonal_distance"] / radius
     held_out = _held_out(pca, found.axis_rows, rank, orthogonal[order])
     cutoffs = {
         "score_distance": predictive_quantile(FLAG_LEVEL, rank, scatter_rows.sum() - 1) ** 0.5,
         "orthogonal_distance": predictive_cutoff(held_out, h / n) * radius,
     }
-    directions = loadings[:rank] * (1.0 if scales is None else scales)
     return PCAFit(
         location=location,
         scale=scales,
         loadings=loadings.T,
         eigenvalues=eigenvalues,
         choice=choice,
-        exact_fit=exact_subspace(location, directions, orthogonal <= NEGLIGIBLE),
+        exact_fit=exact_subspace(
+            location, loadings[:rank] / gauge.factor, orthogonal <= NEGLIGIBLE
+        ),
         screening=Screening(
             cutoffs=cutoffs,
             decisive=tuple(cutoffs),
@@ -325,20 +334,16 @@ def _completed(vectors: Floats, k: int) -> Floats:
     return vectors * np.sign(largest)[:, None]
 
 
-def _project(
-    x: Floats, location: Floats, scale: Floats | None, vectors: Floats
-) -> tuple[Floats, Floats]:
-    scale = np.ones(len(location)) if scale is None else scale
-    return row_space.project(x, location, vectors / scale, vectors * scale, 1 / scale)
-
-
-def _diagnose(
-    x: Floats, location: Floats, scale: Floats | None, vectors: Floats, eigenvalues: Floats
-) -> dict[str, Floats]:
-    varying = eigenvalues > 0
-    scores, orthogonal = _project(x, location, scale, vectors[varying])
-    scores /= np.sqrt(eigenvalues[varying])
-    return {"score_distance": row_space.lengths_of(scores), "orthogonal_distance": orthogonal}
+def _gauge(location: Floats, scale: Floats | None, axes: Floats, eigenvalues: Floats) -> Gauge:
+    factor, varying = np.ones(len(location)) if scale is None else 1 / scale, eigenvalues > 0
+    units = factor / np.sqrt(eigenvalues[varying, None])
+    return Gauge(
+        center=location,
+        rotations=axes[varying] * units,
+        loadings=axes[varying] / units,
+        factor=factor,
+        residual_transform=np.empty((0, 0)),
+    )
 
 
 def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
@@ -350,7 +355,7 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
     (n, p), k, axes = x.shape, fit.n_components, fit.loadings.T
     count = min(k + _FURTHER_AXES, p, _MOST_PAIRS // k)
     z = np.where((fit.axis_rows | fit.scatter_rows)[:, None], x - fit.location, 0.0)
-    z /= 1.0 if fit.scale is None else fit.scale
+    z *= fit.gauge.factor
     if count > k:
         further = SubsetPCA(z - z @ axes.T @ axes).axes(fit.axis_rows, count - k)
         axes = np.vstack([axes, further.vectors])
