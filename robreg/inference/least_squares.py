@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 
 from robreg.inference.leverage import Leverage
 from robreg.inference.resampling import Blockwise, Linearisation
@@ -42,21 +43,22 @@ def linearise_least_squares(
         to_units[1:, 0] = -center / size
 
     # A wild row can make the moments singular, but not the triangle of a QR decomposition.
-    triangle = np.linalg.qr((z * np.sqrt(total)).T, mode="r")
+    triangle = linalg.qr((z * np.sqrt(total)).T, True, mode="raw", check_finite=False)[1]
     whiten, coordinates = np.linalg.pinv(triangle[:k, :k]), triangle[:k, k:]
     z, errors = z[:k], (responses - (whiten @ coordinates).T @ z[:k]).T * total[:, None]
-    parts = [(errors, np.eye(k))]
+    parts = [(errors, whiten)]
     if rank is not None:
         of_y, of_x = _fitted_spans(coordinates[k - p :], triangle[k:, k:], rank, k)
         # Errors along the fitted combinations of the responses move all slopes. The others move
         # only the slopes on the fitted combinations of the predictors.
-        parts = [(errors @ of_y, np.eye(k)), (errors - errors @ of_y, of_x)]
+        parts = [(errors @ of_y, whiten), (errors - errors @ of_y, whiten @ of_x)]
         coordinates = of_x @ coordinates
     elif falls is not None:
-        hessian = np.eye(k) - whiten.T @ (z * (falls * sampling) @ z.T) @ whiten
-        left, values, right = np.linalg.svd(hessian)
-        parts = [(errors, left / np.maximum(values, _LEAST_CURVATURE) @ right)]
-    parts = [(errors, whiten @ it @ whiten.T @ to_units) for errors, it in parts]
+        fallen = whiten.T @ (z * (falls * sampling) @ z.T) @ whiten
+        left, curvatures, right = np.linalg.svd(np.eye(k) - fallen)
+        parts = [(errors, whiten @ left / np.maximum(curvatures, _LEAST_CURVATURE) @ right)]
+    to_units, combinations = whiten.T @ to_units, to_units.T
+    parts = [(errors, bread @ to_units) for errors, bread in parts]
 
     def influence(rows: slice) -> Floats:
         terms = (errors[rows, :, None] * (z[:, rows].T @ it)[:, None] for errors, it in parts)
@@ -64,9 +66,9 @@ def linearise_least_squares(
 
     return Linearisation(
         influence=Blockwise(influence, (n, coordinates.size)) if k else z.T,
-        estimate=(whiten @ coordinates).T @ to_units,
+        estimate=coordinates.T @ to_units,
         df_resid=int(np.count_nonzero(fixed)) - k,
-        design=Leverage(predictors, fixed, to_units[1:, 0] if intercept else None, intercept),
+        design=Leverage(predictors, fixed, intercept, combinations=combinations),
         complete=weights is None or (falls is not None and rank is None),
     )
 

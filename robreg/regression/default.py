@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from robreg.regression.fitting import (
     Weighting,
     equal_weights,
     fit_regression,
+    residuals_of,
 )
 from robreg.robust.default import robust_fit
 from robreg.robust.irls import EXACT_SCALE, Estimate, Loss, huber_start, make_loss
@@ -51,62 +52,49 @@ def fit_mcd_regression(regression: Regression, support: float) -> RegressionFit:
 
     def weigh(data: Data) -> Weighting:
         found = _bisquare_weights(data, breakdown=1 - support)
-        found.weights = 1.0 * (found.weights >= (1 - TUNING.hard_cutoff) ** 2)
+        found.weights = (found.weights >= (1 - TUNING.hard_cutoff) ** 2).astype(float)
         return found
 
     return fit_regression(regression, weigh if support < 1 else equal_weights, "MCDRegression")
 
 
-@dataclass(slots=True)
 class LeastSquares:
-    """A regression under some row weights, as a `MeanFit`.
+    """A regression under row `weights`, (n,), as a `MeanFit`. The slopes may have a lower `rank`.
+
+    Absorbed effects go on from the `last` residuals, (q, n). Beside them, the `distant` rows have
+    their deleted residuals in `squares`.
 
     Attributes
     ----------
-    data : Data
-    rank : int or None
-        Of the slopes, if it is restricted.
-    distant : ndarray of int, or None
-        With absorbed effects, the rows whose deleted residuals stand in `squares`.
     z : ndarray, (k, n)
         The variables or, with effects, a rank or no intercept, the residuals.
     transform : ndarray, (q, 1 + k)
         Takes them to the whitened residuals.
     """
 
-    data: Data
-    rank: int | None
-    distant: Ints | None
-    z: Floats
-    transform: Floats
-    df: float
-
-    @classmethod
-    def under(
-        cls,
+    def __init__(
+        self,
         data: Data,
         weights: Floats,
         rank: int | None = None,
         distant: Ints | None = None,
         last: Floats | None = None,
-    ) -> LeastSquares:
-        """Fit under row `weights`, (n,). Absorbed effects go on from the `last` residuals."""
+    ) -> None:
         z, p, q, constant = data.z, data.p, data.q, data.origin is None
-        df = p + constant if rank is None else constant + rank * (p + q - rank) / q
+        self.data, self.rank, self.distant, self.predictors = data, rank, distant, z[:p]
+        self.df = 1.0 * constant + (p if rank is None else rank * (p + q - rank) / q)
         if data.levels:
-            # The weights are still changing, so each step need only gain on the last.
             last = z[p:] if last is None else last
             z, _, totals = data.levels.demean(last, weights, z[:p], _ROUGHLY)
-            df += np.count_nonzero(totals > _NO_WEIGHT) - data.levels.redundant - 1
+            self.df += np.count_nonzero(totals > _NO_WEIGHT) - data.levels.redundant - 1
         if rank is not None or not constant:
-            z = data.residuals(weights, rank)
-        transform = np.empty((q, len(z) + 1))
-        residual_transform(z, weights, constant, transform)
-        return cls(data, rank, distant, z, transform, float(df))
+            z = residuals_of(data.z, data.solve(weights, rank)[0])
+        self.z, self.transform = z, np.empty((q, len(z) + 1))
+        residual_transform(z, weights, constant, self.transform)
 
     def refit(self, weights: Floats) -> LeastSquares:
         """Return the fit under other weights."""
-        return self.under(self.data, weights, self.rank, self.distant, self.z)
+        return LeastSquares(self.data, weights, self.rank, self.distant, self.z)
 
     @property
     def squares(self) -> Floats:
@@ -116,11 +104,6 @@ class LeastSquares:
             leverage = np.diff(self.data.levels.edges).max() / len(squares)
             squares[self.distant] /= (1 - leverage) ** 2
         return squares
-
-    @property
-    def predictors(self) -> Floats:
-        """The predictors, less the levels' medians, (p, n)."""
-        return self.data.z[: self.data.p]
 
     @property
     def variance_regressors(self) -> Floats:
@@ -136,11 +119,11 @@ def _bisquare_weights(data: Data, **tuning: float) -> Weighting:
     given, model, variance = data.given, _LinearMean(data, make_loss(data.q, **tuning)), None
     screened = model.screened
     if all(given.binary):
-        weights = 1.0 * (~screened.miscoded | (False if given.keep is None else given.keep))
+        weights = np.where(screened.miscoded, 0.0 if given.keep is None else given.keep, 1.0)
     else:
         estimate = robust_fit(model, model.loss, given.sample_weight, given.keep)
         weights, variance = estimate.weights, estimate.variance
-    central, reasons = screened.inlying & screened.passed, screened.reasons(np.zeros(len(weights)))
+    central, reasons = screened.inlying & screened.passed, screened.reasons(0 * weights)
     return Weighting(weights, central, weights, data.fences, variance, reasons)
 
 
@@ -162,7 +145,7 @@ class _LinearMean:
 
     def _first_fit(self, weights: Floats | Flags, distant: Ints | None = None) -> LeastSquares:
         sizes = np.abs(self.responses).max(axis=0, initial=1.0)
-        return LeastSquares.under(self.data, weights / sizes, None, distant)
+        return LeastSquares(self.data, weights / sizes, None, distant)
 
     def _pilot_residuals(self, rows: Flags) -> Floats:
         fit = huber_start(self._first_fit(rows), rows, rows, self.loss).fit
@@ -191,7 +174,7 @@ class _LinearMean:
         fit, rank = estimate.fit, self.data.given.rank
         if rank is None or rank == min(self.data.p, self.data.q):
             return fit
-        return replace(fit, rank=rank).refit(estimate.weights)
+        return LeastSquares(self.data, estimate.weights, rank, fit.distant)
 
 
 def _beside_ties(data: Data, plain: Loss) -> Loss:

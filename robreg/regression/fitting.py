@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -68,8 +69,10 @@ class Regression:
 
     def part(self, rows: Flags, responses: Ints) -> Regression:
         """Return some of the rows and responses, for a fit of full rank."""
-        some = {name: it[rows] for name, it in vars(self).items() if isinstance(it, np.ndarray)}
-        return replace(self, **some | {"y": some["y"].take(responses, axis=1), "rank": None})
+        some: Any = {
+            name: it[rows] for name, it in vars(self).items() if isinstance(it, np.ndarray)
+        }
+        return replace(replace(self, **some), y=self.y[rows].take(responses, axis=1), rank=None)
 
 
 class Data:
@@ -140,11 +143,7 @@ class Data:
             self.z[p:] -= self.levels.total(shifts).T
             self.offsets[:, p:] += shifts * self.columns.scale[p:]
         coefficients = np.column_stack([means[p:] - slopes @ means[:p], slopes])
-        return coefficients, factor.diagonal()[: p + 1].all()
-
-    def residuals(self, weights: Floats, rank: int | None) -> Floats:
-        """Return the residuals of `solve`, (q, n)."""
-        return _residuals(self.z, self.solve(weights, rank)[0])
+        return coefficients, all(factor.diagonal()[: p + 1])
 
     def with_full_rank(self, weights: Floats) -> Floats:
         """Return `weights`, with the most central row put back for any level that has none."""
@@ -181,7 +180,7 @@ Method = Callable[[Data], Weighting]
 def equal_weights(data: Data) -> Weighting:
     """Return the weights of least squares."""
     rows, keep = data.usable, data.given.keep
-    weights = 1.0 * (rows if keep is None else rows | keep)
+    weights = (rows if keep is None else rows | keep).astype(float)
     return Weighting(weights, rows, weights)
 
 
@@ -310,7 +309,7 @@ class RegressionFit:
     def _diagnose(self, x: Floats, z: Floats) -> dict[str, Floats]:
         found, p = {}, len(self.coef)
         if len(z) > p:
-            residuals = _residuals(z, self.effects) / self.error_sizes(x)
+            residuals = residuals_of(z, self.effects) / self.error_sizes(x)
             distances = geometry.squared_distances(residuals, self.residual_transform) ** 0.5
             if self.planes is not None:
                 distances[~self.planes.hold(z)] = np.inf
@@ -350,7 +349,7 @@ def fit_regression(
         columns.center[p:] -= intercept
         absorbed = Absorbed(levels.edges, data.offsets, 1 / totals.clip(1), data.overall, free)
 
-    errors, exact = _residuals(z, effects), len(planes.variables) if planes else 0
+    errors, exact = residuals_of(z, effects), len(planes.variables) if planes else 0
     if found.variance:
         errors /= found.variance.sizes(data.variance_regressors)
     moments, df = _error_moments(errors, weights, data, used, trim=not (exact or binary))
@@ -367,9 +366,9 @@ def fit_regression(
     fit = RegressionFit(
         coef=coef,
         intercept=intercept if regression.intercept else np.zeros(q),
-        residual_cov=moments[1:, 1:] * scale * scale[:, None],
+        residual_cov=moments[1:, 1:] * np.outer(scale, scale),
         rank=min(p, q) if regression.rank is None else regression.rank,
-        exact_fit=planes and columns.exact_fit(planes.equations, planes.hold(z)),
+        exact_fit=columns.exact_fit(planes.equations, planes.hold(z)) if planes else None,
         screening=Screening(cutoffs={}, decisive=(), diagnostics={}, weights=weights),
         columns=columns,
         effects=effects,
@@ -405,7 +404,8 @@ def _check(regression: Regression, name: str) -> None:
         raise ColumnError("The response {columns} is constant.", [constant.argmax()], "endog")
 
 
-def _residuals(z: Floats, effects: Floats) -> Floats:
+def residuals_of(z: Floats, effects: Floats) -> Floats:
+    """Return what the coefficients, (q, 1 + p), leave of the responses in `z`, (p + q, n)."""
     return z[-len(effects) :] - geometry.apply(effects, z[: -len(effects)])
 
 
@@ -424,7 +424,7 @@ def _error_moments(
     """
     q, rows = len(errors), weights > 2 * _TRACE
     for steps_left in reversed(range(_TRIMMING_STEPS * trim + 1)):
-        count, shares = np.count_nonzero(rows), data.given.weighted(1.0 * rows)
+        count, shares = int(np.count_nonzero(rows)), data.given.weighted(rows.astype(float))
         df, leverage = max(count - used, 1), used / count
         if data.given.sample_weight is not None:  # a heavy row draws the fit toward itself
             leverage = _mean_leverage(shares / shares.sum(), used, data.levels)
@@ -442,8 +442,8 @@ def _mean_leverage(shares: Floats, used: int, levels: Levels | None) -> float:
     if levels is None:
         return float(used * shares @ shares)
     totals = levels.sums(shares)
-    of_effects = levels.sums(shares**2) @ (1 / (totals + 1e-300))
-    return of_effects + _mean_leverage(shares, used - np.count_nonzero(totals), None)
+    of_effects = float(np.sum(levels.sums(shares**2) / (totals + 1e-300)))
+    return of_effects + _mean_leverage(shares, used - int(np.count_nonzero(totals)), None)
 
 
 def _least_squares(data: Data, found: Weighting, rows: Flags) -> tuple[Floats, Equations | None]:
@@ -452,7 +452,7 @@ def _least_squares(data: Data, found: Weighting, rows: Flags) -> tuple[Floats, E
     if not determined:
         found.weights = data.with_full_rank(found.weights)
         effects = data.solve(data.given.weighted(found.weights), data.given.rank)[0]
-    among = Equations.through(_residuals(data.z, effects), found.weights * rows)
+    among = Equations.through(residuals_of(data.z, effects), found.weights * rows)
     if among is None or len(rows) <= len(data.z):  # so few rows always lie on a hyperplane
         return effects, None
     constant, slopes = np.hsplit(among.equations, [1])
@@ -471,7 +471,7 @@ def _fit_allowing_exact(data: Data, method: Method) -> tuple[Weighting, Floats, 
     # A row that alone determines some slope lies on the planes by construction.
     distances = geometry.squared_distances(x, geometry.whitening(x, rows))
     rows &= distances < (rows.sum() - 1) * (1 - 1e-6)
-    weights = 1.0 * rows
+    weights = rows.astype(float)
     if len(inexact := np.delete(responses, planes.variables - data.p)):
         part = Data(data.given.part(rows, inexact), data.of_x)
         weights[rows] = _fit_allowing_exact(part, method)[0].weights

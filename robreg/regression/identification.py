@@ -13,7 +13,6 @@ from robreg.core.columns import describe_columns
 from robreg.kernels import effects as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
 
-_POLISH_ROUNDS = 2
 _ROWS_TRIED_FIRST = 100
 _NEGLIGIBLE = 1e-8  # a standardised coefficient that is only rounding error
 _SLACK = 1e-6  # relative; the precision to which a column counts as determined
@@ -64,12 +63,12 @@ class Levels:
     def polish(self, table: Floats) -> tuple[Floats, Floats]:
         """Return Tukey's median polish of `table`, (n, k): residuals, and effects, (levels, k)."""
         left, effects = table.T.copy(), np.zeros((self.edges[-1], table.shape[1]))
-        for way in [*self.codes] * min(len(self.codes), _POLISH_ROUNDS):
+        for way in [*self.codes, *self.codes[:-1]]:  # each way but the last is swept twice
             kernels.take_out_medians(left, way, effects)
         return self.less(table, effects), effects
 
     def demean(
-        self, z: Floats, weights: Floats, x: Floats | None = None, tolerance: float = 1e-20
+        self, z: Floats, weights: Floats, x: Floats | None = None, tolerance: float = 1e-18
     ) -> tuple[Floats, Floats, Floats]:
         """Regress each variable of `z`, (k, n), on the levels and any `x`, (p, n), under `weights`.
 

@@ -99,9 +99,7 @@ def test_slopes_rank(
         options["scheme"] = Scheme(len(weights), codes[:, 0])
 
     def reweighted(rank: int | None) -> Floats:
-        start = Estimate(
-            LeastSquares.under(data, fitted, rank), weights > 0, weights, 1, None, sizes
-        )
+        start = Estimate(LeastSquares(data, fitted, rank), weights > 0, weights, 1, None, sizes)
         found = irls(start, make_loss(data.q), sample_weight=regression.sample_weight)
         return regression.weighted(found.weights)
 

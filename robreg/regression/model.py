@@ -28,7 +28,7 @@ from robreg.inference.plan import Memo, Plan
 from robreg.inference.rank import METHODS
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
-from robreg.options import Options
+from robreg.options import Options, refuse
 from robreg.regression import influence
 from robreg.regression.default import fit_mcd_regression, fit_tau_regression
 from robreg.regression.fitting import Regression, RegressionFit
@@ -85,7 +85,7 @@ class RegressionResults(LinearResults):
         if self._memo.rsquared_within is None and self._sample.effect_codes is not None:
             levels = Levels.number(self._sample.effect_codes)
             both = self._rows.y, self._residuals
-            y, residuals = (levels.demean(it.T.copy(), self._counted)[0] for it in both)
+            y, residuals = (levels.demean(it.T, self._counted)[0] for it in both)
             self._memo.rsquared_within = self._explained(y, residuals, centred=False)
         each = self._memo.rsquared_within
         return np.nan if each is None else float(np.mean(each))
@@ -212,8 +212,7 @@ def _to_fit(rows: Sample, options: Options, keep: Flags | None) -> Regression:
     if options.refine:
         variables = base_variables(rows.exog, rows.x)
         return replace(_regression(rows, options.rank), variables=variables, keep=keep)
-    if keep is not None:
-        raise ValueError("The published estimator has no keep=. Leave out refine=False.")
+    refuse("Only the default fit uses it. Leave out refine=False.", keep=keep)
     if not rows.intercept:
         raise DataError(
             "refine=False gives the published estimator, which has an intercept and no absorbed "
@@ -344,17 +343,17 @@ class TauRegression(SupervisedModel):
 
     def _estimator(self, options: Options, plan: Plan, memo: Memo) -> RegressionFit:
         regression = _to_fit(self._rows, options, memo.keep)
-        tuning = {"efficiency": options.efficiency, "breakdown": options.breakdown}
+        tuning = options.efficiency, options.breakdown
         if options.refine:
-            return fit_tau_regression(regression, **tuning)
-        return fit_published_tau(regression, **tuning, rng=plan.generator())
+            return fit_tau_regression(regression, *tuning)
+        return fit_published_tau(regression, *tuning, plan.generator())
 
     @options.spellchecked
     def fit(
         self,
         *,
         rank: int | None = None,
-        efficiency: float = 0.95,
+        efficiency: float | None = None,
         breakdown: float = 0.5,
         refine: bool = True,
         keep: Any = None,
@@ -368,8 +367,9 @@ class TauRegression(SupervisedModel):
         ----------
         rank : int, optional
             The rank of the slopes. By default, full.
-        efficiency : float
-            At normal errors, relative to least squares; below 1.
+        efficiency : float, optional
+            At normal errors, relative to least squares; below 1, and by default 0.95. The fit of a
+            binary response has none.
         breakdown : float
             The share of outliers that the fit can stand; at most 0.5.
         refine : bool
@@ -390,6 +390,8 @@ class TauRegression(SupervisedModel):
         checked = Options(
             rank=options.optional_count("rank", rank, 0),
             refine=options.flag("refine", refine),
-            **options.tuning(efficiency, breakdown),
+            **options.tuning(Options.efficiency if efficiency is None else efficiency, breakdown),
         )
+        if efficiency is not None and refine and all(_regression(self._rows).binary):
+            refuse("A binary response is fitted by least squares.", efficiency=efficiency)
         return self._fitted(checked, self._plan(rng, cov_type, cov_kwds), keep)

@@ -67,13 +67,12 @@ def robust_fit(
     (Yohai, 1987) the minimum is the local one that a resistant start leads to. The rows are chosen
     without `sample_weight` and `keep`, so that a heavy outlier cannot choose them.
     """
-    screened = model.screened
     starts = (
-        irls(huber_start(fit, screened.passed, weights, loss), loss)
+        irls(huber_start(fit, model.screened.passed, weights, loss), loss)
         for fit, weights in model.starts()
     )
     estimate = least_loss(list(starts), loss, model.df_price)
-    estimate = allow_for_heteroskedasticity(estimate, loss, screened)
+    estimate = allow_for_heteroskedasticity(estimate, loss, model.screened)
     estimate = readmit(estimate, loss, model)
     estimate = replace(estimate, fit=model.final_form(estimate))
     return irls(estimate, loss, model.tolerance, sample_weight, keep)
@@ -98,12 +97,12 @@ def allow_for_heteroskedasticity(
     """
     if estimate.scale <= 2 * EXACT_SCALE:
         return estimate
-    regressors, rows = estimate.fit.variance_regressors, estimate.weights > 0
-    leverage = 1.0 if screened is None else screened.leverage_weights
-    if screened is not None:
+    leverage, rows = screened.leverage_weights if screened else 1.0, estimate.weights > 0
+    absolute = np.minimum(estimate.fit.squares, loss.cutoff * estimate.scale) ** 0.5
+    regressors, largest = estimate.fit.variance_regressors, 1.0
+    if screened:
         rows[_rejected_as_noise(estimate, regressors, screened)] = True
-    absolute = np.sqrt(np.minimum(estimate.fit.squares, loss.cutoff * estimate.scale))
-    weights, largest = loss.counted(rows) * leverage, 1.0
+    weights = np.where(loss.counted(rows), leverage, 0.0)
     if not is_heteroskedastic(regressors, absolute, weights):
         return estimate
     estimate = replace(estimate, admitted=estimate.admitted | rows)
@@ -154,9 +153,10 @@ def readmit(estimate: Estimate[AnyFit], loss: Loss, model: MeanModel[AnyFit]) ->
             admitted, weights = estimate.admitted.copy(), estimate.weights.copy()
             admitted[out[chosen]] = weights[out[chosen]] = True
             fit = model.restart(estimate.fit, weights)
-            estimate = Estimate(fit, admitted, weights, estimate.scale)
-            if not (last and by_itself[chosen].all()):  # a group may have brought outliers along
-                estimate = irls(huber_start(fit, admitted, weights, loss), loss)
+            if last and estimate.sizes is None and by_itself[chosen].all():
+                # Rows that pass one by one bring no outliers along, and need no new start.
+                return Estimate(fit, admitted, weights, estimate.scale)
+            estimate = irls(huber_start(fit, admitted, weights, loss), loss)
             estimate = allow_for_heteroskedasticity(estimate, loss, screened)
     return estimate
 
@@ -182,9 +182,10 @@ def predictive_check(
     fit, weights, x = estimate.fit, estimate.weights, estimate.fit.predictors
     distances = geometry.squared_distances(x.take(rows, 1), geometry.whitening(x, weights, 1e-10))
     errors, count, n = fit.prediction_errors(rows), weights.sum(), len(weights)
-    own = typical = estimate.scale
-    if estimate.sizes is not None:
-        own, typical = own * estimate.sizes[rows] ** 2, own * weights @ estimate.sizes**2 / count
+    own: Floats | float = estimate.scale
+    typical = estimate.scale
+    if (sizes := estimate.sizes) is not None:
+        own, typical = own * sizes[rows] ** 2, typical * (weights @ sizes**2) / count
     limit = predictive_quantile(TUNING.level, len(errors), count - fit.df)
     factor, transform = geometry.factorise(geometry.moments_of(responses, weights))
     marginal = geometry.squared_distances(responses.take(rows, 1), transform[1:])
@@ -196,5 +197,5 @@ def predictive_check(
         of_fit = typical * (1 / count + 1 / (TUNING.extrapolation_rows + 2 * n / members))
         values = np.array([of_group + of_fit * distances, marginal, *errors])
         values = values if groups is None else group_medians(values, groups)
-        variance, deviance, squares = *values[:2], np.square(values[2:]).sum(axis=0)
-        yield squares / variance <= np.minimum(limit, deviance - len(errors) * np.log(variance))
+        variance, squares = values[0], np.square(values[2:]).sum(axis=0)
+        yield squares / variance <= np.minimum(limit, values[1] - len(errors) * np.log(variance))

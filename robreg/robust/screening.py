@@ -33,7 +33,7 @@ from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.robust.tuning import TUNING
 
 _SIDES = np.array([[-1.0], [1.0]])
-# Rows that tie at the edge of the central ones are all central, whatever the rounding.
+# Rows that lie on an edge count as inside it, whatever the rounding.
 _EDGE = 1 + 1e-9
 
 
@@ -73,7 +73,7 @@ class Fences:
         rows = rows & (self.distance(z) > 1)
         if not rows.any():
             return self
-        steps = (z.compress(rows, axis=1) - self.center[:, None]) * (1 + 1e-9)
+        steps = (z[:, rows] - self.center[:, None]) * _EDGE
         below, above = np.maximum(self.below, -steps.min(1)), np.maximum(self.above, steps.max(1))
         return replace(self, below=below, above=above)
 
@@ -162,9 +162,9 @@ def screen(
     Clusters are sought jointly with any `residuals`, (q, n), of a pilot fit to the rows given.
     """
     tame = fences.distance(z) <= 1
-    if np.count_nonzero(tame) <= 2 * (len(z) + 1):  # too few to judge the others by
+    if np.count_nonzero(tame) <= 2 * (len(z) + 1):  # too few to measure the others by
         tame = geometry.not_gross(z, (len(tame) + len(z) + 1) // 2)
-    groups, miscoded = np.zeros(len(tame), dtype=np.int32), ~tame
+    groups, miscoded = np.zeros(len(tame), dtype=np.int64), ~tame
     if miscoded.any():
         labels, miscoded[~tame] = _group_wild_rows(z[:, ~tame], fences)
         groups[~tame] = TUNING.most_clusters + 1 + labels
@@ -184,7 +184,7 @@ def robust_distances(
     concentration steps (Rousseeuw and Van Driessen, 1999) from the medians, under `jitter`.
     Outlying ones are beyond the `TUNING.level` quantile at the normal.
     """
-    p, n = len(z), np.count_nonzero(rows)
+    p, n = len(z), int(np.count_nonzero(rows))
     edge = min(int(p + (n - p) * (1 - breakdown)), n - 1)
     squares = np.einsum("ji,ji->i", z, z) + jitter.sum()
     for step in range(TUNING.concentration_steps + 1):
@@ -195,7 +195,7 @@ def robust_distances(
             transform = geometry.whitening(z, central, jitter + 1e-6)
             squares = geometry.squared_distances(z, transform)
             squares += (transform[:, 1:] ** 2 @ jitter).sum()
-    h, limit = np.count_nonzero(central), np.inf
+    h, limit = int(np.count_nonzero(central)), np.inf
     if 1 < p + 1 < h < n:
         limit = reweighting_limit(n, p, h) / (chi2_quantile(h / n, p) * consistency(h / n, p))
         limit *= chi2_quantile(TUNING.level, p) / chi2_quantile(LEVEL, p)
@@ -229,8 +229,7 @@ def _shares_a_code(z: Floats) -> bool:
 def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, rows: Flags) -> Iterator[Flags]:
     """Yield the clusters, (n,), among these `rows` of `z`, (k, n), and `residuals`, (q, n)."""
     k, fences, sample = len(z), find_fences(residuals), rows.nonzero()[0]
-    low, high = fences.center - fences.below, fences.center + fences.above
-    residuals = np.minimum(np.maximum(residuals, low[:, None]), high[:, None])
+    residuals = residuals.T.clip(fences.center - fences.below, fences.center + fences.above).T
     if len(sample) > sample_size(k):
         lengths = np.einsum("ji,ji->i", z, z) + np.einsum("ji,ji->i", residuals, residuals)
         sample = geometry.canonical_order(lengths, z.T, residuals.T)[0]
@@ -239,7 +238,7 @@ def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, rows: Flags) ->
     jitter = np.concatenate([jitter, fences.jitter])
     majority = (len(sample) + len(jitter) + 1) // 2
     for _ in range(TUNING.most_clusters):
-        both = np.concatenate([z.take(sample, axis=1), residuals.take(sample, axis=1)])
+        both = np.concatenate([z.take(sample, 1), residuals.take(sample, 1)])
         if (boundary := _find_boundary(both, jitter, k)) is None:
             return
         beyond = geometry.apply(boundary[: k + 1], z) + boundary[k + 1 :] @ residuals > 0
@@ -268,13 +267,13 @@ def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     extremes = axes.T[[(kurtoses > 1e-9).argmax(), -1]]
     parts = z - z.sum(axis=1, keepdims=True) / n
     parts /= np.sqrt(np.einsum("ji,ji->j", parts, parts) / n + jitter + 1e-300)[:, None]
-    bimodal = split_in_two(parts)[0].argsort()[-2:]
+    bimodal = split_in_two(parts)[0].astype(np.float32).argsort(kind="stable")[-2:]  # dummies tie
     keys = np.concatenate([z[k : k + 1], np.abs(z).sum(axis=0, keepdims=True)])
     ordered, tail = np.sort(keys), int(TUNING.tail * n)
     tails = np.concatenate([keys <= ordered[:, tail, None], keys >= ordered[:, -1 - tail, None]])
     flat = np.concatenate([extremes, parts[bimodal] @ white.T])
     directions = np.concatenate([flat, extremes, tails @ white.T])
-    powers = 3.0 + (np.arange(len(directions)) < len(flat))
+    powers = np.where(np.arange(len(directions)) < len(flat), 4.0, 3.0)
     outcomes = pursue(white, directions, powers, TUNING.concentration_steps)
     explained, middle, distance, in_gap, in_cluster = outcomes
     far = distance**2 >= TUNING.separation**2 * (1 - explained)

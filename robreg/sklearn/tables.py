@@ -224,7 +224,7 @@ class TauRegression(Regressor):
 
     _: KW_ONLY
     rank: int | None = None
-    efficiency: float = 0.95
+    efficiency: float | None = None
     breakdown: float = 0.5
     refine: bool = True
     random_state: Seed = None

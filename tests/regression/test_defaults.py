@@ -235,6 +235,11 @@ def test_a_binary_response_gets_the_linear_probability_model(model):
         made.fit(refine=False)
 
 
+def test_a_binary_response_has_no_efficiency():
+    with pytest.raises(ValueError, match="efficiency= cannot affect"):
+        rr.TauRegression(1.0 * (noise(50) > 0), noise(50, 2)).fit(efficiency=0.9)
+
+
 @both
 @pytest.mark.parametrize("name", ["wood", "salinity", "coleman"])
 def test_the_seed_does_not_move_the_estimate(model, name):
