@@ -59,6 +59,9 @@ class _PLSModel(SupervisedModel):
         if k is not None:
             why = "It helps to choose K: leave out n_components, or pass it to cross_validate()."
             options.refuse(why, max_components=most, rule=rule)
+        if (classes := self._sample.classes) is not None:
+            # Each class has an equation, and their draws may not far outweigh the data.
+            plan = replace(plan, reps=int(np.clip(4 * plan.reps // len(classes), 99, plan.reps)))
         if groups is None:
             return checked, plan
         if plan.clustered or plan.block_length is not None:

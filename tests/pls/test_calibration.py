@@ -294,3 +294,17 @@ def test_missing_cells_are_filled_if_asked_and_intervals_still_cover(model):
     assert "missing='impute'" in str(model(y, x[:, :20], "drop").fit().summary())
     limits = model(y[:100], x[:100], "impute").fit().get_prediction(x[100:]).conf_int(obs=True)
     assert 0.92 < np.mean((limits[:, :1] < y[100:]) & (y[100:] < limits[:, 1:])) < 0.98
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"n_components": 2, "rule": "one-se"}, "leave out n_components"),
+        ({"n_components": 2, "max_components": 4}, "leave out n_components"),
+        ({"regression": "robpca"}, "refine=False"),
+    ],
+)
+def test_an_option_that_cannot_affect_the_fit_is_refused(options, remedy):
+    x, y = designs.spectra(10).draw(seeded(13), 40)
+    with pytest.raises(ValueError, match=f"{list(options)[-1]}= cannot affect.*{remedy}"):
+        rr.RSIMPLS(y, x).fit(**options)

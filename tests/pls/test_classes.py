@@ -100,3 +100,21 @@ def test_what_classes_do_not_have_is_refused():
     with pytest.raises(ValueError, match="takes no labels"):
         model.fit(refine=False)
     assert not any(hasattr(model.fit(), it) for it in ("get_prediction", "resid", "rsquared"))
+
+
+def test_whole_samples_with_a_wrong_label_are_found_without_groups(real_data):
+    train = real_data("mayonnaise").query("set == 'train'")
+    x, codes, found = train.iloc[:, 3:].to_numpy(), train.oil.to_numpy() - 1, []
+    for seed in range(8):
+        given = mislabel(codes, 0.15, default_rng(seed), scans=3)
+        found.append(rr.RSIMPLS(pd.Categorical(given), x).fit().outliers[given != codes].mean())
+    assert np.mean(found) > 0.6
+
+
+def test_the_file_of_many_classes_is_not_much_larger_without_the_rows():
+    x, codes = classes(default_rng(12), [20] * 30, 8, p=200)
+    results, files = rr.SIMPLS(pd.Categorical(codes), x).fit(n_components=15), []
+    for remove_data in (False, True):
+        results.save(stream := io.BytesIO(), remove_data)
+        files.append(len(stream.getvalue()))
+    assert files[1] < 2 * files[0]

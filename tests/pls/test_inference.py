@@ -42,6 +42,33 @@ def test_noise_is_that_of_new_rows_where_residuals_understate_it():
     assert 0.7 < np.mean(fit.get_prediction(x_new).se_obs ** 2) / actual < 1.3
 
 
+def test_prediction_intervals_hold_where_the_fit_leans_on_each_row():
+    model, rng, ratios = designs.independent(300), seeded(14), []
+    for _ in range(12):
+        (x, y), (x_new, y_new) = model.draw(rng, 100), model.draw(rng, 200)
+        found = rr.SIMPLS(y, x).fit(n_components=1).get_prediction(x_new)
+        ratios.append(np.mean(found.se_obs**2) / np.mean((found.predicted - y_new[:, 0]) ** 2))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.15)
+
+
+def test_prediction_intervals_are_not_inflated_by_a_k_that_varies(real_data):
+    x, y = designs.calibration("mash", ["Glucose"], loader=real_data)
+    test = seeded(15).permutation(len(x)) < 40
+    results = rr.SIMPLS(y[~test], x[~test]).fit()
+    found, error = results.get_prediction(x[test]), results.validate().table.loc["cv", "rmse"]
+    assert error * (1 - 1e-9) <= found.se_obs.min() and np.median(found.se_obs) < 1.1 * error
+    mean, new = found.conf_int(), found.conf_int(obs=True)
+    assert (new[:, 0] <= mean[:, 0]).all() and (mean[:, 1] <= new[:, 1]).all()
+
+
+def test_prediction_intervals_of_a_far_row_are_those_of_least_squares():
+    x, y = designs.independent(3).draw(seeded(16), 400)
+    design, far = np.c_[np.ones(400), x], np.array([[1, 30.0, 0, 0]])
+    results = rr.SIMPLS(y, x).fit(n_components=3)
+    expected = results.scale * (1 + far @ np.linalg.solve(design.T @ design, far[0]))
+    assert_allclose(results.get_prediction(far[:, 1:]).se_obs ** 2, expected, rtol=0.2)
+
+
 @pytest.mark.parametrize("model", [rr.SIMPLS, rr.RSIMPLS])
 def test_slopes_of_noise_are_not_significant_in_a_fit_that_interpolates(model):
     x, y = designs.noisy_factors(150).draw(seeded(6), 50)
