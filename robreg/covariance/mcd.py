@@ -18,6 +18,8 @@ from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 
 _WEIGHTED_STEPS = 15
+# With more columns the draws of the scatter would far outweigh the data, so refits give its errors.
+_MOST_LINEARISED = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,15 +200,17 @@ def linearise_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -
     (n, p), kept = x.shape, fit.screening.weights
     mass = kept if sample_weight is None else kept * sample_weight
     shares, factor = mass / mass.sum(), consistency(LEVEL, p)
+    count = p if p <= _MOST_LINEARISED else 0
 
     def influence(rows: slice) -> Floats:
         centred = np.where(kept[rows, None] > 0, x[rows] - fit.location, 0.0)[..., None]
-        products = factor * centred * centred.swapaxes(1, 2) - fit.scatter
+        products = factor * centred * centred.swapaxes(1, 2)[..., :count] - fit.scatter[:, :count]
         return np.dstack([centred, products]).reshape(len(centred), -1) * shares[rows, None]
 
     return Linearisation(
-        influence=Blockwise(influence, (n, p * (1 + p))),
+        influence=Blockwise(influence, (n, p * (1 + count))),
         estimate=np.column_stack([fit.location, fit.scatter]),
         df_resid=kept.sum() - 1,
+        basis=None if count else np.eye(1, 1 + p),
         complete=False,
     )

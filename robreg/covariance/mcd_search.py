@@ -15,6 +15,8 @@ from robreg.kernels.jit import Flags, Floats, Ints
 _SAMPLE, _ROWS_PER_DIMENSION = 1000, 20
 # So many random starts, or as many as hold `_SAMPLE` rows in all: tiny samples have many minima.
 _STARTS, _FINALISTS = 20, 8
+# A sample need not converge, as the search goes on in all the rows.
+_SAMPLE_STEPS = 10
 # Above this, far rows cost a subset less than the wider choice gains it.
 _MANY_DIMENSIONS = 20
 
@@ -34,7 +36,7 @@ def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
 def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> Floats:
     """Return 1 for the `h` observations of least covariance determinant, else 0, (n,).
 
-    Large data are searched in three disjoint samples, as one may lack the best minimum.
+    Large data are searched in up to three disjoint samples, as one may lack the best minimum.
     Their solutions are compared on a larger one.
     """
     p, n = z.shape
@@ -49,17 +51,21 @@ def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> F
 
     if 2 * len(order) <= 3 * size:
         subset = np.zeros(n)
-        subset[order] = _search(*sampled(order), _FINALISTS, rng)[0]
+        subset[order] = _search(*sampled(order), _FINALISTS, n, rng)[0]
         return subset
-    samples = order[geometry.evenly(len(order), size // 2 * 3)].reshape(-1, 3).T
-    solutions = np.array([_search(*sampled(rows), 1, rng)[1] for rows in samples])
+    each = max(_SAMPLE // 2, _ROWS_PER_DIMENSION * p)
+    count = min(len(order) // each, 3)
+    samples = order[geometry.evenly(len(order), count * each)].reshape(each, count).T
+    solutions = np.array([_search(*sampled(rows), 1, _SAMPLE_STEPS, rng)[1] for rows in samples])
     larger = sampled(order[geometry.evenly(len(order), 10 * size)])
     log_dets, _, moments = _restart(*larger, solutions, 2)
     return _extend(z, h, moments[[log_dets.argmin()]])
 
 
-def _search(z: Floats, h: int, finalists: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Take two steps from each start, and converge from the best; return members and moments."""
+def _search(
+    z: Floats, h: int, finalists: int, steps: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Take two steps from each start, and more from the best; return members and moments."""
     p, n = z.shape
     members = _starts(z, h, rng)
     moments = np.zeros((len(members), p + 1, p + 1))
@@ -70,12 +76,17 @@ def _search(z: Floats, h: int, finalists: int, rng: np.random.Generator) -> tupl
     if p > _MANY_DIMENSIONS:  # so bar the subsets with rows far from the last start's solution
         distances = geometry.squared_distances(z, geometry.whitening_of(moments[-1] / h))
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
-    best = np.unique(np.rint(log_dets / 1e-8), return_index=True)[1][:finalists]
+    best = np.unique(np.rint(log_dets / 1e-8), return_index=True)[1][: _affordable(finalists, p)]
     best = best[log_dets[best] < np.inf]
     members, moments = members[best], moments[best]
-    log_dets = _concentrate(z, h, members, moments, n)[0] + penalty[best]
+    log_dets = _concentrate(z, h, members, moments, steps)[0] + penalty[best]
     winner = np.rint(log_dets / 1e-8).argmin()
     return members[winner], moments[winner]
+
+
+def _affordable(count: int, p: int) -> int:
+    """Return `count`, or fewer in many dimensions, where steps are dear and few starts clean."""
+    return max(count * _MANY_DIMENSIONS // max(p, _MANY_DIMENSIONS), 1)
 
 
 def random_subsets(n: int, size: int, count: int, rng: np.random.Generator) -> Floats:
@@ -88,7 +99,7 @@ def random_subsets(n: int, size: int, count: int, rng: np.random.Generator) -> F
 def _starts(z: Floats, h: int, rng: np.random.Generator) -> Floats:
     """Return elemental subsets, all observations, and last the half nearest the medians."""
     p, n = z.shape
-    count = max(_STARTS, _SAMPLE // n)
+    count = _affordable(max(_STARTS, _SAMPLE // n), p)
     starts = [random_subsets(n, p + 1, count, rng), np.ones(n)]
     # If few of those can be clean, add the rows near the centre of skewed and flat projections.
     if count * (h / n) ** (p + 1) < 3:

@@ -54,6 +54,13 @@ def test_intervals_reach_a_second_solution_that_few_refits_find():
     assert len(reached) >= 5 and np.mean(reached) > 0.8
 
 
+def test_refits_alone_give_the_errors_of_a_large_scatter():
+    fit = rr.MCD(np.random.default_rng(8).normal(size=(1000, 60))).fit()
+    low, high = np.moveaxis(fit.conf_int().reshape(60, 61, 2)[:, 1:], -1, 0)
+    assert 0.93 < np.mean((low < np.eye(60)) & (np.eye(60) < high)) < 0.975
+    np.testing.assert_allclose(fit.scatter_bse, fit.scatter_bse.T)
+
+
 def test_gross_values_in_the_subset_do_not_reach_the_errors():
     x = np.random.default_rng(7).normal(size=(200, 3))
     x[:5, 0] = 1e20
