@@ -7,8 +7,13 @@ import pytest
 
 import robreg as rr
 from robreg.base.citation import references
+from robreg.base.linear import ResponseEquation
+from robreg.base.results import Part
 
 CLASSES = [it for name in rr.__all__ if inspect.isclass(it := getattr(rr, name))]
+for part in Part.__subclasses__():
+    CLASSES += [part, *part.__subclasses__()]
+CLASSES += [ResponseEquation]
 MODELS = [it for it in CLASSES if hasattr(it, "fit")]
 
 

@@ -1,4 +1,4 @@
-"""The attributes of results, the verdict on new rows, and summaries."""
+"""The attributes of results, the diagnostics of new rows, and summaries."""
 
 import re
 import subprocess
@@ -51,6 +51,15 @@ def test_arrays_give_arrays_and_pandas_gives_the_same_with_labels(name):
         np.testing.assert_array_equal(with_labels.to_numpy(), values)
         if shape[0] == 100:
             assert with_labels.index.equals(data.index)
+
+
+@each(ALL)
+def test_every_member_that_results_list_can_be_read(name):
+    results = fit_formula(name, table())
+    members = {it: getattr(results, it) for it in dir(results) if not it.startswith("_")}
+    assert ("outliers" in members) == (name in ROBUST) and "summary" in members
+    with pytest.raises(AttributeError, match="has no attribute 'outlier'"):
+        _ = results.outlier
 
 
 def test_classical_and_robust_twins_lack_each_others_extras():
