@@ -1,4 +1,4 @@
-"""Robust standardisation of columns, and what becomes of those that are heavily tied."""
+"""Robust standardisation of columns, their ties, and checks that they can support a fit."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from robreg.core import geometry
 from robreg.core.geometry import Equations
 from robreg.core.records import ExactFit
 from robreg.exceptions import ColumnError, DataError
-from robreg.kernels import order
+from robreg.kernels import linalg, order
 from robreg.kernels.jit import Flags, Floats, Ints
 
 # A value of a tied column is wild this many typical steps from the commonest value.
@@ -22,7 +22,8 @@ WILD = 7.0
 TIED_SHARE = 0.25
 _SINGULAR_SHARE = 0.45
 _MOST_LEVELS = 10
-_ROWS_IN_CACHE = 1024
+
+_Fit = TypeVar("_Fit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,8 +151,8 @@ def summarise_columns(x: Floats, y: Floats | None = None) -> Floats:
     """Return what `order.summarise_sorted` says of the columns of `x`, (n, p), and then of `y`."""
     n, p = x.shape
     ordered = np.empty((p if y is None else p + y.shape[1], n))
-    for start in range(0, n, _ROWS_IN_CACHE):
-        ordered[:p, start : start + _ROWS_IN_CACHE] = x[start : start + _ROWS_IN_CACHE].T
+    for rows in geometry.row_blocks(n, 4 * p, linalg.BLOCK):  # small blocks transpose fastest
+        ordered[:p, rows] = x[rows].T
     if y is not None:
         ordered[p:] = y.T
     ordered.sort(axis=1)
@@ -213,9 +214,6 @@ def require_full_rank(moments: Floats, positions: Ints | None = None) -> None:
         "Remove one of them, or use SIMPLS, RSIMPLS or ROBPCA, which accept that.",
         np.sort(positions[involved[0]]),
     )
-
-
-_Fit = TypeVar("_Fit")
 
 
 class DegenerateError(Exception):

@@ -15,6 +15,8 @@ from robreg.kernels.linalg import FARTHEST
 
 # Past this many robust scales a value would swamp the others' digits in a covariance.
 GROSS = 1e3
+# An observation this far from a hyperplane is off it by more than rounding error.
+_OFF_PLANE = 1e-4
 # So many float64 values fit in a processor's second-level cache.
 _CELLS_PER_BLOCK = 60_000
 
@@ -129,7 +131,7 @@ def restore_rank(z: Floats, weights: Floats, distances: Floats) -> Floats:
         _, equations = relations(moments_of(z, weights))
         if not len(equations):
             break
-        helps = (np.abs(apply(equations, z)) > 1e-4) & np.isfinite(distances)
+        helps = (np.abs(apply(equations, z)) > _OFF_PLANE) & np.isfinite(distances)
         if not helps.any():
             break
         least = np.where(helps, distances, np.inf).min(axis=1, keepdims=True)
@@ -162,7 +164,7 @@ class Equations:
         if not wanted.any():
             return None
         residuals = np.abs(apply(equations[wanted], z.compress(weights > 0, axis=1)))
-        tolerance = np.clip(4 * residuals.max(axis=1), 1e-9, 1e-4)
+        tolerance = np.clip(4 * residuals.max(axis=1), 1e-9, _OFF_PLANE)
         return cls(variables=variables[wanted], equations=equations[wanted], tolerance=tolerance)
 
     def hold(self, z: Floats) -> Flags:

@@ -23,7 +23,7 @@ def per_row() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Screening:
-    """A fit's verdict on its rows, and the rule by which it judges new ones.
+    """A fit's weights and diagnostics of its rows, and the cutoffs by which it flags any row.
 
     Attributes
     ----------

@@ -12,12 +12,11 @@ from robreg.core.columns import Columns, describe_columns, require_independent, 
 from robreg.core.cutoffs import LEVEL, consistency
 from robreg.core.geometry import Equations
 from robreg.core.records import ExactFit, Screening, per_row
-from robreg.covariance.mcd_search import best_subset
+from robreg.covariance.mcd_search import ENOUGH_STEPS, best_subset
 from robreg.exceptions import DataError
 from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 
-_WEIGHTED_STEPS = 15
 # With more columns the draws of the scatter would far outweigh the data, so refits give its errors.
 _MOST_LINEARISED = 30
 
@@ -181,7 +180,7 @@ def _kept_in_population(z: Floats, raw: Concentration, sample_weight: Floats) ->
     effective = max(sample_weight[kept].mean() ** 2 / np.mean(sample_weight[kept] ** 2) * n, 3 * p)
     narrow, wide = (cutoffs.reweighting_limit(m, p, share * m) for m in (n, effective))
     limits = np.where(kept, wide, narrow)
-    for _ in range(_WEIGHTED_STEPS):
+    for _ in range(ENOUGH_STEPS):
         squares = geometry.squared_distances(z, geometry.whitening(z, members * sample_weight))
         order, kept = squares.argsort(), squares <= limits
         below = np.where(kept, sample_weight, sample_weight[kept].mean())[order].cumsum()

@@ -15,8 +15,8 @@ from robreg.kernels.jit import Flags, Floats, Ints
 _SAMPLE, _ROWS_PER_DIMENSION = 1000, 20
 # So many random starts, or as many as hold `_SAMPLE` rows in all: tiny samples have many minima.
 _STARTS, _FINALISTS = 20, 8
-# A sample need not converge, as the search goes on in all the rows.
-_SAMPLE_STEPS = 10
+# After so many C-steps a subset hardly moves, and beyond so many rows an estimate hardly does.
+ENOUGH_STEPS, ENOUGH_ROWS = 15, 10_000
 # Above this, far rows cost a subset less than the wider choice gains it.
 _MANY_DIMENSIONS = 20
 
@@ -56,9 +56,9 @@ def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> F
     each = max(_SAMPLE // 2, _ROWS_PER_DIMENSION * p)
     count = min(len(order) // each, 3)
     samples = order[geometry.evenly(len(order), count * each)].reshape(each, count).T
-    solutions = np.array([_search(*sampled(rows), 1, _SAMPLE_STEPS, rng)[1] for rows in samples])
-    larger = sampled(order[geometry.evenly(len(order), 10 * size)])
-    log_dets, _, moments = _restart(*larger, solutions, 2)
+    solutions = np.array([_search(*sampled(rows), 1, ENOUGH_STEPS, rng)[1] for rows in samples])
+    larger = sampled(order[geometry.evenly(len(order), max(ENOUGH_ROWS // 2, samples.size))])
+    log_dets, _, moments = _restart(*larger, solutions, 4)
     return _extend(z, h, moments[[log_dets.argmin()]])
 
 
@@ -100,7 +100,7 @@ def _starts(z: Floats, h: int, rng: np.random.Generator) -> Floats:
     """Return elemental subsets, all observations, and last the half nearest the medians."""
     p, n = z.shape
     count = _affordable(max(_STARTS, _SAMPLE // n), p)
-    starts = [random_subsets(n, p + 1, count, rng), np.ones(n)]
+    starts: list[Floats | Flags] = [random_subsets(n, p + 1, count, rng), np.ones(n)]
     # If few of those can be clean, add the rows near the centre of skewed and flat projections.
     if count * (h / n) ** (p + 1) < 3:
         projected = _skewed_and_flat(z)

@@ -7,13 +7,11 @@ import numpy as np
 from robreg.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.core.geometry import evenly, row_blocks
 from robreg.core.row_space import lengths_of
-from robreg.covariance.mcd_search import univariate_mcd
+from robreg.covariance.mcd_search import ENOUGH_ROWS, univariate_mcd
 from robreg.kernels import order as kernels
 from robreg.kernels.jit import Floats
 
 _DIRECTIONS = 250
-# Further rows would hardly move a direction's location and scale.
-_MOST_SORTED = 10_000
 _LEAST_LENGTH = 1e-9
 
 
@@ -41,7 +39,7 @@ def outlyingness(z: Floats, h: int, rng: np.random.Generator, gram: Floats | Non
     directions = z[first] - z[second]
     lengths = lengths_of(directions)
     distinct = np.flatnonzero(lengths > _LEAST_LENGTH)
-    sample, out = z if n <= _MOST_SORTED else z[evenly(n, _MOST_SORTED)], np.zeros(n)
+    sample, out = z if n <= ENOUGH_ROWS else z[evenly(n, ENOUGH_ROWS)], np.zeros(n)
     for block in row_blocks(len(distinct), len(sample), z.shape[1]):
         some = distinct[block]
         along = directions[some]

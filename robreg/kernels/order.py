@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robreg.kernels.jit import Floats, Ints, inner, kernel
+from robreg.kernels.linalg import BLOCK
 
 # Standardised values stop here, so that no product of a few of them overflows.
 LARGEST = 1e30
@@ -65,7 +66,7 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
                 fewest = left + 1
             else:
                 most = left
-        spread = max(
+        deviation = max(
             median - ordered[j, low + 1 - fewest], ordered[j, high - 1 + wanted - fewest] - median
         )
         mode, longest, run, repeats = median, 1, 1, 0
@@ -75,7 +76,12 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
             run = run + 1 if ordered[j, i] == ordered[j, i - 1] else 1
             if run > longest:
                 mode, longest = ordered[j, i], run
-        summary[0, j], summary[1, j], summary[2, j], summary[3, j] = median, spread, mode, longest
+        summary[0, j], summary[1, j], summary[2, j], summary[3, j] = (
+            median,
+            deviation,
+            mode,
+            longest,
+        )
         below, above = (
             median - ordered[j, max(low, 0) // 2],
             ordered[j, min((high + n) // 2, n - 1)] - median,
@@ -100,11 +106,11 @@ def largest_steps(z: Floats, center: Floats, below: Floats, above: Floats, out: 
 def standardise(x: Floats, columns: Ints, center: Floats, scale: Floats, out: Floats) -> None:
     """Fill the rows of `out` with `columns` of `(x - center) / scale`, clipped at `LARGEST`."""
     n = len(x)
-    for start in range(0, n, 128):
+    for start in range(0, n, BLOCK):
         for row in range(len(columns)):
             j = columns[row]
             shift, factor = center[j], 1.0 / scale[j]
-            for i in range(np.uint64(start), np.uint64(min(start + 128, n))):
+            for i in range(np.uint64(start), np.uint64(min(start + BLOCK, n))):
                 out[row, i] = min(max((x[i, j] - shift) * factor, -LARGEST), LARGEST)
 
 

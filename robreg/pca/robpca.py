@@ -237,7 +237,7 @@ def _exact_plane(pca: SubsetPCA, axes: Axes, h: int) -> tuple[Flags, Axes] | Non
         if orthogonal[rows].max() <= NEGLIGIBLE:
             rows = orthogonal <= NEGLIGIBLE
             return rows, pca.axes(rows, k)
-        if (total := orthogonal @ rows) > 0.95 * previous:
+        if (total := float(orthogonal @ rows)) > 0.95 * previous:
             return None
         previous, axes = total, pca.axes(rows, k)
 

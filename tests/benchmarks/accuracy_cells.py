@@ -2,7 +2,6 @@
 
 import itertools
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from scipy.linalg import subspace_angles
@@ -19,10 +18,10 @@ OTHERS = ("cookie", "octane", "soil", "tablet")
 SPLITS, LARGE_SPLITS, SIMULATIONS = 20, 6, 20
 
 
-def calibrate(x, y, train, test, hit):
+def calibrate(x, y, train, test, hit, despike=True):
     """Return the squared error, the coverage, and the cells replaced that were and were not hit."""
     missing = "impute" if np.isnan(x).any() else "raise"
-    results = rr.RSIMPLS(y[train], x[train], missing=missing).fit()
+    results = rr.RSIMPLS(y[train], x[train], missing=missing).fit(despike=despike)
     low, high = np.asarray(results.get_prediction(x[test]).conf_int(obs=True)).T
     replaced = results.find_bad_cells(x)
     return [
@@ -43,8 +42,8 @@ def real_spectra(name):
         only_new = damaged[1][0].copy()
         only_new[train] = x[train]
         figures = [calibrate(z, y, train, test, hit) for z, hit in [*damaged, (only_new, none)]]
-        with mock.patch("robreg.pls.model.fit_cleaner", lambda x, **_: (None, x)):
-            found.append(figures + [calibrate(z, y, train, test, hit) for z, hit in damaged[:2]])
+        raw = [calibrate(z, y, train, test, hit, despike=False) for z, hit in damaged[:2]]
+        found.append(figures + raw)
     squares, covered, replaced, touched = np.mean(found, axis=0).T
     return [
         name + " *" * (name in DEVELOPMENT),
