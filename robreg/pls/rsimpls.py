@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from robreg.core.columns import Columns, describe_columns
 from robreg.core.cutoffs import LEVEL, QUARTILE, predictive_quantile
 from robreg.core.geometry import canonical_order, evenly, row_hash
 from robreg.core.records import ExactFit
-from robreg.core.row_space import REACH, Centring, high_median, lengths_of, robust_centring, span_of
+from robreg.core.row_space import REACH, Centring, high_median, lengths_of, robust_centring
 from robreg.covariance.mcd import subset_size
 from robreg.covariance.outlyingness import outlyingness
 from robreg.kernels.jit import Flags, Floats, Ints
@@ -172,21 +173,29 @@ def _components(centring: Centring, x: Floats, order: Ints) -> tuple[Floats, Flo
     Rows count as if at most of typical length. Where columns are many, one step of subspace
     iteration from evenly spaced rows finds the axes (Halko, Martinsson and Tropp, 2011).
     """
-    is_very_wide = 4 * x.shape[1] > len(x) ** 2
-    z = span_of(centring, x, order).coordinates if is_very_wide else centring.gather(x, order)
-    lengths, some = centring.lengths[order].clip(max=REACH), evenly(len(z), MOST_ROWS)
-    rows, weights = z if len(some) == len(z) else z[some], 1 / np.maximum(lengths[some], 1.0)
-    if z.shape[1] <= max(_COMPONENTS, len(some) // 4):
-        scores = z @ np.linalg.eigh(rows.T * weights**2 @ rows)[1]
+    lengths, some = centring.lengths[order].clip(max=REACH), evenly(len(x), MOST_ROWS)
+    weights, seeds = 1 / np.maximum(lengths[some], 1.0), evenly(len(some), _COMPONENTS)
+
+    def mixture(sketch: Floats) -> Floats:
+        """Return the rows' coefficients in vectors that span the axes, given seeds' products."""
+        if len(seeds) == len(some):
+            return np.diag(weights)
+        return orthonormal((sketch * weights).T).T * weights
+
+    if x.shape[1] <= max(_COMPONENTS, len(some) // 4):
+        z = centring.gather(x, order)
+        scores = z @ np.linalg.eigh(z[some].T * weights**2 @ z[some])[1]
     else:
-        if len(some) > _COMPONENTS:
-            sketch = rows[evenly(len(some), _COMPONENTS)] @ rows.T * weights
-            bounded = orthonormal(sketch.T).T * weights @ rows
+        if len(x) <= 4 * _COMPONENTS:  # few rows have few inner products
+            gram = reduce(np.add, (block @ block.T for _, block in centring.blocks(x, order)))
+            along = (mixed := mixture(gram[seeds])) @ gram
         else:
-            bounded = rows * weights[:, None]
-        squares, vectors = np.linalg.eigh(bounded @ bounded.T)
+            z = centring.gather(x, order)
+            rows = z if len(some) == len(z) else z[some]
+            along = (mixed := mixture(rows[seeds] @ rows.T)) @ rows @ z.T
+        squares, vectors = np.linalg.eigh(along[:, some] @ mixed.T)
         present = squares > ROUNDING**2 * squares[-1]
-        scores = z @ bounded.T @ (vectors[:, present] / np.sqrt(squares[present]))
+        scores = along.T @ (vectors[:, present] / np.sqrt(squares[present]))
     left = lengths**2 - lengths_of(scores) ** 2
     return scores, np.where(left > ROUNDING * lengths**2, left, 0.0)
 
