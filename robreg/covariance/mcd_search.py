@@ -165,5 +165,5 @@ def _skewed_and_flat(z: Floats) -> Floats:
     flattest = lapack.dsyev(white * squares @ white.T)[1][:, 0]
     innermost = white @ _nearest(squares, len(squares) // 10 + 1)
     directions = np.array([white @ squares, innermost, flattest, flattest])
-    pursue(white, directions, np.array([3, 3, 3, 4], dtype=float), 0)
+    pursue(white, directions, np.array([3, 3, 3, 4]), 0)
     return directions @ white

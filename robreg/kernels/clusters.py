@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robreg.kernels.jit import Floats, kernel
+from robreg.kernels.jit import Floats, Ints, kernel
 from robreg.kernels.linalg import dot
 
 _POWER_STEPS = 5
@@ -14,7 +14,7 @@ _BINS = 2 * _GRID**2
 
 
 @kernel
-def pursue(white: Floats, directions: Floats, powers: Floats, split_steps: int) -> Floats:
+def pursue(white: Floats, directions: Floats, powers: Ints, split_steps: int) -> Floats:
     """Turn each row of `directions`, (s, p), toward a bimodal projection of `white`, (p, n).
 
     First by power iteration on the skewness or the kurtosis, as `powers`, (s,), is 3 or 4.

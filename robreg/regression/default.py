@@ -91,19 +91,13 @@ class LeastSquares:
             z = residuals_of(data.z, data.solve(weights, rank)[0])
         self.z, self.transform = z, np.empty((q, len(z) + 1))
         residual_transform(z, weights, constant, self.transform)
+        self.squares = geometry.squared_distances(z, self.transform)
+        if data.levels and distant is not None:
+            self.squares[distant] /= (1 - np.diff(data.levels.edges).max() / len(weights)) ** 2
 
     def refit(self, weights: Floats) -> LeastSquares:
         """Return the fit under other weights."""
         return LeastSquares(self.data, weights, self.rank, self.distant, self.z)
-
-    @property
-    def squares(self) -> Floats:
-        """The squared lengths of the whitened residuals, (n,)."""
-        squares = geometry.squared_distances(self.z, self.transform)
-        if self.distant is not None and self.data.levels:
-            leverage = np.diff(self.data.levels.edges).max() / len(squares)
-            squares[self.distant] /= (1 - leverage) ** 2
-        return squares
 
     @property
     def variance_regressors(self) -> Floats:

@@ -140,7 +140,7 @@ def find_relations(x: Floats, constant: bool, levels: Levels | None = None) -> R
     # What does not hold in a few rows, or in the rows of a few levels, does not hold in all.
     step = n // (_ROWS_TRIED_FIRST + 4 * p)
     if step > 1:
-        few = (np.arange(n) if levels is None else levels.codes[0]) % step == 0
+        few = (levels.codes[0] - levels.codes[0].min() if levels else np.arange(n)) % step == 0
         if _relations_in(x[few], constant, levels and levels.of(few)) is None:
             return None
     return _relations_in(x, constant, levels)
@@ -150,7 +150,7 @@ def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations
     n, p = x.shape
     columns = describe_columns(x)
     center, size = columns.center * constant, np.abs(columns.center)
-    # A spread in the last digits of a column is rounding error, and so is not magnified.
+    # Variation in the last digits of a column is rounding error, and so is not magnified.
     scale = np.maximum(columns.scale * ~columns.constant, size * (1e-9 if constant else 1.0))
     scale[scale == 0] = 1.0
     z = replace(columns, center=center, scale=scale).standardise(x)
@@ -184,8 +184,8 @@ def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations
 
 def not_singletons(codes: Ints) -> Flags:
     """Return the rows of `codes`, (n, ways), that stay once no row is left alone in a level."""
-    ways = np.ascontiguousarray(codes.T)
-    stay = np.ones(ways.shape[1], dtype=bool)
+    ways = codes.T
+    stay = np.ones(len(codes), dtype=bool)
     counts = [np.bincount(codes) for codes in ways]
     # Once a level has one row left, the sum of its rows' positions is that row.
     sums = [np.bincount(codes, np.arange(len(stay))).astype(np.int64) for codes in ways]

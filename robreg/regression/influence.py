@@ -21,7 +21,6 @@ from robreg.robust.tuning import TUNING
 
 # A weight that drops from 1 to 0 is taken to do so within this factor of the squared cutoff.
 _BAND = 1.5
-_MOST_LEVERAGE = 0.9
 
 
 def linearise_regression(
@@ -68,14 +67,14 @@ def linearise_weighted(
     if regression.codes is None or found.design is None:
         return found
     # Effects that clusters hold cost the sandwich estimator nothing, nor do redundant ones.
-    levels, leverage = Levels.number(regression.codes), np.zeros(scheme.nobs)
+    levels, left = Levels.number(regression.codes), np.ones(scheme.nobs)
     clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
     shares = 1 / (levels.sums(total) + 1e-300) - 1 / total.sum()
     for position, way in enumerate(levels.codes):
         redundant = any(is_nested(finer, way) for finer in levels.codes[:position])
         if not redundant and not any(is_nested(way, units) for units in clusterings):
-            leverage += total * shares[way]
-    return replace(found, design=replace(found.design, absorbed=leverage.clip(0, _MOST_LEVERAGE)))
+            left *= 1 - total * shares[way]
+    return replace(found, design=replace(found.design, absorbed=1 - left.clip(1e-6)))
 
 
 def _within(fit: RegressionFit, regression: Regression, weights: Floats) -> list[Floats]:

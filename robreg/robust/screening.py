@@ -273,7 +273,7 @@ def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     tails = np.concatenate([keys <= ordered[:, tail, None], keys >= ordered[:, -1 - tail, None]])
     flat = np.concatenate([extremes, parts[bimodal] @ white.T])
     directions = np.concatenate([flat, extremes, tails @ white.T])
-    powers = np.where(np.arange(len(directions)) < len(flat), 4.0, 3.0)
+    powers = np.where(np.arange(len(directions)) < len(flat), 4, 3)
     outcomes = pursue(white, directions, powers, TUNING.concentration_steps)
     explained, middle, distance, in_gap, in_cluster = outcomes
     far = distance**2 >= TUNING.separation**2 * (1 - explained)

@@ -227,3 +227,38 @@ def test_an_effect_that_is_nested_in_another_changes_nothing():
     plain, nested = (model(f"y ~ x | {it}", data).fit() for it in ("id + t", "id + industry + t"))
     assert nested.df_resid == plain.df_resid == 400 - plain.n_outliers - 1 - 201
     np.testing.assert_allclose([nested.params, nested.bse], [plain.params, plain.bse], rtol=0.01)
+
+
+@pytest.mark.parametrize(("units", "effects"), [(40, "id + t"), (1000, "t + g")])
+def test_the_order_of_the_effects_does_not_matter(units, effects):
+    data, backward = panel(units), " + ".join(effects.split(" + ")[::-1])
+    first, second = (model(f"y ~ x | {it}", data).fit() for it in (effects, backward))
+    np.testing.assert_allclose(second.weights, first.weights, atol=1e-8)
+    np.testing.assert_allclose(second.predict(data), first.predict(data), atol=1e-8)
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 4], [31, 32, 33, 34, 101]])
+def test_the_polish_of_one_way_takes_out_the_medians(sizes):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    table = rng.normal(size=(len(codes), 2)).round(1)
+    left, effects = Levels.number(codes[:, None]).polish(table)
+    np.testing.assert_allclose(effects, pd.DataFrame(table).groupby(codes).median(), atol=1e-15)
+    np.testing.assert_allclose(left, table - effects[codes], atol=1e-15)
+
+
+def test_a_projection_with_slopes_is_least_squares_on_predictors_and_dummies():
+    data, weights = panel().sample(frac=0.7, random_state=0), np.linspace(0.01, 1, 168)
+    levels, x = Levels.number(data[["t", "id"]].to_numpy()), [data.x, data.ever * data.after]
+    left = levels.demean(data.y.to_numpy()[None], weights, np.array(x))[0][0]
+    exact = smf.wls("y ~ x + ever:after + C(id) + C(t)", data, weights=weights).fit()
+    np.testing.assert_allclose(left, exact.resid, atol=1e-7)
+
+
+def test_an_exact_fit_beside_effects_is_found_among_outliers():
+    data = panel().eval("y = 2 * x + id ** 0.5 - t ** 2")
+    data.loc[::17, "y"] += 3
+    with pytest.warns(rr.ExactFitWarning):
+        results = model("y ~ x | id + t", data).fit()
+    assert results.params["x"] == pytest.approx(2, abs=1e-8)
+    assert results.outliers.tolist() == (data.index % 17 == 0).tolist()

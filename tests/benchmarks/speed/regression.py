@@ -6,6 +6,7 @@ python -m tests.benchmarks.speed.regression
 import statistics
 from argparse import Namespace
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,7 +17,7 @@ from tests.benchmarks.speed.scaling import peak_memory
 from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
 from tests.regression_designs import panel
 
-SHAPES = [(500, 5), (2000, 10), (10_000, 10), (50_000, 20), (3000, 100)]
+SHAPES = [(500, 5), (2000, 10), (10_000, 10), (60_000, 15), (3000, 100)]
 TERMS = "y ~ x1 + x2 + x3 + x4 + x5"
 
 
@@ -74,9 +75,29 @@ def panels(options):
             yield [f"{len(data):,}", f"{firms:,}", *cells, f"{memory:.1f}×"]
 
 
+def plain_panels(options):
+    """Time the fit alone, from the formula on, against the default call of ``feols``."""
+    formula = "y ~ x1 + x2 + x3 | firm + year"
+    for firms in (8_000, 80_000):
+        if options.selects(f"panel fit TauRegression {firms:,}") and find_spec("pyfixest"):
+            from pyfixest import feols
+
+            data = panel(np.random.default_rng(0), firms, 10, 0.1, p=3).drop(columns="bad")
+            calls = partial(fit_formula, formula, data), partial(feols, formula, data)
+            own, peer = (fastest(call, options.seconds) for call in calls)
+            cells = [*map(milliseconds, (own, peer)), f"{own / peer:.1f}×"]
+            yield [f"{len(data):,}", *cells, f"{peak_memory(calls[0], data.to_numpy()):.1f}×"]
+
+
+def fit_formula(formula, data):
+    return rr.TauRegression.from_formula(formula, data).fit()
+
+
 def report(options):
     headings = ["n × p", "TauRegression, ms", "lmrob, ms", "Speed-up", "Summary, in fits"]
     print_table("TauRegression and R's lmrob", headings, against_lmrob(options))
+    headings = ["Rows", "TauRegression, ms", "pyfixest, ms", "Costs", "Peak memory"]
+    print_table("Firm and year effects: the fit", headings, plain_panels(options))
     headings = ["Rows", "Firms", "TauRegression, ms", "PanelOLS, ms", "pyfixest, ms", "Peak memory"]
     print_table("Firm and year effects, with a clustered table", headings, panels(options))
 
