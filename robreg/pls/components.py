@@ -197,7 +197,7 @@ class PLSComponents(Part):
         alpha : float
             The level of each test.
         reps : int
-            The number of random changes of sign.
+            The most random changes of sign. They end early once a p-value must exceed `alpha`.
         max_components, groups, rng, n_jobs
             As for `cross_validate`.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ _FIRST_SEARCH, _EDGE = 25, 0.8
 _FEWEST_COLUMNS = 100
 # No row resembles one whose distance from so many components is so many times the median.
 _RESEMBLING_COMPONENTS, _UNLIKE_ALL = 10, 10.0
+# So many draws beyond the statistic give a large p-value to within about a fifth.
+_FEWEST_EXCEEDING = 20
 
 _USUAL_SCANS, _MOST_SCANS = 5, 32
 # With more rows than this for each column, a fit is too stiff to remember single samples.
@@ -257,9 +260,11 @@ def randomization_test(
     scores = (data.z - fit.x_mean) @ fit.rotations.T
     for k in range(most):
         draw = partial(_randomised, data, scores[:, :k] @ fit.y_loadings[:k], k)
-        null = replicate(draw, reps, cells=data.z.size, rng=rng, n_jobs=n_jobs, label=f"K = {k}")
+        draws = partial(
+            replicate, draw, cells=data.z.size, rng=rng, n_jobs=n_jobs, label=f"K = {k}"
+        )
         statistics.append(_explained_share(fit, k))
-        pvalues.append((1 + np.count_nonzero(null >= statistics[-1] * (1 - EXACT))) / (reps + 1))
+        pvalues.append(sequential_pvalue(statistics[-1], draws, reps, alpha))
         if max_components is None and k >= at_least and max(pvalues) > alpha:
             break
     return DimensionTest(
@@ -269,6 +274,22 @@ def randomization_test(
         n_components=first_accepted(np.array(pvalues), alpha),
         alpha=alpha,
     )
+
+
+def sequential_pvalue(
+    observed: Floats, draws: Callable[[int], Floats], reps: int, alpha: float
+) -> float:
+    """Return a Monte Carlo p-value from at most `reps` `draws` of the statistic under the null.
+
+    Drawing ends once so many have reached the `observed` one that p must exceed `alpha`. Their
+    share of the draws up to then is an exact p-value (Besag and Clifford, 1991).
+    """
+    enough, null = max(int(alpha * (reps + 1)) + 1, _FEWEST_EXCEEDING), np.empty(0)
+    while len(null) < reps:
+        null = np.append(null, draws(min(max(len(null), enough), reps - len(null))))
+        if len(beyond := np.flatnonzero(null >= observed * (1 - EXACT))) >= enough:
+            return float(enough / (beyond[enough - 1] + 1))
+    return (1 + len(beyond)) / (1 + reps)
 
 
 def _explained_share(fit: Components, k: int) -> Floats:

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import robreg as rr
 from robreg.exceptions import DataError
+from robreg.pls.cross_validation import sequential_pvalue
 from robreg.pls.simpls import fit_simpls
 from tests import pls_designs as designs
 
@@ -162,6 +163,19 @@ def test_the_randomisation_test_has_its_level_and_power():
         pvalues.append(test.table["pvalue"].iloc[:4])
     assert (np.mean(np.array(pvalues) <= 0.05, axis=0)[:3] > 0.85).all()
     assert 0.1 < np.mean(np.array(pvalues)[:, 3] <= 0.2) < 0.32
+
+
+def test_sequential_pvalues_are_uniform_and_need_few_draws():
+    rng, counts = seeded(17), []
+
+    def draws(count):
+        counts.append(count)
+        return rng.random(count)
+
+    pvalues = np.array([sequential_pvalue(it, draws, 499, 0.05) for it in rng.random(4000)])
+    levels = np.array([0.01, 0.05, 0.2, 0.5])
+    assert_allclose(np.mean(pvalues[:, None] <= levels, axis=0), levels, rtol=0.1, atol=0.004)
+    assert sum(counts) < 0.3 * 499 * 4000 and sequential_pvalue(2.0, draws, 499, 0.05) == 1 / 500
 
 
 def test_too_many_components_are_refused():
