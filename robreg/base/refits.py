@@ -111,16 +111,16 @@ def refit_count(results: Any, usual: int) -> int:
     return results._plan.refits or (usual if results.nobs < _MANY_ROWS else _REFITS_OF_MANY_ROWS)
 
 
-def half_samples(results: Any, rng: np.random.Generator) -> Subsets:
-    """Return halves of the sample, or larger subsets if halves would have too few rows.
+def half_samples(results: Any, rng: np.random.Generator, folds: int = 2) -> Subsets:
+    """Return the sample without each of so many `folds`, or of more if too few rows would be left.
 
     Clusters and blocks stay whole; of several ways, that with the most clusters. So do the levels
     of an absorbed effect that has many, as half of a level has little variation left within it.
     Gross outliers are dealt evenly, lest a half have more of them than the estimator can stand.
     """
     sample, plan, screening = results._sample, results._plan, results._fit.screening
-    n, folds, scheme = sample.nobs, 2, plan.scheme(sample.nobs)
-    count = refit_count(results, _REFITS)
+    n, scheme, count = sample.nobs, plan.scheme(sample.nobs), refit_count(results, _REFITS)
+    folds = min(folds, count)
     units, codes = (
         scheme.units if scheme.crossed is None else scheme.crossed[:, -1],
         sample.effect_codes,

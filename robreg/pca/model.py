@@ -14,13 +14,14 @@ from robreg.base.cells import Cells, CleanedDiagnostics, Contributions, replaces
 from robreg.base.diagnostics import Outliers
 from robreg.base.labels import Matrix, Vector, for_rows
 from robreg.base.model import TableModel
-from robreg.base.refits import fit_again
+from robreg.base.refits import fit_again, half_samples
 from robreg.base.results import Part, Results
 from robreg.base.summary import Facts
 from robreg.data.sample import Needs
 from robreg.inference.parallel import blas_threads_for
 from robreg.inference.plan import Memo, Plan
 from robreg.inference.resampling import Linearisation
+from robreg.inference.subsets import Subsets
 from robreg.kernels.jit import Flags, Floats
 from robreg.options import Options
 from robreg.pca.robpca import PCAFit, fit_robpca, linearise_robpca
@@ -29,6 +30,9 @@ from robreg.robust.cells import fit_cleaner
 
 # Beyond neither cutoff, that of the score distance, that of the orthogonal distance, and both.
 _KINDS = ["regular", "good leverage", "orthogonal outlier", "bad leverage"]
+# In half of a smaller sample components change places far more often than in the whole, which
+# would overstate the loadings' errors. So its refits leave out a quarter.
+_SMALL_SAMPLE = 200
 
 
 class ROBPCAResults(Results):
@@ -129,6 +133,9 @@ class ROBPCAResults(Results):
         cosines = np.sum(estimate[:, 1:] * self._fit.loadings.T, axis=1, keepdims=True)
         estimate[:, 1:] *= np.copysign(1, cosines)
         return estimate
+
+    def _subsets(self, rng: np.random.Generator) -> Subsets:
+        return half_samples(self, rng, 4 if self.nobs < _SMALL_SAMPLE else 2)
 
     @property
     def _n_fitted(self) -> int:
