@@ -44,7 +44,7 @@ CASES = [
 ]
 
 
-def trial(draw, share, scans, grouped, rng):
+def one_draw(draw, share, scans, grouped, rng):
     x, codes, new, truth = draw(rng)
     given, groups = mislabel(codes, share, rng, scans), np.arange(len(x)) // scans
     options, labels = {"groups": groups} if grouped else {}, pd.Categorical(given)
@@ -59,7 +59,7 @@ def trial(draw, share, scans, grouped, rng):
 def rows():
     for name, draw, share, *scans in CASES:
         seeds = range(100, 100 + REPEATS)
-        means = np.mean([trial(draw, share, *scans, np.random.default_rng(s)) for s in seeds], 0)
+        means = np.mean([one_draw(draw, share, *scans, np.random.default_rng(s)) for s in seeds], 0)
         yield [name, f"{share:.0%}", *("" if np.isnan(it) else f"{it:.1%}" for it in means)]
 
 

@@ -53,7 +53,7 @@ def test_scattered_leverage_points_do_not_break_the_fit():
 @pytest.mark.parametrize(
     ("name", "response", "fault", "limit"),
     [
-        ("mash", "Glucose", "3 s.d.", 1.25),  # a crowd that only a start from one end leaves out
+        ("mash", "Glucose", "3 s.d.", 1.25),  # a cluster that only a start from one end leaves out
         ("corn", "oil", "spectra", 1.25),  # their responses often agree
         ("meats", "fat", "leverage", 1.25),
         ("cookie", "fat", "clusters", 1.25),
@@ -96,20 +96,20 @@ def test_neighbours_with_one_reference_value_are_one_sample(name):
         (designs.independent(5), 3),  # a start that swallowed it would win if its rows could vote
     ],
 )
-def test_a_crowd_six_deviations_away_mostly_stays_out(model, leverage):
+def test_a_cluster_six_deviations_away_mostly_stays_out(model, leverage):
     rng = seeded(6)
     fits = (rr.RSIMPLS(*model.draw(rng, 100, 20, leverage, 6)[::-1]).fit() for _ in range(30))
     assert np.mean([it.weights[:20].mean() for it in fits]) < 0.25
 
 
-def test_a_skewed_analyte_costs_nothing_and_does_not_hide_a_crowd_of_wrong_values(spectra):
+def test_a_skewed_analyte_costs_nothing_and_does_not_hide_a_cluster_of_wrong_values(spectra):
     x, y = spectra("soil", "Ciso")
     assert mean_ratio(x, y, 0, None, splits=4) < 1.1
     y[::5] += 10 * y.std()
     assert not rr.RSIMPLS(y, x).fit().weights[::5].any()
 
 
-def test_errors_that_thin_out_are_a_tail_and_no_crowd(real_data):
+def test_errors_that_thin_out_are_a_tail_and_no_cluster(real_data):
     soil = real_data("soil").query("set == 'train'").dropna(subset="Nt")
     results = rr.RSIMPLS(soil.Nt, soil.filter(regex=r"^\d")).fit()
     assert np.mean(results.weights == 0) < 0.03
@@ -228,9 +228,9 @@ def test_a_new_row_that_extrapolates_is_marked():
     results = rr.RSIMPLS(*model.draw(seeded(4), 100)[::-1]).fit()
     new = model.draw(seeded(5), 200, 2, leverage=10, residual=0)[0]
     new[2, 0] = np.nan
-    verdict = results.diagnose(new)
-    assert verdict.extrapolates[:2].all() and verdict.extrapolates[3:].mean() < 0.05
-    assert verdict.extrapolates[2] is pd.NA and verdict.outlier[2] is pd.NA
+    flags = results.diagnose(new)
+    assert flags.extrapolates[:2].all() and flags.extrapolates[3:].mean() < 0.05
+    assert flags.extrapolates[2] is pd.NA and flags.outlier[2] is pd.NA
 
 
 @pytest.mark.parametrize("p", [8, 150])

@@ -57,7 +57,7 @@ def test_wrong_labels_and_faulty_spectra_are_left_out_in_any_order_of_the_rows()
     assert np.mean(results.predict(new) == NAMES[truth]) > 0.96
     assert results.outliers[given != codes].mean() > 0.9
     assert (results.reasons[:4] == "distance").all() and results.outliers[:8].all()
-    out = results.weights == 0  # the others are judged by fits that left them out
+    out = results.weights == 0  # the others are scored by fits that left them out
     assert results.diagnose(x, NAMES[given])["outlier"][out].mean() > 0.9
     backwards = rr.RSIMPLS(NAMES[given][::-1], x[::-1]).fit()
     assert_allclose(backwards.predict_proba(new), results.predict_proba(new), atol=1e-6)

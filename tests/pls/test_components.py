@@ -60,7 +60,7 @@ def test_t2_q_and_the_selectivity_ratio_are_those_of_mdatools(scale):
     assert_allclose(results.diagnostics["residual_distance"] ** 2, errors / errors.mean())
 
 
-def test_simpls_judges_new_rows_also_without_its_data(sample):
+def test_simpls_diagnoses_new_rows_also_without_its_data(sample):
     y, x = sample
     results, new = rr.SIMPLS(y, x).fit(n_components=2), x.mean(axis=0) + np.zeros((3, 6))
     new[1, 0] += 100

@@ -105,7 +105,7 @@ def test_the_units_of_y_change_nothing(unit):
     assert_allclose(fit(x, y * unit, 3).coef / unit, fit(x, y, 3).coef, atol=1e-9)
 
 
-def test_a_crowd_of_near_wrong_responses_does_not_creep_in():
+def test_a_cluster_of_near_wrong_responses_does_not_creep_in():
     rng, taken = np.random.default_rng(5), []
     for _ in range(10):
         x, y = designs.spectra(20).draw(rng, 150, 30, leverage=0, residual=6)
@@ -114,7 +114,7 @@ def test_a_crowd_of_near_wrong_responses_does_not_creep_in():
 
 
 @pytest.mark.parametrize(("leverage", "residual"), [(10, 12), (4, 12), (3, 20)])
-def test_a_crowd_of_bad_leverage_points_does_not_tilt_its_way_in(leverage, residual):
+def test_a_cluster_of_bad_leverage_points_does_not_tilt_its_way_in(leverage, residual):
     rng, model, ratios = np.random.default_rng(6), designs.spectra(20), []
     new, truth = model.draw(np.random.default_rng(7), 500)
     for _ in range(25):

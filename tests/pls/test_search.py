@@ -95,7 +95,7 @@ def octane(real_data):
     return designs.calibration("octane", ["y"], loader=real_data)
 
 
-def test_two_spectra_of_another_kind_vouch_for_each_other(octane):
+def test_two_spectra_of_another_kind_predict_each_other(octane):
     (x, y), unseen = octane, [25, 36, 37, 38]
     results = rr.RSIMPLS(np.delete(y, unseen), np.delete(x, unseen, axis=0)).fit()
     assert designs.rmse(results.predict(x[unseen]), y[unseen]) < y.std() / 2
