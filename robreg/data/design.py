@@ -250,10 +250,10 @@ class Design:
         if isinstance(table, np.ndarray):
             x, new, absorbed = np.require(table, float, ["C", "W", "A"]), {}, {}
         else:
-            frame, copied = Frame(table, argument), self.all_labels[self.copied].tolist()
+            frame = Frame(table, argument)
             if self.blocks or self.effects:  # one error names all the columns that are absent
                 frame.positions([name for name in self.sources if name not in table.index.names])
-            x = frame.numbers(frame.positions(copied))
+            x = frame.select(self.all_labels[self.copied] if self.blocks else self.all_labels)
             new = {name: it.read(name, frame) for name, it in self.variables.items()}
             absorbed = {name: it.read(name, frame) for name, it in self.absorbed.items()}
         usable = ~self.incomplete_rows(x, absorbed | new, argument, index)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -42,9 +43,9 @@ def as_table(data: Any, argument: str) -> Any:
         ) from None
     if table.ndim not in (1, 2):
         got = f"the shape {table.shape}" if table.ndim else type(data).__name__
+        hint = "".join(f" Use its {it}()." for it in ("toarray", "collect") if hasattr(data, it))
         raise DataError(
-            f"{argument} must be an array or table of 1 or 2 dimensions; got {got}. A sparse "
-            "matrix needs its toarray(), and a lazy table its collect()."
+            f"{argument} must be an array or table of 1 or 2 dimensions; got {got}.{hint}"
         )
     return table
 
@@ -141,8 +142,12 @@ class Frame:
         self, data: pd.DataFrame, argument: str, scope: Mapping[str, Any] | None = None
     ) -> None:
         self.data, self.argument, self.scope = data, argument, scope or {}
-        self.index, self.labels = data.index, data.columns.tolist()
-        self.dtypes = data.dtypes.to_numpy()
+        self.index, self.dtypes = data.index, data.dtypes.to_numpy()
+
+    @cached_property
+    def labels(self) -> list[Any]:
+        """The labels of the columns."""
+        return self.data.columns.tolist()
 
     @cached_property
     def _exact(self) -> dict[str, tuple[int, ...]]:
@@ -190,6 +195,17 @@ class Frame:
                 "drop the duplicates."
             )
         return [position for (position,) in found]
+
+    def select(self, labels: pd.Index) -> Floats:
+        """Return the `numbers` of the columns with these distinct labels."""
+        columns = self.data.columns
+        if columns.equals(labels):
+            return self.numbers()
+        if columns.is_unique and columns.dtype == labels.dtype and columns.nlevels == 1:
+            positions = columns.get_indexer(labels).tolist()  # far quicker than matching as text
+            if -1 not in positions:
+                return self.numbers(positions)
+        return self.numbers(self.positions(labels.tolist()))
 
     def all_but(self, names: list[Any]) -> list[Any]:
         """Return the other columns' labels, less the empty ones that stray separators make."""
@@ -293,17 +309,19 @@ def to_factor(column: pd.Series) -> pd.Categorical:
     if column.dtype == "category":
         return column.array
     # pandas compares an array of nothing but Python strings only up to any NUL: hence the None,
-    # and the levels given.
+    # and the dict.
     objects = isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
     codes, seen = pd.factorize(np.r_[column, None] if objects else column)
-    labels, levels = pd.Index(seen.tolist(), tupleize_cols=False), None
+    codes, found = codes[: len(column)], seen.tolist()
+    labels = pd.Index(found, tupleize_cols=False)
     if labels.inferred_type in _TEXT:
-        texts = (it.decode() if isinstance(it, bytes) else str(it) for it in labels.tolist())
-        labels = [text.strip() or None for text in texts]
-        levels = sorted(filter(None, dict.fromkeys(labels)))
-    elif labels.dtype.kind == "f" and np.all((abs(labels) < 2**53) & (labels == np.round(labels))):
+        texts = [(it.decode() if isinstance(it, bytes) else str(it)).strip() for it in found]
+        levels = sorted(filter(None, dict.fromkeys(texts)))
+        places = {"": -1} | dict(zip(levels, itertools.count()))
+        return pd.Categorical.from_codes(np.take([*map(places.get, texts), -1], codes), levels)
+    if labels.dtype.kind == "f" and np.all((abs(labels) < 2**53) & (labels == np.round(labels))):
         labels = labels.astype(np.int64)  # a missing value must not rename 1 to 1.0
-    return pd.Categorical(labels, levels).take(codes[: len(column)], allow_fill=True)
+    return pd.Categorical(labels).take(codes, allow_fill=True)
 
 
 def read_factor(column: pd.Series, what: str, index: pd.Index) -> pd.Categorical:
@@ -351,10 +369,12 @@ def check_not_numbers(
 
 def check_spelling(levels: pd.Index, what: str) -> None:
     """Raise if two labels look like spellings of one."""
+    labels = levels.tolist()
+    lines = "\n".join([str(label).replace("\n", " ") for label in labels])  # one pass is quicker
+    lines = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", lines)).casefold()
     spellings: dict[str, Any] = {}
-    for level in levels.tolist():
-        text = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
-        text = " ".join(text.split())
+    for level, line in zip(labels, lines.split("\n"), strict=False):
+        text = " ".join(line.split())
         visible = text if text.isprintable() else "".join(filter(str.isprintable, text))
         if (other := spellings.setdefault(visible, level)) != level:
             raise DataError(
