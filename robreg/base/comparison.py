@@ -99,7 +99,7 @@ class Comparison(Printed):
 class ClassicalTwin(Part):
     """The member of a robust fit with a response that compares it with the classical fit."""
 
-    _why_absent = "Only a robust fit with a response has a twin: TauSIR does, and RSIMPLS does."
+    _why_absent = "It needs a robust fit with a response, such as TauSIR or RSIMPLS."
 
     def compare_classical(self, *, n_jobs: int | None = None) -> Comparison:
         """Ask whether outliers drive the result: set this fit beside the classical one.

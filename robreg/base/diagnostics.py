@@ -22,7 +22,7 @@ from robreg.exceptions import DataError, listing
 from robreg.kernels.jit import Flags, Floats, Ints
 
 _MOST_GROUPS_SHOWN = 4
-NOT_ROBUST = "Only a robust fit looks for outliers: TauSIR does, and RSIMPLS does."
+NOT_ROBUST = "Only a robust fit looks for outliers, as TauSIR or RSIMPLS does."
 
 
 @dataclass(frozen=True)

@@ -119,11 +119,13 @@ class Results(Estimates):
             for part in self._parts:
                 if hasattr(part, name):
                     return getattr(part(self), name)
-            for part in Part.__subclasses__():
-                if hasattr(part, name):
-                    model = self._needs.name
-                    raise AttributeError(f"This {model} fit has no {name}. {part._why_absent}")
+            if why := self._why_absent(name):
+                raise AttributeError(f"This {self._needs.name} fit has no {name}. {why}")
         return object.__getattribute__(self, name)
+
+    def _why_absent(self, name: str) -> str | None:
+        """Return why these results lack a member, if others have it."""
+        return next((it._why_absent for it in Part.__subclasses__() if hasattr(it, name)), None)
 
     def __dir__(self) -> list[str]:
         of_parts = {name for part in self._parts for name in dir(part) if name[0] != "_"}

@@ -33,7 +33,7 @@ _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
 class PLSComponents(Part):
     """The members of the results of PLS that describe its K components, and choose K."""
 
-    _why_absent = "It needs one set of PLS components. With several, ask for_response(name)."
+    _why_absent = "Only SIMPLS and RSIMPLS have it."
 
     plot_cross_validation = Part._plot(plots.cross_validation)
     plot_loadings = Part._plot(plots.loadings)

@@ -233,6 +233,11 @@ class SeparatePLSResults(PLSResults):
         robust = [Outliers, CleanedDiagnostics, ClassicalTwin] if self._robust else []
         return [*robust, Cells, Validated]
 
+    def _why_absent(self, name: str) -> str | None:
+        if any(hasattr(part, name) for part in super()._parts):
+            return f"Each response has its own fit. Use for_response(name).{name}."
+        return super()._why_absent(name)
+
     @property
     def n_components(self) -> Vector:
         """Each response's number of components, (q,)."""
@@ -316,6 +321,12 @@ class PLSClassResults(SupervisedResults):
     _linearisation, _importance = PLSResults._linearisation, PLSResults._importance
     _classical_linearisation = PLSResults._classical_linearisation
     _estimator, _options_used = PLSResults._estimator, PLSResults._options_used
+    fittedvalues = LinearResults.fittedvalues
+
+    def _why_absent(self, name: str) -> str | None:
+        if hasattr(LinearResults, name):
+            return "That needs a numeric response. For classes, use predict_proba() or validate()."
+        return super()._why_absent(name)
 
     @property
     def _outputs(self) -> pd.Index:

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 
 Basis = Callable[[Floats], ArrayLike] | None
 
+# A model refuses an option that cannot affect its fit. But a grid or a pickled estimator spells
+# out every parameter, so these do not count as given.
+_DEFAULTS = {"rule": "near-minimum", "regression": "mcd", "efficiency": 0.95, "refine": True}
+
 
 class Adapter(BaseEstimator):
     """Checks input by scikit-learn's rules and hands it to the robreg model named `_model`."""
@@ -48,7 +52,8 @@ class Adapter(BaseEstimator):
         return self._fit(X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
-        own = self.get_params(deep=False)
+        given = self.get_params(deep=False).items()
+        own = {name: it for name, it in given if name not in _DEFAULTS or it != _DEFAULTS[name]}
         own["rng"] = own.pop("random_state", None)
         missing = choice("missing", own.pop("missing", "raise"), ("raise", "impute"))
         weights = None if sample_weight is None else np.asarray(sample_weight)

@@ -43,7 +43,7 @@ def test_the_twin_is_the_classical_model(name):
     options = {"normalize": "a"} if name == "TauSIR" else {}
     found = fit_formula(name, table(), **options).bootstrap(99).compare_classical()
     assert_close(found.table["classical"], fit_formula(TWINS[name], table(), **options).params)
-    with pytest.raises(AttributeError, match=f"{name} does"):
+    with pytest.raises(AttributeError, match=f"needs a robust fit.*{name}"):
         fit_formula(TWINS[name], table()).compare_classical()
 
 

@@ -62,6 +62,14 @@ def test_every_member_that_results_list_can_be_read(name):
         _ = results.outlier
 
 
+def test_classes_have_fitted_labels_and_say_what_replaces_intervals():
+    y, x = arrays()
+    results = fit("SIMPLS", np.where(y > np.median(y), "high", "low"), x)
+    assert list(results.fittedvalues) == list(results.predict(x))
+    with pytest.raises(AttributeError, match="no get_prediction.*predict_proba"):
+        results.get_prediction(x)
+
+
 def test_classical_and_robust_twins_lack_each_others_extras():
     y, x = arrays()
     classical = fit("SIR", y, x)

@@ -41,6 +41,16 @@ def test_the_parameters_are_the_options_of_the_model(name):
     assert own == options - others
 
 
+def test_defaults_that_are_spelt_out_are_not_refused_as_useless():
+    """Estimators that 0.5.0 pickled hold these values, and are cloned and fitted again."""
+    sample = make_regression(n=60, p=3)
+    spelt = estimators.RSIMPLS(2, rule="near-minimum", regression="mcd")
+    plain = estimators.RSIMPLS(2).fit(sample.exog, sample.endog)
+    assert np.array_equal(spelt.fit(sample.exog, sample.endog).coef_, plain.coef_)
+    with pytest.raises(ValueError, match="rule= cannot affect"):
+        spelt.set_params(rule="one-se").fit(sample.exog, sample.endog)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_sampling_weights_reach_the_model(name):
     simulation = make_regression(100, 4, contamination=0.1)

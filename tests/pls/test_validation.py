@@ -97,8 +97,9 @@ def test_each_response_is_fitted_to_all_the_rows_that_have_it(model):
         assert_allclose(part.get_prediction(new).se_obs, alone.get_prediction(new).se_obs)
         spread = np.median(view.get_prediction(new).se_obs)
         assert spread == pytest.approx(expected.loc["cv", "rmse"], rel=0.35)
-    with pytest.raises(AttributeError, match=r"for_response\(name\)"):
-        _ = results.vip
+    for member in "vip", "test_dimension", "contributions":
+        with pytest.raises(AttributeError, match=rf"for_response\(name\).{member}"):
+            getattr(results, member)
 
 
 def test_the_bootstrap_of_separate_fits_is_joint():
