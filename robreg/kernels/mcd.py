@@ -163,8 +163,8 @@ def _mark_exchange(
                 combination[k] += white * transform[j, k]
         tried, best, into = furthest, 1 - 1e-10, -1
         for k in range(n):
-            ratio = (1 - base - furthest) * (1 + base + distances[k]) + member[k]
-            if ratio < best:
+            ratio = (1 - base - furthest) * (1 + base + distances[k])
+            if ratio < best and not member[k]:
                 cross = combination[0]
                 for j in range(p):
                     cross += combination[j + 1] * z[j, k]
