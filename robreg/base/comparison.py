@@ -125,8 +125,9 @@ class ClassicalTwin(Part):
 
 def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
-    rows, metrics = results._rows, _metrics(results)
-    robust, classical = results._linearisation().held(), results._classical_linearisation().held()
+    # The errors come first, so that their influence is not held beside the two below.
+    rows, robust_se, metrics = results._rows, results.bse, _metrics(results)
+    robust, classical = results._linearisation(), results._classical_linearisation().held()
     own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
     twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
@@ -145,6 +146,7 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     difference, null = _difference_draws(robust, classical, scheme, reps, rng)
     null = combined(null, difference, refits.subsets, own - twins - difference.estimate, rng)
     statistic, pvalue = _difference_test(null, robust.estimate, metrics)
+    del robust, difference, null
 
     draws = results._linear_draws(classical, rng)
     if not (results._plan.sandwich and classical.complete):
@@ -152,7 +154,7 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     twin = results._as_params(draws)
     columns = {
         "robust": results.params,
-        "robust_se": results.bse,
+        "robust_se": robust_se,
         "classical": results._flat(twin.estimate),
         "classical_se": results._flat(results._unless_fixed(twin.standard_errors())),
     }

@@ -17,9 +17,9 @@ _BINS = 2 * _GRID**2
 def pursue(white: Floats, directions: Floats, powers: Ints, split_steps: int) -> Floats:
     """Turn each row of `directions`, (s, p), toward a bimodal projection of `white`, (p, n).
 
-    First by power iteration on the skewness or the kurtosis, as `powers`, (s,), is 3 or 4.
-    Then, `split_steps` times, toward the mean of one part of the best split in two:
-    in whitened data that is Fisher's discriminant between the parts.
+    First by power iteration on the skewness or the kurtosis, as `powers`, (s,), is 3 or 4. Then,
+    `split_steps` times, toward the mean of one part of the best split in two: in whitened data that
+    is Fisher's discriminant between the parts.
 
     Returns what `split_in_two` says of the last projections.
     """

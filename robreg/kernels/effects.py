@@ -16,7 +16,6 @@ from robreg.kernels.order import kth_smallest
 Codes = NDArray[np.uint32]
 
 _FEW = 32
-_MOST_STEPS = 10_000
 # A squared change, in standardised units, that rounding error alone could call for.
 _ROUNDING = 1e-28
 
@@ -102,7 +101,7 @@ def project_out(
         _take_out_means(left, weights, codes[:1], totals, own)
         direction.fill(0.0)
         last = np.inf
-        for _ in range(_MOST_STEPS):
+        for _ in range(4 * (count + p)):  # a quarter of these would do in exact arithmetic
             gradient.fill(0.0)
             _add_by_level(left, weights, codes[1:], gradient)
             for j in range(p):

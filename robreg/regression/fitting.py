@@ -446,14 +446,16 @@ def _mean_leverage(shares: Floats, used: int, levels: Levels | None) -> float:
     return of_effects + _mean_leverage(shares, used - int(np.count_nonzero(totals)), None)
 
 
-def _least_squares(data: Data, found: Weighting, rows: Flags) -> tuple[Floats, Equations | None]:
+def _least_squares(
+    data: Data, found: Weighting, rows: Flags | bool = True
+) -> tuple[Floats, Equations | None]:
     """Return the coefficients, and the equations in `z` of residuals that vanish on `rows`."""
     effects, determined = data.solve(data.given.weighted(found.weights), data.given.rank)
     if not determined:
         found.weights = data.with_full_rank(found.weights)
         effects = data.solve(data.given.weighted(found.weights), data.given.rank)[0]
     among = Equations.through(residuals_of(data.z, effects), found.weights * rows)
-    if among is None or len(rows) <= len(data.z):  # so few rows always lie on a hyperplane
+    if among is None or len(found.weights) <= len(data.z):  # so few rows always lie on a hyperplane
         return effects, None
     constant, slopes = np.hsplit(among.equations, [1])
     equations = slopes @ np.hstack([-effects, np.eye(data.q)])
@@ -464,7 +466,7 @@ def _least_squares(data: Data, found: Weighting, rows: Flags) -> tuple[Floats, E
 def _fit_allowing_exact(data: Data, method: Method) -> tuple[Weighting, Floats, Equations | None]:
     """Run `method`. If it fits some responses exactly, go on with the others, on those rows."""
     found = method(data)
-    effects, planes = _least_squares(data, found, found.weights >= 0)
+    effects, planes = _least_squares(data, found)
     if planes is None:
         return found, effects, None
     rows, x, responses = planes.hold(data.z), data.z[: data.p], np.arange(data.q)

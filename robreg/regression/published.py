@@ -14,6 +14,7 @@ from robreg.core.cutoffs import LEVEL, consistency, predictive_quantile
 from robreg.covariance import mcd, mcd_search
 from robreg.exceptions import ColumnError
 from robreg.kernels.jit import Flags, Floats
+from robreg.regression.default import LeastSquares
 from robreg.regression.fitting import (
     RESIDUAL_LEVEL,
     Data,
@@ -22,11 +23,11 @@ from robreg.regression.fitting import (
     Weighting,
     fit_regression,
 )
+from robreg.robust.irls import huber_start, make_loss
 from robreg.robust.screening import find_fences, robust_distances
 from robreg.robust.tuning import TUNING
 
 _RANDOM_STARTS = 100
-_MEDIAN_STEPS = 10
 
 
 def fit_published_tau(
@@ -125,19 +126,13 @@ def _allowing_for_groups(
     The residuals come from a median regression. It has no leverage points to fear, and it fits
     a level however few its rows. A second pass uses what the first has found.
     """
-    m, keep = len(levels), usable
-    if m == 0:
+    if not len(levels):
         return choose(z)
-    both = np.vstack([levels, z])
-    transform = np.eye(len(z), len(both) + 1, m + 1)
+    data, keep = Data(Regression(levels.T.copy(), z.T.copy())), usable
     for _ in range(2):
-        trust, metric = np.where(keep, 1.0, TUNING.outer_weight * usable), transform[:, m + 1 :]
-        for _ in range(_MEDIAN_STEPS):
-            squares = geometry.squared_distances(both, transform)
-            typical = max(float(np.median(squares[usable])), 1e-20)
-            weights = trust / np.sqrt(np.maximum(squares / typical, 1.0))
-            effects = geometry.least_squares(geometry.moments_of(both, weights), m)
-            transform = np.hstack([-metric @ effects, metric])
-        keep = choose(z - geometry.apply(effects, levels))
-        transform = geometry.whitening(both, keep)[m:]
+        prior = np.where(keep, 1.0, TUNING.outer_weight * usable)
+        fit = huber_start(LeastSquares(data, prior), usable, prior, make_loss(len(z))).fit
+        keep = choose(
+            np.linalg.solve(fit.transform[:, -len(z) :], geometry.apply(fit.transform, fit.z))
+        )
     return keep
