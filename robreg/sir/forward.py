@@ -191,13 +191,15 @@ class MultiIndexMean:
         The same for every `k`. Groups that fewer indices readmitted are checked again.
     previous : Estimate or None
         The fit with one index fewer or, if `k` is 0, with one. None if `k` is 1.
+    tolerance : float
+        It is rough, as most fits only lead to the next one or to a test.
     """
 
     z: Floats
     k: int
     screened: Screen
     previous: Estimate[Forward] | None
-    tolerance: float = np.inf
+    tolerance: float = 1e-2
 
     def __post_init__(self) -> None:
         # At the BIC's price, a start does not win by bending its link to one far row.
