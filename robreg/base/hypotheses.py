@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from robreg import options
@@ -50,7 +51,10 @@ class DimensionResults(Printed):
     """
 
     def __init__(self, test: DimensionTest) -> None:
-        self.table = pd.DataFrame(test.columns, copy=True).rename_axis("K")
+        self._columns = test.columns
+        self.table = pd.DataFrame(
+            test.columns, pd.RangeIndex(len(test.columns["pvalue"]), name="K")
+        )
         self.n_components = int(test.n_components)
         self.method = test.method
         self.hypothesis = test.hypothesis
@@ -58,10 +62,10 @@ class DimensionResults(Printed):
         self.failed = test.failed
 
     def _shown(self) -> tuple[str, pd.DataFrame]:
-        table = self.table.dropna(axis=1, how="all")
-        if "df" in table and (table["df"] % 1 == 0).all():
-            table = table.astype({"df": int})
-        return f"K = {self.n_components}, by {self.method}", table
+        shown = {name: it for name, it in self._columns.items() if not np.isnan(it).all()}
+        if "df" in shown and not (shown["df"] % 1).any():
+            shown["df"] = shown["df"].astype(int)
+        return f"K = {self.n_components}, by {self.method}", pd.DataFrame(shown, self.table.index)
 
     def summary(self) -> Summary:
         """Return the table with its hypotheses.
