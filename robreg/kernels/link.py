@@ -26,7 +26,7 @@ DAMPING = 4.0
 Model = tuple[Floats, Floats, Floats, Floats]
 
 _BLOCK = 240
-_PENALTIES = np.logspace(2, -7, 28)
+_PENALTIES = np.logspace(2, -7, 27, endpoint=False)  # at 1e-7, rounding would move the fit
 _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05)
 
 
