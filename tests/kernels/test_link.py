@@ -3,7 +3,7 @@ import pytest
 
 from robreg.kernels import link
 
-PENALTIES = np.logspace(-7, 2, 28)[1:]
+PENALTIES = np.logspace(2, -7, 27, endpoint=False)[::-1]
 
 
 def ridge(x, y, free, penalty):
