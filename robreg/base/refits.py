@@ -210,6 +210,9 @@ def _some_rows(sample: Sample, rows: Flags) -> Sample:
     if not rows.any():
         raise DataError("No rows are left.")
     some = sample.only(rows)
+    if sample.exog.keeps_gaps and (empty := np.isnan(some.x).all(axis=0)).any():
+        # A column that these rows lack cannot be imputed. As a constant it counts for nothing.
+        some.x[:, empty] = np.nan_to_num(np.fmax.reduce(sample.x[:, empty]))
     if sample.classes is not None:
         some = replace(some, y=renumbered(some.y).astype(np.float64))
     if sample.effect_codes is not None:

@@ -253,3 +253,12 @@ def test_despike_is_its_own_switch_and_diagnose_counts_the_spikes(x, refine):
 def test_the_summary_says_why_no_spikes_were_looked_for(rng, p, reason):
     summary = rr.ROBPCA(rng.standard_normal((30, p))).fit(n_components=1).summary()
     assert reason in " ".join(str(summary).split())
+
+
+def test_a_refit_may_lack_every_value_of_a_column(x):
+    y, sparse = x[:, 30], x + 100
+    sparse[1:, 7] = np.nan
+    whole = rr.SIMPLS(y, np.delete(sparse, 7, axis=1), "impute").fit(n_components=3)
+    found = rr.SIMPLS(y, sparse, "impute").fit(n_components=3).validate().table
+    assert_allclose(found[["rmse", "n"]], whole.validate().table[["rmse", "n"]], rtol=0.05)
+    assert np.isfinite(rr.ROBPCA(sparse, "impute").fit(n_components=2).bse).all()
