@@ -36,14 +36,11 @@ def project(
     `rotations` and `loadings` are (k, p); see `kernels.linalg.project`.
     """
     scores, distances = np.empty((len(x), len(rotations))), np.empty(len(x))
-    model = _plain(center[None]), _plain(rotations[None]), _plain(loadings[None])
-    linalg.project(x, np.zeros(1, np.int64), *model, _plain(metric), scores, distances)
+    # The kernel would be compiled again for arrays that are read-only or not contiguous.
+    arrays = center[None], rotations[None], loadings[None], metric
+    center, rotations, loadings, metric = (it if it.flags.carray else it.copy() for it in arrays)
+    linalg.project(x, np.zeros(1, np.int64), center, rotations, loadings, metric, scores, distances)
     return scores, distances
-
-
-def _plain(values: Floats) -> Floats:
-    """Return `values` contiguous and writeable, lest a kernel be compiled again for them."""
-    return values if values.flags.carray else values.copy()
 
 
 def lengths_of(rows: Floats) -> Floats:
@@ -93,23 +90,14 @@ class Centring:
 
 def robust_centring(x: Floats, scale: Floats | None = None) -> Centring:
     """Find the centre and radius of the rows of `x`, (n, p), with columns divided by `scale`."""
-    p = x.shape[1]
+    n, p = x.shape
     metric = np.ones(p) if scale is None else 1 / scale
-
-    def lengths_from(center: Floats) -> Floats:
-        out = np.empty(len(x))
-        linalg.lengths(x, center, metric, out)
-        return out
-
-    # A row of middling size is not wild. It only guards the arithmetic of the first mean.
-    center = x[np.argpartition(lengths_from(np.zeros(p)), len(x) // 2)[len(x) // 2]].copy()
-    lengths = lengths_from(center)
+    # A row of middling size is no gross outlier. It only guards the arithmetic of the first mean.
+    center = x[linalg.lengths(x, np.zeros(p), metric).argpartition(n // 2)[n // 2]].copy()
+    lengths = linalg.lengths(x, center, metric)
     for reach in (REACH, 1 + 1e-9):
-        rows = np.flatnonzero(lengths <= reach * high_median(lengths))
-        total = np.zeros(p)
-        linalg.add_centred(x, center, rows, total)
-        center = center + total / len(rows)
-        lengths = lengths_from(center)
+        center += linalg.mean_of(x, center, np.flatnonzero(lengths <= reach * high_median(lengths)))
+        lengths = linalg.lengths(x, center, metric)
     radius = high_median(lengths) or (high_median(lengths[lengths > 0]) if lengths.any() else 1.0)
     if radius > linalg.FARTHEST / REACH**2:
         raise DataError("The values are too large to square (about 1e108 or more). Rescale them.")
@@ -190,12 +178,12 @@ class Axes:
 class SubsetPCA:
     """Finds the axes of one subset of `z`, (n, r), after another, reusing its products.
 
-    `gram` is ``z @ z.T``. It is computed unless the caller has it, or rows far outnumber columns.
+    `gram` is ``z @ z.T``, or None if rows far outnumber columns.
     """
 
-    def __init__(self, z: Floats, gram: Floats | None = None) -> None:
+    def __init__(self, z: Floats) -> None:
         n, r = z.shape
-        self.z, self.gram = z, z @ z.T if gram is None and 3 * n < 4 * r else gram
+        self.z, self.gram = z, z @ z.T if 3 * n < 4 * r else None
         self._sums, self._summed = np.zeros((r, r) if self.gram is None else 0), np.zeros(n, bool)
         # So many passes over the rows cost half as much as those sums. A fit needs 42 at least.
         self._passes_left = passes if (passes := r // 20) >= 42 else 0
@@ -222,10 +210,11 @@ class SubsetPCA:
             gram -= (shares @ self.gram)[positions]
             gram -= gram.mean(axis=1, keepdims=True)
             squares, vectors = _lanczos(gram.dot, count, k) or _dense(gram, k)
-        if squares[-1] <= _LEAST_RESOLVED * max(squares[0], count * center @ center):
+        size = max(squares[0], count * center @ center)
+        if squares[-1] <= _LEAST_RESOLVED * size:
             _, singular, vectors = np.linalg.svd(self.z[rows] - center, full_matrices=False)
             squares = singular[:k] ** 2
-            squares = squares[squares > _FLAT * max(squares[0], count * center @ center)]
+            squares = squares[squares > _FLAT * size]
             vectors = vectors[: len(squares)]
         elif self.gram is not None:
             mixture = np.zeros((len(vectors), len(rows)))

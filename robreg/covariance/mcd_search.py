@@ -7,9 +7,9 @@ from scipy.linalg import lapack
 
 from robreg.core import geometry
 from robreg.core.cutoffs import reweighting_limit
-from robreg.kernels import mcd as kernels
 from robreg.kernels.clusters import pursue
 from robreg.kernels.jit import Flags, Floats, Ints
+from robreg.kernels.mcd import concentrate, univariate_mcd
 
 # A search looks at so many rows, or at so many for each dimension.
 _SAMPLE, _ROWS_PER_DIMENSION = 1000, 20
@@ -24,13 +24,6 @@ _MANY_DIMENSIONS = 20
 def sample_size(p: int) -> int:
     """Return how many observations a search in `p` dimensions looks at."""
     return max(_SAMPLE, _ROWS_PER_DIMENSION * p)
-
-
-def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
-    """Return the raw MCD mean and variance (divisor h) of each sorted row of `ordered`, (m, n)."""
-    location, variance = np.empty((2, len(ordered)))
-    kernels.univariate_mcd(ordered, h, location, variance)
-    return location, variance
 
 
 def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> Floats:
@@ -72,14 +65,14 @@ def _search(
     # The last start is not affine equivariant, so it must win clearly to win at all.
     penalty = np.zeros(len(members))
     penalty[-1] = 0.02 * (p + 4)
-    log_dets = _concentrate(z, h, members, moments, 2)[0] + penalty
+    log_dets = concentrate(z, h, members, moments, 2)[0] + penalty
     if p > _MANY_DIMENSIONS:  # so bar the subsets with rows far from the last start's solution
         distances = geometry.squared_distances(z, geometry.whitening_of(moments[-1] / h))
         log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
     best = np.unique(np.rint(log_dets / 1e-8), return_index=True)[1][: _affordable(finalists, p)]
     best = best[log_dets[best] < np.inf]
     members, moments = members[best], moments[best]
-    log_dets = _concentrate(z, h, members, moments, steps)[0] + penalty[best]
+    log_dets = concentrate(z, h, members, moments, steps)[0] + penalty[best]
     winner = np.rint(log_dets / 1e-8).argmin()
     return members[winner], moments[winner]
 
@@ -115,21 +108,13 @@ def _nearest(distances: Floats, h: int) -> Floats:
     return members
 
 
-def _concentrate(
-    z: Floats, h: int, members: Floats, moments: Floats, steps: int
-) -> tuple[Floats, Floats]:
-    log_dets, distances = np.empty(len(members)), np.empty(z.shape[1])
-    kernels.concentrate(z, h, members, moments, steps, log_dets, distances)
-    return log_dets, distances
-
-
 def _restart(z: Floats, h: int, solutions: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
     """Take steps from other samples' moments; return log-determinants, members and moments."""
     # With a ridge, an exact fit takes the rest of its hyperplane first.
     transforms = geometry.whitening_of(solutions + 1e-8 * solutions[0, 0, 0] * np.eye(len(z) + 1))
     members = np.array([_nearest(geometry.squared_distances(z, it), h) for it in transforms])
     moments = np.zeros(solutions.shape)
-    return _concentrate(z, h, members, moments, steps)[0], members, moments
+    return concentrate(z, h, members, moments, steps)[0], members, moments
 
 
 def _extend(z: Floats, h: int, solution: Floats) -> Floats:
@@ -141,14 +126,14 @@ def _extend(z: Floats, h: int, solution: Floats) -> Floats:
     _, members, moments = _restart(z, h, solution, 0)
     width, log_det = int(6 * n**0.5), np.inf
     while log_det > -np.inf:
-        (reached,), distances = _concentrate(z, h, members, moments, 1)
+        (reached,), distances = concentrate(z, h, members, moments, 1)
         if not -np.inf < reached < log_det - 1e-10:
             break
         ranks = max(h - width, 0), min(h + width, n - 1)
         low, high = (np.partition(distances, rank)[rank] for rank in ranks)
         band = np.flatnonzero((distances >= low) & (distances <= high))
         edge = members.take(band, axis=1)
-        (in_band,), _ = _concentrate(z.take(band, axis=1), int(edge.sum()), edge, moments, n)
+        (in_band,), _ = concentrate(z.take(band, axis=1), int(edge.sum()), edge, moments, n)
         members[0, band] = edge[0]
         # Rounding can lift the band's figure above the last, and the two would alternate for ever.
         log_det = min(in_band, reached)

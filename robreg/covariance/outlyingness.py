@@ -7,9 +7,10 @@ import numpy as np
 from robreg.core.cutoffs import LEVEL, chi2_quantile, consistency
 from robreg.core.geometry import evenly, row_blocks
 from robreg.core.row_space import lengths_of
-from robreg.covariance.mcd_search import ENOUGH_ROWS, univariate_mcd
+from robreg.covariance.mcd_search import ENOUGH_ROWS
 from robreg.kernels import order as kernels
 from robreg.kernels.jit import Floats
+from robreg.kernels.mcd import univariate_mcd
 
 _DIRECTIONS = 250
 _LEAST_LENGTH = 1e-9

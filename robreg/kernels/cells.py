@@ -17,15 +17,9 @@ WINDOW = 7
 _ISOLATION = 6.0
 
 
-@kernel
-def find_suspects(x: Floats, center: Floats, curve: Ints, limits: Floats, out: Flags) -> None:
-    """Mark in `out`, (n,), the rows that have NaN or a large second difference."""
-    for i in range(len(x)):
-        out[i] = _is_suspect(x[i], center, curve, limits)
-
-
 @inner
 def _is_suspect(row: Floats, center: Floats, curve: Ints, limits: Floats) -> bool:
+    """Return whether a row has NaN or a large second difference. Most need no closer look."""
     count = 0
     for value in row:
         count += np.isnan(value)
@@ -44,7 +38,6 @@ def _is_suspect(row: Floats, center: Floats, curve: Ints, limits: Floats) -> boo
 @kernel
 def mend(
     x: Floats,
-    rows: Ints,
     center: Floats,
     scale: Floats,
     curve: Ints,
@@ -54,14 +47,16 @@ def mend(
     gaps: Flags,
     values: Floats,
 ) -> None:
-    """Mark the spikes and missing cells of some `rows` of `x`, (n, p), in `gaps`.
+    """Mark the spikes and missing cells of `x`, (n, p), in `gaps`.
 
     What should stand in them goes to `values`, (n, p).
     """
     p = len(center)
     centred, residuals = np.empty(p), np.empty(p)
     regular, curved = np.empty(p, np.int64), np.empty(p, np.bool_)
-    for i in rows:
+    for i in range(len(x)):
+        if not _is_suspect(x[i], center, curve, limits):
+            continue
         gap, missing = gaps[i], 0
         for j in range(p):
             centred[j] = residuals[j] = x[i, j] - center[j]

@@ -241,16 +241,19 @@ def _rotate(matrix: Floats, j: int, k: int, cos: float, sin: float) -> None:
 
 
 @kernel
-def add_centred(x: Floats, center: Floats, rows: Ints, total: Floats) -> None:
-    """Add `rows` of ``x - center`` to `total`, (p,)."""
+def mean_of(x: Floats, center: Floats, rows: Ints) -> Floats:
+    """Return the mean of `rows` of ``x - center``, (p,)."""
+    mean, share = np.zeros(len(center)), 1 / len(rows)
     for i in rows:
-        for j in range(len(total)):
-            total[j] += min(max(x[i, j] - center[j], -FARTHEST), FARTHEST)
+        for j in range(len(center)):
+            mean[j] += share * min(max(x[i, j] - center[j], -FARTHEST), FARTHEST)
+    return mean
 
 
 @kernel
-def lengths(x: Floats, center: Floats, metric: Floats, out: Floats) -> None:
-    """Fill `out`, (n,), with the length of each row of ``(x - center) * metric``."""
+def lengths(x: Floats, center: Floats, metric: Floats) -> Floats:
+    """Return the length of each row of ``(x - center) * metric``, (n,)."""
+    out = np.empty(len(x))
     for i in range(len(x)):
         total = 0.0
         for j in range(len(center)):
@@ -262,6 +265,7 @@ def lengths(x: Floats, center: Floats, metric: Floats, out: Floats) -> None:
                 value = min(max(x[i, j] - center[j], -FARTHEST), FARTHEST) * metric[j]
                 total += value * value
         out[i] = np.sqrt(total)
+    return out
 
 
 @kernel

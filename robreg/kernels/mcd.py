@@ -10,17 +10,18 @@ from robreg.kernels.order import kth_smallest
 
 
 @kernel
-def univariate_mcd(ordered: Floats, h: int, location: Floats, variance: Floats) -> None:
+def univariate_mcd(ordered: Floats, h: int) -> tuple[Floats, Floats]:
     """Find the exact raw MCD of each sorted row of `ordered`, (m, n), for an h above n / 2.
 
-    Fills `location` and `variance`, (m,), with the mean and the variance (divisor h) of the h
-    neighbouring values that vary least.
+    Returns the mean and the variance (divisor h), (m,), of the h neighbouring values that vary
+    least.
     """
-    spare = ordered.shape[1] - h
+    m, spare = len(ordered), ordered.shape[1] - h
+    location, variance = np.empty(m), np.empty(m)
     sums, squares = np.zeros(spare + 1), np.zeros(spare + 1)
     # Sums run outward from the values that all windows share, so that a far value enters no
     # window but its own.
-    for j in range(len(ordered)):
+    for j in range(m):
         origin, total, square, least = ordered[j, spare], 0.0, 0.0, np.inf
         for i in range(np.uint64(spare), np.uint64(h)):
             total += ordered[j, i] - origin
@@ -36,18 +37,13 @@ def univariate_mcd(ordered: Floats, h: int, location: Floats, variance: Floats) 
             if scatter < least:
                 least, location[j] = scatter, origin + window / h
         variance[j] = max(least, 0.0) / (h * h)
+    return location, variance
 
 
 @kernel
 def concentrate(
-    z: Floats,
-    h: int,
-    members: Floats,
-    moments: Floats,
-    steps: int,
-    log_dets: Floats,
-    ranked: Floats,
-) -> None:
+    z: Floats, h: int, members: Floats, moments: Floats, steps: int
+) -> tuple[Floats, Floats]:
     """Improve each of several subsets of `z`, (p, n), by up to `steps` steps.
 
     A C-step takes the `h` observations nearest the subset's mean, under its covariance (Rousseeuw
@@ -60,14 +56,17 @@ def concentrate(
     moments : (s, p + 1, p + 1)
         Each subset's moments, or zeros to have them computed. They may include observations
         beyond `z`, which then stay in. Updated.
+
+    Returns
+    -------
     log_dets : (s,)
-        Gets the log-determinants of the moments; -inf where a subset of h is singular.
+        The log-determinants of the moments; -inf where a subset of h is singular.
     ranked : (n,)
-        Gets the squared distances, up to a factor, that the last step ranked.
+        The squared distances, up to a factor, that the last step ranked.
     """
     p, n = z.shape
     factor, transform = np.empty((p + 1, p + 1)), np.empty((p + 1, p + 1))
-    change = np.empty(n)
+    log_dets, ranked, change = np.empty(len(members)), np.empty(n), np.empty(n)
     for s in range(len(members)):
         member, moment = members[s], moments[s]
         for i in range(n):
@@ -95,6 +94,7 @@ def concentrate(
             if not _mark_exchange(z, transform, ranked, member, change):
                 break
         log_dets[s] = log_det
+    return log_dets, ranked
 
 
 @inner

@@ -10,7 +10,7 @@ from scipy import special
 from robreg.core.columns import summarise_columns
 from robreg.core.geometry import evenly, row_hash
 from robreg.core.row_space import SubsetPCA, high_median, lengths_of
-from robreg.kernels.cells import WINDOW, find_suspects, mend
+from robreg.kernels.cells import WINDOW, mend
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.kernels.order import LARGEST
 
@@ -62,13 +62,9 @@ class Cleaner:
 
     def clean(self, x: Floats) -> tuple[Floats, Flags]:
         """Return rows `x`, (m, p), cleaned, and which cells changed. `x` itself if none did."""
-        gaps, suspect = np.zeros(x.shape, dtype=bool), np.empty(len(x), dtype=bool)
-        find_suspects(x, self.center, self.curve, self.limits, suspect)
-        if not len(rows := suspect.nonzero()[0]):
-            return x, gaps
-        values = np.empty(x.shape)
+        gaps, values = np.zeros(x.shape, dtype=bool), np.empty(x.shape)
         model = self.center, self.scale, self.curve, self.limits, self.vectors, self.ridge
-        mend(x, rows, *model, gaps, values)
+        mend(x, *model, gaps, values)
         if not gaps.any():
             return x, gaps
         np.copyto(values, x, where=~gaps)

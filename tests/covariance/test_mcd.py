@@ -91,14 +91,14 @@ def test_sampling_weights_give_the_population_with_intervals_that_cover():
 
 def test_the_search_ends_though_rounding_lifts_the_determinant_of_a_band(monkeypatch):
     x = np.random.default_rng(0).standard_normal((3000, 2))
-    expected, exact, calls = rr.MCD(x).fit().params, mcd_search._concentrate, iter(range(1000))
+    expected, exact, calls = rr.MCD(x).fit().params, mcd_search.concentrate, iter(range(1000))
 
     def rounded(z, *arguments):
         assert next(calls) < 999
         log_dets, distances = exact(z, *arguments)
         return log_dets + 0.03 * (z.shape[1] < len(x)), distances
 
-    monkeypatch.setattr(mcd_search, "_concentrate", rounded)
+    monkeypatch.setattr(mcd_search, "concentrate", rounded)
     np.testing.assert_allclose(rr.MCD(x).fit().params, expected)
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from robreg.core import geometry
 from robreg.core.columns import describe_columns
-from robreg.covariance.mcd_search import univariate_mcd
 from robreg.kernels import linalg, order
+from robreg.kernels.mcd import univariate_mcd
 
 
 @pytest.mark.parametrize(("p", "n"), [(1, 7), (2, 256), (5, 257), (11, 700)])
