@@ -181,10 +181,7 @@ class ForwardPath:
         weights = _with_full_rank(z[:-1], best.weights, best.squares)
         kept = weights > 0
         indices = model.indices(z).compress(kept, axis=1)
-        values, last = np.vstack([indices, model.link(indices)]), None
-        if in_variance:
-            sizes = 1.0 if best.sizes is None else best.sizes
-            last = variance_index(best.fit, sizes, response.weighted(kept))[0]
+        values = np.vstack([indices, model.link(indices)])
         forward = ForwardFit(
             columns=self.columns,
             model=model,
@@ -193,7 +190,7 @@ class ForwardPath:
             variance=best.variance,
             df=best.fit.df,
             bounds=np.array([values.min(axis=1), values.max(axis=1)]),
-            variance_index=last,
+            variance_index=_variance_index(best, response.weighted(kept)) if in_variance else None,
             efficiency=self.efficiency,
             breakdown=self.breakdown,
             refined=refine,
@@ -235,14 +232,16 @@ def _size_scores(sizes: Floats, weights: Floats) -> Floats:
     return scores - shares @ scores
 
 
-def variance_index(fit: Forward, sizes: Floats | float, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the predictors' effects, (1 + p,), on the log of the errors' scale, and the scores.
+def _variance_index(estimate: Estimate[Forward], weights: Floats) -> Floats:
+    """Return the predictors' effects, (1 + p,), on the log of the errors' scale.
 
-    This is one step of Fisher scoring from the variance function's `sizes`, (n,).
+    This is one step of Fisher scoring from the variance function.
     """
-    scores = _size_scores(np.sqrt(fit.squares) / sizes, weights)
-    white, transform = glejser(fit.predictors, np.log(sizes) + scores, weights)
-    return white @ transform, scores
+    logs = _size_scores(np.sqrt(estimate.squares), weights)
+    if estimate.sizes is not None:
+        logs += np.log(estimate.sizes)
+    white, transform = glejser(estimate.fit.predictors, logs, weights)
+    return white @ transform
 
 
 def _score_test(

@@ -19,9 +19,8 @@ from robreg.inference.resampling import Blockwise, Linearisation, Scheme
 from robreg.kernels.jit import Floats, Ints
 from robreg.kernels.link import regularise
 from robreg.sir.classical import Response, SIRFit
-from robreg.sir.default import ForwardPath, bounded, variance_index
+from robreg.sir.default import ForwardPath, bounded
 from robreg.sir.diagnostics import ForwardFit
-from robreg.sir.forward import Forward
 from robreg.sir.published import TauData
 
 # Each row's influence, (rows, parameters), for a run of rows.
@@ -46,11 +45,10 @@ def linearise_sir(fit: SIRFit, x: Floats, response: Response) -> Linearisation:
         """Add the influence of keeping the indices uncorrelated and at unit variance."""
         u = fit.transform(np.where(shares[rows, None] > 0, x[rows], fit.center))
         products = (u[:, :, None] * u[:, None] - np.eye(len(estimate))) * shares[rows, None, None]
-        return on_span(rows) - (products.reshape(-1, len(estimate)) @ estimate / 2).reshape(
-            len(u), -1
-        )
+        rescaling = products.reshape(-1, len(estimate)) @ estimate / 2
+        return on_span(rows) - rescaling.reshape(len(u), -1)
 
-    complete = fit.screening is None or bool(fit.multi_index)
+    complete = fit.multi_index.variance_index is None if fit.multi_index else not fit.screening
     return _linearisation(estimate, influence, Leverage(z, weights), complete)
 
 
@@ -137,7 +135,10 @@ class _EstimatingEquations:
         return of_rows
 
     def directions(self, shares: Floats) -> Influence:
-        """Return the influence on the fit's span, given the kept rows' `shares`, (n,)."""
+        """Return the influence on the fit's span, given the kept rows' `shares`, (n,).
+
+        Any index of the variance is held fixed, and left to the refits.
+        """
         forward, model, z = self.forward, self.model, self.z[:-1]
         units = forward.columns.scale[:-1]
         reported = self.fit.directions.T * units
@@ -148,14 +149,7 @@ class _EstimatingEquations:
         gradient[self.turns] = np.kron(
             mixture[:, : len(model.axes)].T, self.outside @ model.whitening[:, 1:] @ across
         )
-        of_mean = self.influence(gradient)
-        if forward.variance_index is None:
-            return of_mean
-        fitted = Forward(self.z, model, self.residuals**2)
-        sizes = forward.variance.sizes(fitted.variance_regressors) if forward.variance else 1.0
-        scores = (variance_index(fitted, sizes, shares)[1] * shares)[:, None]
-        reach = np.kron(mixture[:, -1], np.linalg.solve(covariance, across))
-        return lambda rows: of_mean(rows) + (z[:, rows].T - model.center) @ reach * scores[rows]
+        return self.influence(gradient)
 
 
 def linearise_effects(

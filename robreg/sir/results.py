@@ -114,7 +114,7 @@ class SIRResults(SupervisedResults):
         """
         identity, block = np.eye(self.n_components), estimates[..., self._anchors]
         if len(self._anchors) > 1:
-            return np.linalg.inv(block)
+            return np.asarray(np.linalg.inv(block))
         return identity / block if self._anchors else identity
 
     def _normalised(self, estimates: Floats) -> Floats:
