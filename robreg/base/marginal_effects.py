@@ -76,7 +76,7 @@ class Changes:
         """Yield each effect on a function that takes the columns, (n, p), to values (..., n)."""
         for name in self.names:
             low, high, step = self._change(*self._effects[name])
-            low, high = (np.ascontiguousarray(it[:, self._fitted.estimable]) for it in (low, high))
+            low, high = (it.take(self._fitted.estimable, axis=1) for it in (low, high))
             yield (function(high) - function(low)) / step
 
     def means_of(self, function: Callable[[Floats], Floats], some: Flags | None = None) -> Floats:
