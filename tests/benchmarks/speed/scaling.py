@@ -1,5 +1,6 @@
 """How time and memory grow with rows and columns, and what a second thread gains."""
 
+import io
 import tracemalloc
 from functools import partial
 
@@ -54,12 +55,25 @@ def growth(options):
 def summary_costs(options):
     robust = [name for name in FITS if name not in ("SIR", "SIMPLS")]
     cases = [(name, shape) for name in robust for shape in [(10_000, 20), (2000, 50)]]
+    cases += [("MCD", (150, 6)), ("ROBPCA", (150, 6)), ("MCD", (1000, 100))]
     for name, shape in [("TauSIR", (1_000_000, 10)), *cases]:
         if options.selects(f"scaling summary {name} {size(shape)}"):
             fit = partial(FITS[name], *data_for(name, shape))
             calls = fit, lambda fit=fit: str(fit().summary())
             alone, both = (fastest(call, options.seconds) for call in calls)
             yield [name, size(shape), *map(milliseconds, (alone, both)), f"{both / alone - 1:.1f}"]
+
+
+def many_components(options):
+    for shape in [(200, 500), (1000, 200), (2000, 1000)]:
+        if options.selects(f"scaling summary ROBPCA K = 50 {size(shape)}"):
+            x = data_for("ROBPCA", shape)[1]
+            fit, file = partial(rr.ROBPCA(x).fit, n_components=50), io.BytesIO()
+            calls = fit, lambda fit=fit: str(fit().summary())
+            alone, both = (fastest(call, options.seconds) for call in calls)
+            fit().bootstrap().save(file)
+            peaks = (peak_memory(call, x) for call in (calls[1], partial(rr.load, file)))
+            yield [size(shape), f"{both / alone - 1:.1f}", *(f"{peak:.1f}×" for peak in peaks)]
 
 
 def summaries(options):
@@ -104,6 +118,11 @@ def report(options):
         "The default summary",
         ["Model", "n × p", "Fit, ms", "With its summary, ms", "Summary, in fits"],
         summary_costs(options),
+    )
+    print_table(
+        "ROBPCA with 50 components",
+        ["n × p", "Summary, in fits", "Its peak memory", "That of `load`"],
+        many_components(options),
     )
     print_table(
         "Memory of a fit with `summary()` and `bse`",
