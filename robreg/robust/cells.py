@@ -141,13 +141,12 @@ def _are_levels(sample: Floats, spiky: Floats) -> bool:
 
 def _describe(x: Floats, replaces: bool) -> Cleaner:
     """Return a cleaner without components."""
-    low, center, high = quartiles = _quartiles(x)
-    quartiles[np.isnan(quartiles)] = 0.0  # in a refit a column can be missing throughout
+    low, center, high = _quartiles(x)
     scale = high - low
     curve, roughness = _find_curve(x - center, scale)
     scale[curve] = roughness
     if not scale.all():
-        reach = np.fmax.reduce(np.abs(x - center), initial=0.0)
+        reach = np.nanmax(np.abs(x - center), axis=0)
         scale = np.select([scale > 0, reach > 0], [scale, reach], reach.max() or 1.0)
     if len(curve):
         scale = np.maximum(scale, _LEAST_SCALE * roughness.mean())

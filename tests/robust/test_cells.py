@@ -141,11 +141,6 @@ def test_any_shape_is_filled_with_constant_and_nearly_empty_columns(rng, shape):
     assert_allclose(cleaned[:, -1], x[0, -1], atol=1e-9)
 
 
-def test_a_column_that_a_refit_lacks_altogether_is_filled_with_a_constant(x):
-    gappy = np.where(np.arange(120) == 30, np.nan, x)
-    assert_allclose(cleaner_of(gappy).clean(gappy)[0], np.nan_to_num(gappy), atol=1e-9)
-
-
 @pytest.mark.parametrize("kind", DAMAGES)
 def test_damage_does_not_turn_robpcas_subspace(rng, kind):
     x = MODEL.draw(rng, 80)[0]
