@@ -17,8 +17,8 @@ from robreg.exceptions import DataError
 from robreg.inference.resampling import Blockwise, Linearisation
 from robreg.kernels.jit import Flags, Floats
 
-# With more columns the draws of the scatter would far outweigh the data, so refits give its errors.
-_MOST_LINEARISED = 30
+# The draws of a larger matrix would far outweigh the data, so the refits alone give its errors.
+MOST_LINEARISED = 900
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,7 +199,7 @@ def linearise_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -
     (n, p), kept = x.shape, fit.screening.weights
     mass = kept if sample_weight is None else kept * sample_weight
     shares, factor = mass / mass.sum(), consistency(LEVEL, p)
-    count = p if p <= _MOST_LINEARISED else 0
+    count = p if p * p <= MOST_LINEARISED else 0
 
     def influence(rows: slice) -> Floats:
         centred = np.where(kept[rows, None] > 0, x[rows] - fit.location, 0.0)[..., None]

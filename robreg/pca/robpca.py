@@ -13,7 +13,7 @@ from robreg.core.columns import describe_columns, require_components
 from robreg.core.cutoffs import LEVEL, QUARTILE, chi2_quantile, consistency, predictive_quantile
 from robreg.core.records import ExactFit, Screening, per_row
 from robreg.core.row_space import Axes, SubsetPCA
-from robreg.covariance.mcd import concentrate, subset_size
+from robreg.covariance.mcd import MOST_LINEARISED, concentrate, subset_size
 from robreg.covariance.outlyingness import location_and_scale, outlyingness
 from robreg.exceptions import DataError
 from robreg.inference.resampling import Blockwise, Linearisation
@@ -35,9 +35,8 @@ _ENOUGH_VARIANCE = 0.9
 _FOLDS = 5
 # Up to so many dimensions, the decompositions for cross-validation and C-steps cost little.
 _FEW_DIMENSIONS, _MOST_FOR_EXACT_PLANE = 64, 10
-# The influence function covers so many further axes, and so many pairs of a component and an axis.
-# The refits supply the rest.
-_FURTHER_AXES, _MOST_PAIRS = 30, 400
+# The loadings turn mostly toward the next few axes. The refits supply their turn toward the rest.
+_FURTHER_AXES = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -353,7 +352,8 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
     over the gap between the two eigenvalues.
     """
     (n, p), k, axes = x.shape, fit.n_components, fit.loadings.T
-    count = min(k + _FURTHER_AXES, p, _MOST_PAIRS // k)
+    count = min(k + _FURTHER_AXES, p)
+    count = count if k * count <= MOST_LINEARISED else 0
     z = np.where((fit.axis_rows | fit.scatter_rows)[:, None], x - fit.location, 0.0)
     z *= fit.gauge.factor
     if count > k:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
+import robreg as rr
 from robreg.core.geometry import canonical_order
 from robreg.core.row_space import SubsetPCA, robust_centring, span_of
 from robreg.covariance.outlyingness import location_and_scale, outlyingness
@@ -157,3 +158,13 @@ def test_cutoffs_are_finite_where_most_rows_are_identical(seed):
     x[:70] = 1.0
     fit = fit_robpca(x, 3, 0.75, False, np.random.default_rng(0))
     assert np.isfinite(list(fit.screening.cutoffs.values())).all()
+
+
+def test_refits_alone_give_the_errors_of_many_components():
+    sizes = np.r_[100, 30, 0.95 ** np.arange(58)]
+    results = rr.ROBPCA(np.random.default_rng(12).normal(size=(1000, 60)) * sizes).fit(
+        n_components=25
+    )
+    # The classical error of an axis far above the others, for the rows that are kept.
+    expected = sizes[2:] / sizes[0] / results.weights.sum() ** 0.5
+    assert 0.85 < np.mean(results.loadings_bse[2:, 0] / expected) < 1.25
