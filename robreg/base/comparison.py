@@ -178,7 +178,7 @@ def _metrics(results: Any) -> list[Floats]:
     rows, weights = results._rows, results._screening.weights
     if not rows.exog.width:
         return [np.eye(1)]
-    mass = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+    mass = rows.mass
     x = rows.x.clip(-FARTHEST, FARTHEST)
     x -= (weights * mass) @ x / (weights @ mass)
     parts = (it * mass for it in (weights, weights == 0) if it.any())

@@ -110,7 +110,7 @@ class LinearResults(SupervisedResults):
     def _counted(self) -> Floats:
         """The rows' weights in R²: their sampling weights, or 0 for an outlier."""
         rows = self._rows
-        counted = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        counted = rows.mass
         if self._robust and not self._screening.outliers.all():
             return counted * ~self._screening.outliers
         return counted

@@ -56,7 +56,7 @@ class Changes:
         if results._robust:
             self.rows = results._screening.weights > 0
         sample = results._rows.only(self.rows)
-        weights = np.ones(sample.nobs) if sample.sample_weight is None else sample.sample_weight
+        weights = sample.mass
         self.shares, self._fitted = weights / weights.sum(), sample.exog
         self._design, self._observed = _users_variables(sample)
         self._names = self._design.names

@@ -10,7 +10,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -137,7 +136,7 @@ class Model:
     def sample_weight(self) -> Floats | None:
         """The sampling weights of the rows used, (n,), scaled to mean 1; or None. Read-only."""
         rows = self._rows
-        weights = np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
+        weights = rows.mass
         return _read_only(weights) if rows.weighted else None
 
     @property

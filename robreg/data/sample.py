@@ -107,6 +107,11 @@ class Sample:
         return self.nobs + self.dropped + self.zero_weight + self.singletons
 
     @property
+    def mass(self) -> Floats:
+        """The sampling weights, (n,), which are 1 if there are none."""
+        return np.ones(self.nobs) if self.sample_weight is None else self.sample_weight
+
+    @property
     def classes(self) -> pd.Index | None:
         """The levels of a categorical response."""
         return next((variable.levels for variable in self.endog.variables.values()), None)

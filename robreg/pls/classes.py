@@ -15,6 +15,7 @@ from robreg.kernels.linalg import FARTHEST
 from robreg.pca.robpca import FLAG_LEVEL
 from robreg.pls.cross_validation import FOLDS, MOST_ROWS, Training, training_rows
 from robreg.pls.simpls import PLSFit
+from robreg.sir.link import discriminant
 
 # The grids on which the likelihood of the labels is maximised.
 _GRID = np.linspace(0, 1, 13)
@@ -67,12 +68,10 @@ def log_densities(scores: Floats, members: Floats) -> Floats:
     This is Fisher's discriminant with equal priors. `members`, (n, H), has each row's weight in
     the column of its class.
     """
-    sizes, weights = members.sum(axis=0), members.sum(axis=1)
-    means = scores.T @ members / (sizes + 1e-300)
-    residuals = scores - means.T[members.argmax(axis=1)]
-    within = residuals.T * weights @ residuals / (weights.sum() or 1.0)
-    slopes = np.linalg.solve(within + 1e-10 * np.eye(len(within)), means)
-    return np.vstack([np.where(sizes > 0, -(means * slopes).sum(axis=0) / 2, _IMPOSSIBLE), slopes])
+    sizes, codes = members.sum(axis=0), members.argmax(axis=1)
+    linear = discriminant(scores, codes, members.sum(axis=1) + 1e-300, len(sizes)).linear
+    linear[0] = np.where(sizes > 0, linear[0] - np.log(sizes + 1e-300), _IMPOSSIBLE)
+    return linear
 
 
 def with_classifier(

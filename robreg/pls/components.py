@@ -24,7 +24,7 @@ from robreg.kernels.jit import Floats
 from robreg.pls import cross_validation
 from robreg.pls.cross_validation import FOLDS, RULES
 from robreg.pls.diagnostics import Limits, classical_limits
-from robreg.pls.validation import Validated, fold_groups, masses
+from robreg.pls.validation import Validated, fold_groups
 
 FOLD_STREAM = 2
 _MOST_CELLS_VALIDATED_UNASKED = 1_000_000
@@ -93,7 +93,7 @@ class PLSComponents(Part):
 
         It is taken over the rows that have weight (Rajalahti et al., 2009).
         """
-        results, weights = self._results, masses(self._sample)
+        results, weights = self._results, self._sample.mass
         weights = weights * (results._screening.weights if results._robust else 1.0)
         x, weights = results._rows.x[weights > 0], weights[weights > 0]
         x = x - x[0]  # so that a constant column is exactly zero
@@ -251,7 +251,7 @@ class PLSDiagnostics(CleanedDiagnostics):
     def _limits(self) -> Limits:
         results, rows = self._results, self._results._rows
         held_out = Validated(results)._nested().predicted[0]
-        return classical_limits(results._fit, rows.x, rows.y, masses(rows), held_out)
+        return classical_limits(results._fit, rows.x, rows.y, rows.mass, held_out)
 
     @property
     def _fit(self) -> Any:

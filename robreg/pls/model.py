@@ -24,7 +24,7 @@ from robreg.pls.published import fit_published
 from robreg.pls.results import PLSClassResults, PLSResults, SeparatePLSResults
 from robreg.pls.rsimpls import fit_selected, select_rows
 from robreg.pls.simpls import SeparateFits, fit_simpls
-from robreg.pls.validation import fold_groups, masses
+from robreg.pls.validation import fold_groups
 from robreg.robust.cells import fit_cleaner
 
 _MOST_RESPONSES_OF_ONE_PREDICTOR = 10
@@ -77,7 +77,7 @@ class _PLSModel(SupervisedModel):
             fit, memo.choice = method(rows, options, plan, memo.keep)
             if rows.classes is not None:
                 groups = fold_groups(plan, rows.nobs)
-                fit = with_classifier(fit, x, rows.y, masses(rows), groups, _folding())
+                fit = with_classifier(fit, x, rows.y, rows.mass, groups, _folding())
         memo.dimension = memo.choice
         return fit if cleaner is None else replace(fit, cleaner=cleaner)
 
@@ -112,9 +112,7 @@ def _fit_jointly(rows: Sample, options: Options, plan: Plan, keep: Flags | None)
     if options.refine:
         require_components(k or 1, min(x.shape[1], most_robust), x)
         declared = groups if options.grouped else None  # cov_type may not change the estimate
-        chosen = select_rows(
-            x, y, scale, options.support, masses(rows), declared, keep, has_classes
-        )
+        chosen = select_rows(x, y, scale, options.support, rows.mass, declared, keep, has_classes)
         weights, y_scale = chosen.weights, chosen.y_scale
 
     def fit_with(k: int) -> Any:

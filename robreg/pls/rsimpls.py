@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -148,7 +149,7 @@ def select_rows(
 def joint_order(centring: Centring, targets: Floats, x: Floats, y: Floats) -> tuple[Ints, Ints]:
     """Return the `canonical_order` of rows, by their lengths in x and in `targets`, (q, n)."""
     # An irrational factor keeps the two lengths from tying in their sum.
-    return canonical_order(centring.lengths + lengths_of(targets.T) / np.e, x, y)
+    return canonical_order(centring.lengths + lengths_of(targets.T) / math.e, x, y)
 
 
 def _standardised(y: Floats, responses: Columns) -> tuple[Floats, Floats]:

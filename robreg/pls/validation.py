@@ -266,12 +266,12 @@ class Validated(Part):
                 if known.any():
                     sizes = np.abs(own[known] - np.median(own[known]))
                     known[known] = sizes <= _WRONG * np.median(sizes) / QUARTILE
-        return Scored(rows.row_labels, rows.y, found, scored * masses(rows)[:, None])
+        return Scored(rows.row_labels, rows.y, found, scored * rows.mass[:, None])
 
     def _sets(self) -> tuple[Scored, Scored]:
         """Return the predictions of the training rows by the fit, and by cross-validation."""
         nested, fitted = self._nested(), self._answers(self._fit, self._results._rows.x)
-        weights = ~np.isnan(nested.y) * masses(self._sample)[:, None]
+        weights = ~np.isnan(nested.y) * self._sample.mass[:, None]
         if self._results._robust:
             for own, fit in zip(weights.T, each_fit(self._results), strict=True):
                 own[own > 0] *= fit.screening.weights
@@ -338,11 +338,6 @@ class Validated(Part):
             scored = ", ".join(f"{count:.0f}" for count in self._validation[1, :, -1])
             note += f" It scores the {scored} rows missed by at most {_WRONG:g} robust s.d."
         return [note]
-
-
-def masses(rows: Any) -> Floats:
-    """Return a sample's sampling weights, (n,), which are 1 if it has none."""
-    return np.ones(rows.nobs) if rows.sample_weight is None else rows.sample_weight
 
 
 def each_fit(results: Any) -> tuple[Any, ...]:

@@ -3,6 +3,8 @@
 python -m tests.benchmarks.speed.pls_search
 """
 
+import io
+import time
 from argparse import Namespace
 from functools import partial
 
@@ -12,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import robreg as rr
 from tests.benchmarks.speed_timing import fastest, milliseconds, print_table, size
-from tests.pls_designs import calibration
+from tests.pls_designs import calibration, classes
 
 FOLDS, COMPONENTS = 10, 20
 
@@ -60,6 +62,27 @@ def one_spectrum(options):
                 yield [name, kind, milliseconds(base), *(f"{it / base:.1f}×" for it in own)]
 
 
+def many_equations(options):
+    x, codes = classes(np.random.default_rng(0), [20] * 40, 8, p=200)
+    models = {"40 classes, 800 × 200": (rr.RSIMPLS(pd.Categorical(codes), x), None)}
+    models["corn, K = 41"] = rr.RSIMPLS(*calibration("corn", ["oil"])[::-1]), 41
+    for name, (model, k) in models.items():
+        if options.selects(f"search calls {name}"):
+            fit, costs = partial(model.fit, n_components=k), []
+            once = fastest(fit, options.seconds)
+            for call in ("summary", "compare_classical", "test_dimension"):
+                method, start = getattr(fit(), call), time.perf_counter()
+                method()
+                costs.append(f"{(time.perf_counter() - start) / once:.0f}")
+            whole, stripped = (file_size(fit(), it) for it in (False, True))
+            yield [name, milliseconds(once), *costs, f"{stripped / whole:.1f}×"]
+
+
+def file_size(results, remove_data):
+    results.save(stream := io.BytesIO(), remove_data)
+    return len(stream.getvalue())
+
+
 def named(x):
     return pd.DataFrame(x).add_prefix("w")
 
@@ -69,6 +92,9 @@ def report(options):
     print_table("RSIMPLS with K chosen, and plain 10-fold validation", headings, rows(options))
     headings = ["Data", "Given as", "PLSRegression.predict, ms", "predict costs", "diagnose costs"]
     print_table("One spectrum with a spike, through RSIMPLS", headings, one_spectrum(options))
+    headings = ["Data", "Fit, ms", "`summary`", "`compare_classical`", "`test_dimension`"]
+    headings.append("File without the rows")
+    print_table("Calls on RSIMPLS's results, in fits", headings, many_equations(options))
 
 
 if __name__ == "__main__":
