@@ -88,4 +88,4 @@ def variance_ratio(design: Leverage, sample_weights: Floats | None, units: Ints 
             totals.data = part
             sums = totals @ left
             lost[position] += np.vdot(sums, sums if right is left else totals @ right)
-    return 1 - lost / (to_params @ meat * to_params).sum(axis=1)
+    return 1 - lost / ((to_params @ meat * to_params).sum(axis=1) + 1e-300)

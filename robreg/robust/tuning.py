@@ -42,7 +42,7 @@ class TuningConstants:
     least_size : float
         No row's errors count as smaller than this share of the median row's.
     other_side : float
-        Rejected rows may be noise if at least this share of them lies on each side of the fit.
+        Rejected rows may be noise if more than this share of them lies on each side of the fit.
     extrapolation_rows : float
         No model is exact, so a fit extrapolates to a large group no better than if it had this
         many rows.
@@ -69,7 +69,7 @@ class TuningConstants:
     lost_df: float = 0.5
     rows_per_coefficient: int = 10
     least_size: float = 0.5
-    other_side: float = 1 / 8
+    other_side: float = 1 / 16
     extrapolation_rows: float = 100.0
     hard_cutoff: float = 0.5
     most_steps: int = 30

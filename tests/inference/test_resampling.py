@@ -7,7 +7,7 @@ from robreg.inference.resampling import Leverage, Linearisation, Scheme, bootstr
 
 
 def design_of(x):
-    return Leverage(x.T[1:].copy(), np.ones(len(x)), np.zeros(x.shape[1] - 1))
+    return Leverage(x.T[1:].copy(), np.ones(len(x)), combinations=np.eye(x.shape[1]))
 
 
 def draws_of(x, y, scheme=None, reps=1999, seed=0, sampling=None, basis=None, **options):
