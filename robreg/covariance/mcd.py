@@ -117,7 +117,11 @@ def fit_mcd(
     elif sample_weight is not None:
         weights = _kept_in_population(z, raw, sample_weight)
 
-    kept = float(weights.sum())
+    if (kept := float(weights.sum())) < 2:
+        raise DataError(
+            f"The {h} rows of the subset include values so large that they swamp the others' "
+            "digits. Use a smaller support, or remove those rows."
+        )
     moments = geometry.moments_of(z, weights if sample_weight is None else weights * sample_weight)
     factor = consistency(LEVEL, rank) * kept / (kept - 1)
     transform = geometry.whitening_of(moments) / factor**0.5
@@ -183,6 +187,8 @@ def _kept_in_population(z: Floats, raw: Concentration, sample_weight: Floats) ->
     for _ in range(ENOUGH_STEPS):
         squares = geometry.squared_distances(z, geometry.whitening(z, members * sample_weight))
         order, kept = squares.argsort(), squares <= limits
+        if kept.sum() <= p:  # a few rows have nearly all the weight
+            return raw.weights
         below = np.where(kept, sample_weight, sample_weight[kept].mean())[order].cumsum()
         edge = max(below.searchsorted(share * below[-1]), p + 1)
         members = squares <= squares[order[edge]]

@@ -68,7 +68,7 @@ def _search(
     log_dets = concentrate(z, h, members, moments, 2)[0] + penalty
     if p > _MANY_DIMENSIONS:  # so bar the subsets with rows far from the last start's solution
         distances = geometry.squared_distances(z, geometry.whitening_of(moments[-1] / h))
-        log_dets[members @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
+        log_dets[:-1][members[:-1] @ (distances > 2 * reweighting_limit(n, p, h)) > 2] = np.inf
     best = np.unique(np.rint(log_dets / 1e-8), return_index=True)[1][: _affordable(finalists, p)]
     best = best[log_dets[best] < np.inf]
     members, moments = members[best], moments[best]

@@ -6,7 +6,7 @@ import pytest
 import robreg as rr
 from robreg.covariance import mcd_search
 from robreg.covariance.mcd import fit_mcd
-from robreg.exceptions import ColumnError
+from robreg.exceptions import ColumnError, DataError
 
 
 def fit(x, support=0.5):
@@ -127,3 +127,17 @@ def test_finds_the_exact_fit_of_a_dummy_that_barely_fills_the_subset(n, p):
     x, zeros = np.random.default_rng(n).normal(size=(n, p)), (n + p + 1) // 2 + n // 50
     x[:, 0] = np.arange(n) >= zeros
     np.testing.assert_array_equal(fit(x).exact_fit.rows, x[:, 0] == 0)
+
+
+def test_identical_rows_are_an_exact_fit_in_many_dimensions():
+    x = np.random.default_rng(218).normal(size=(3000, 45))
+    x[1000:] = x[0]
+    assert np.isfinite(fit(x, 0.75).scatter).all()
+    assert fit(x).exact_fit.rows[1000:].all()
+
+
+def test_a_subset_that_must_hold_a_gross_row_is_refused():
+    x = np.random.default_rng(6).normal(size=(70, 6))
+    x[0] *= 1e40
+    with pytest.raises(DataError, match="smaller support"):
+        fit(x, 1.0)
