@@ -6,12 +6,12 @@ from the same population. Contamination changes only the rows that it marks.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from robreg.data.design import default_labels
 from robreg.kernels.jit import Flags, Floats
 from robreg.options import count
 
@@ -99,7 +99,7 @@ def make_index_model(
     planted = _planted(n, contamination, generator)
     y[planted] = 10.0
     x[planted, -1] += distance
-    truth = pd.DataFrame(directions, _numbered("x", p), _numbered("dir", n_components))
+    truth = pd.DataFrame(directions, default_labels("x", p), default_labels("dir", n_components))
     return _labelled(x, (y + errors)[:, None], truth, planted)
 
 
@@ -145,7 +145,7 @@ def make_regression(
     x[planted, 0] += distance
     errors[planted] -= 3 * distance
     slopes = _slopes(p, n_responses)
-    truth = pd.DataFrame(slopes, _numbered("x", p), _response_names(n_responses))
+    truth = pd.DataFrame(slopes, default_labels("x", p), default_labels("y", n_responses))
     return _labelled(x, x @ slopes + noise * errors, truth, planted)
 
 
@@ -203,7 +203,7 @@ def make_spectra(
     gram = bands.T @ bands + (noise / 10) ** 2 * np.eye(n_components)
     names = [f"nm{1100 + 2 * column}" for column in range(p)]
     slopes = bands @ np.linalg.solve(gram, effects)
-    return _labelled(x, y, pd.DataFrame(slopes, names, _response_names(n_responses)), planted)
+    return _labelled(x, y, pd.DataFrame(slopes, names, default_labels("y", n_responses)), planted)
 
 
 def _predictors(n: int, p: int, correlation: float, generator: np.random.Generator) -> Floats:
@@ -230,15 +230,7 @@ def _band(position: Floats, centre: Floats | float, width: float) -> Floats:
     return np.exp(-(((position - centre) / width) ** 2))
 
 
-def _numbered(stem: str, last: int) -> Sequence[str]:
-    return [f"{stem}{number}" for number in range(1, last + 1)]
-
-
-def _response_names(q: int) -> Sequence[str]:
-    return ["y"] if q == 1 else _numbered("y", q)
-
-
 def _labelled(x: Floats, y: Floats, truth: pd.DataFrame, planted: Flags) -> Simulation:
-    endog = pd.DataFrame(y, columns=_response_names(y.shape[1])).squeeze(axis=1)
+    endog = pd.DataFrame(y, columns=default_labels("y", y.shape[1])).squeeze(axis=1)
     exog = pd.DataFrame(x, columns=truth.index, copy=False)
     return Simulation(endog, exog, truth, pd.Series(planted, name="outlier"))

@@ -99,7 +99,7 @@ def _notes(results: Any) -> list[str]:
     notes = [note for it in [*results._each_part, results] for note in it._notes()]
     notes += _error_notes(results)
     if design.not_estimable is not None:
-        names = ", ".join(map(str, design.all_labels[design.not_estimable.positions]))
+        names = ", ".join(map(str, design.all_labels.delete(design.estimable)))
         notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
     rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
     could_keep = results._needs.imputes and not design.keeps_gaps

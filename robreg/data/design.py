@@ -114,11 +114,6 @@ class NotEstimable:
     all_labels: pd.Index
     relations: Relations
 
-    @property
-    def positions(self) -> Ints:
-        """Where those columns are in `all_labels`."""
-        return self.relations.positions
-
 
 @dataclass(kw_only=True)
 class Design:
@@ -178,7 +173,7 @@ class Design:
         """Where the columns are in `all_labels`."""
         if self.not_estimable is None:
             return np.arange(self.width)
-        return np.delete(np.arange(len(self.all_labels)), self.not_estimable.positions)
+        return np.delete(np.arange(len(self.all_labels)), self.not_estimable.relations.positions)
 
     @property
     def _computed(self) -> dict[int, str]:

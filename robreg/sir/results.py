@@ -31,7 +31,7 @@ from robreg.inference.plan import Memo
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import Options, locate
-from robreg.saving.older_link import older_smoother
+from robreg.saving.older_formats import older_smoother
 from robreg.sir import inference
 from robreg.sir.basis import evaluate_basis
 from robreg.sir.classical import InverseRegression, Response, SIRFit

@@ -43,7 +43,8 @@ def test_periods_come_back_however_pandas_spelt_them(spellings):
     pd.testing.assert_index_equal(values.decode(values.encode(index)), index)
     for spelling in spellings.split():
         old = {"labels": {"index": [{"periods": [index.asi8, spelling]}, [None]]}}
-        pd.testing.assert_index_equal(values.decode(older_formats.respell(old))["labels"], index)
+        found = values.decode(older_formats.from_version_1(old))
+        pd.testing.assert_index_equal(found["labels"], index)
 
 
 @pytest.mark.parametrize(
