@@ -106,13 +106,14 @@ class IndexModel:
         """Return the response less the link, (n,), for the predictors above the response."""
         return z[-1] - self.link(self.indices(z))
 
-    def jacobian(self, z: Floats) -> Floats:
+    def jacobian(self, z: Floats, nudge: Floats | float = 0.0) -> Floats:
         """Return the fitted values' derivatives in the parameters of a step, (parameters, n).
 
-        These are a constant, K slopes, K turns of p entries each, and the link's curves.
+        These are a constant, K slopes, K turns of p entries each, and the link's curves. `nudge`
+        is added to the indices.
         """
         reduction = kernels.reduction_matrix(self.whitening, self.axes, _grid(*self.axes.shape)[3])
-        design, indices = np.empty((reduction.shape[1] - 1, z.shape[1])), self.indices(z)
+        design, indices = np.empty((reduction.shape[1] - 1, z.shape[1])), self.indices(z) + nudge
         kernels.fill_design(z, indices, self.center, self.knots, self.coefficients, 0, design)
         return geometry.apply(reduction[:-1], design)
 

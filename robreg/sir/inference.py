@@ -26,6 +26,8 @@ from robreg.sir.published import TauData
 # Each row's influence, (rows, parameters), for a run of rows.
 Influence = Callable[[slice], Floats]
 
+_NUDGE = 1e-6
+
 
 def linearise_sir(fit: SIRFit, x: Floats, response: Response) -> Linearisation:
     """Return the directions, one equation each, with their influence function."""
@@ -94,7 +96,7 @@ def _of_eigenvectors(fit: SIRFit, design: Floats, shares: Floats) -> Influence:
 
 
 class _EstimatingEquations:
-    """Those of the multi-index model, with the Gauss-Newton form of their derivative."""
+    """Those of the multi-index model, differentiated in the parameters of a step."""
 
     def __init__(self, fit: SIRFit, forward: ForwardFit, x: Floats, response: Response) -> None:
         self.fit, self.forward, self.weights = fit, forward, fit.weights(len(x))
@@ -102,19 +104,34 @@ class _EstimatingEquations:
         self.residuals, (k, p) = self.model.residuals(self.z), self.model.axes.shape
         self.turns = slice(1 + k, 1 + k + k * p)
         self.outside = np.eye(p) - self.model.axes.T @ self.model.axes
+        self.across = self.outside @ self.model.whitening[:, 1:]
         # The bisquare's weight is (1 - t)² and its ψ' is (1 - t)(1 - 5t).
         root, mass = np.sqrt(self.weights), response.weighted(forward.admitted)
         mass = mass / (mass @ self.weights)
         self.working, self.slopes = mass * self.weights, mass * root * (5 * root - 4)
         self.scores = self.working * self.residuals
 
+    def _hessian(self) -> Floats:
+        """Return the derivative of the penalised equations, with an empty last row and column."""
+        model, turns = self.model, self.turns
+        hessian = np.diag(model.penalties())
+        curvature = np.zeros_like(hessian)
+        for rows in geometry.row_blocks(len(self.scores), len(hessian), len(hessian)):
+            z = self.z[:, rows].copy()
+            jacobian = model.jacobian(z)
+            hessian += (jacobian * self.slopes[rows]) @ jacobian.T
+            # A turn changes the link's slope and basis too, which counts where the link misfits.
+            lever = self.across @ (z[:-1] - model.center[:, None]) * self.scores[rows]
+            for a, nudge in enumerate(_NUDGE * np.eye(len(model.axes))):
+                change = (model.jacobian(z, nudge[:, None]) - jacobian) @ lever.T / _NUDGE
+                curvature[:, turns.start + a * len(lever) :][:, : len(lever)] += change
+        curvature += curvature.T
+        curvature[turns, turns] /= 2
+        return np.pad(hessian - curvature, (0, 1))
+
     def influence(self, gradient: Floats) -> Influence:
         """Return the influence on functions with `gradient`, (parameters, m)."""
-        model, z, p = self.model, self.z, len(self.outside)
-        hessian = np.diag(np.append(model.penalties(), 0.0))  # as for a step, with the response
-        for rows in geometry.row_blocks(len(self.scores), len(hessian), len(hessian)):
-            jacobian = model.jacobian(z[:, rows].copy())
-            hessian[:-1, :-1] += (jacobian * self.slopes[rows]) @ jacobian.T
+        model, z, p, hessian = self.model, self.z, len(self.outside), self._hessian()
         error, count = float(self.scores @ self.residuals), int(np.count_nonzero(self.weights))
         slopes, shrinkage = regularise(hessian, z, self.working, model.whitening, model.axes, error)
         reach = np.linalg.lstsq(hessian[:-1, :-1], gradient, rcond=1e-14)[0].T
@@ -146,9 +163,7 @@ class _EstimatingEquations:
         covariance = geometry.covariance_of(geometry.moments_of(z, shares))
         across = (np.eye(len(z)) - covariance @ reported.T @ reported) / units
         gradient = np.zeros((len(model.penalties()), reported.size))
-        gradient[self.turns] = np.kron(
-            mixture[:, : len(model.axes)].T, self.outside @ model.whitening[:, 1:] @ across
-        )
+        gradient[self.turns] = np.kron(mixture[:, : len(model.axes)].T, self.across @ across)
         return self.influence(gradient)
 
 
