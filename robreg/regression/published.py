@@ -132,7 +132,6 @@ def _allowing_for_groups(
     for _ in range(2):
         prior = np.where(keep, 1.0, TUNING.outer_weight * usable)
         fit = huber_start(LeastSquares(data, prior), usable, prior, make_loss(len(z))).fit
-        keep = choose(
-            np.linalg.solve(fit.transform[:, -len(z) :], geometry.apply(fit.transform, fit.z))
-        )
+        white = geometry.apply(fit.transform, fit.z)
+        keep = choose(np.linalg.inv(fit.transform[:, -len(z) :]) @ white)
     return keep

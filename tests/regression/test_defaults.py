@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import robreg as rr
+from robreg.kernels.clusters import pursue
 from tests import regression_designs as designs
 from tests.base.helpers import REGRESSIONS, assert_close
 from tests.designs import bad_leverage
@@ -358,14 +359,21 @@ def test_the_spelling_of_a_formula_does_not_matter(model, spellings):
         assert gaps[["prisoners", "density", "income"]].abs().max() < 0.1
 
 
-def test_rounding_error_does_not_steer_the_search_for_clusters():
-    guns = table("AER", "Guns").eval("y = log(violent)")
-    formula = "y ~ prisoners + density + income + law + C(year // 6) * male"
-    first, *others = (
-        rr.TauRegression.from_formula(formula, guns.assign(y=guns.y * (1 + step / 7))).fit().weights
-        for step in range(12)
-    )
-    np.testing.assert_allclose(others, [first] * 11, atol=1e-6)
+def test_rounding_error_does_not_steer_the_search_for_clusters(monkeypatch):
+    guns, found = table("AER", "Guns"), []
+
+    def recorded(*arguments):
+        found.append(outcomes := pursue(*arguments))
+        return outcomes
+
+    monkeypatch.setattr("robreg.robust.screening.pursue", recorded)
+    searches = []
+    for unit in (1, 3, 7, 11):
+        found.clear()
+        formula = f"I({unit} * np.log(violent)) ~ prisoners + income + law + C(year // 6) * male"
+        rr.TauRegression.from_formula(formula, guns).fit()
+        searches.append(found[0][0])  # the share of variance explained along each direction
+    np.testing.assert_allclose(searches[1:], searches[:1] * 3, atol=1e-8)
 
 
 @both
