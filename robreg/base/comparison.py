@@ -127,7 +127,7 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
     # The errors come first, so that their influence is not held beside the two below.
     rows, robust_se, metrics = results._rows, results.bse, _metrics(results)
-    robust, classical = results._linearisation(), results._classical_linearisation().held()
+    robust, classical = results._linearisation(), results._classical_linearisation()
     own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
     twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
@@ -148,6 +148,7 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
     statistic, pvalue = _difference_test(null, robust.estimate, metrics)
     del robust, difference, null
 
+    classical = classical.held()
     draws = results._linear_draws(classical, rng)
     if not (results._plan.sandwich and classical.complete):
         draws = combined(draws, classical, refits.subsets, twins - classical.estimate, rng)
