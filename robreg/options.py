@@ -36,8 +36,9 @@ def spellchecked(method: _Method) -> _Method:
     def checked(self: object, *args: Any, **options: Any) -> object:
         for name in options:
             if name not in known:
+                owner = vars(self).get("_results", self)  # a part speaks for its results
                 raise TypeError(
-                    f"{type(self).__name__}.{method.__name__} has no option {name!r}."
+                    f"{type(owner).__name__}.{method.__name__} has no option {name!r}."
                     f"{suggestion(name, known)} Its options are {', '.join(known)}."
                 )
         return method(self, *args, **options)

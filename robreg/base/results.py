@@ -66,6 +66,10 @@ class Part:
     def __init__(self, results: Any) -> None:
         self._results, self._sample, self._memo = results, results._sample, results._memo
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as the results do, so that a method holds no more of the data than they."""
+        return type(self), (self._results,)
+
     @property
     def _fit(self) -> Any:
         return self._results._fit

@@ -1,5 +1,6 @@
 """The attributes of results, the diagnostics of new rows, and summaries."""
 
+import pickle
 import re
 import subprocess
 import sys
@@ -68,6 +69,16 @@ def test_classes_have_fitted_labels_and_say_what_replaces_intervals():
     assert list(results.fittedvalues) == list(results.predict(x))
     with pytest.raises(AttributeError, match="no get_prediction.*predict_proba"):
         results.get_prediction(x)
+
+
+def test_the_method_of_a_part_acts_as_one_of_the_results():
+    data = table().assign(note="not for the file")
+    results = fit_formula("RSIMPLS", data)
+    pickled = pickle.dumps(results.transform)
+    assert b"not for the file" not in pickled
+    assert pickle.loads(pickled)(data).equals(results.transform(data))
+    with pytest.raises(TypeError, match="PLSResults.cross_validate has no option 'fold'"):
+        results.cross_validate(fold=3)
 
 
 def test_classical_and_robust_twins_lack_each_others_extras():
