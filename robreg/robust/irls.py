@@ -245,14 +245,17 @@ def glejser(regressors: Floats, absolute: Floats, weights: Floats) -> tuple[Floa
 
 
 def is_heteroskedastic(regressors: Floats, absolute: Floats, weights: Floats) -> bool:
-    """Test `glejser`'s slopes by n R², which needs no normal errors (Koenker, 1981)."""
+    """Test `glejser`'s slopes by n R², which needs no normal errors (Koenker, 1981).
+
+    A large table makes any slope significant, so the fitted sizes must also vary enough to matter.
+    """
     count = weights.sum()
     if not 0 < len(regressors) <= count / TUNING.rows_per_coefficient - 1:
         return False
     white, transform = glejser(regressors, absolute, weights)
     explained, total = white[1:] @ white[1:], weights @ absolute**2 / count - white[0] ** 2
     limit = chi2_quantile(TUNING.level, np.count_nonzero(transform.diagonal()) - 1)
-    return bool(count * explained > limit * max(total, 0.0) + 1e-12 * white[0] ** 2)
+    return bool(explained > max(limit * total / count, (TUNING.tolerance / 2 * white[0]) ** 2))
 
 
 def fit_variance_function(

@@ -52,6 +52,7 @@ class TuningConstants:
         Of any iteration.
     tolerance : float
         The relative change at which a start's scale, or the variance function, has converged.
+        Error sizes that vary by under half as much count as constant.
     """
 
     level: float = 0.999

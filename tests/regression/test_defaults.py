@@ -200,6 +200,13 @@ def test_two_clusters_of_outliers_within_a_level_are_not_taken_for_noise(model):
     assert not model(y, x).fit().weights[:24].any()
 
 
+@pytest.mark.parametrize(("slope", "varies"), [(0.012, False), (0.05, True)])
+def test_a_large_table_gets_no_variance_function_for_a_trifle(slope, varies):
+    x = noise(200_000, 1)
+    fit = rr.TauRegression(noise(200_000) * (1 + slope * x[:, 0]), x).fit()
+    assert (np.ptp(fit.spread) > 0) == varies
+
+
 def test_effects_alone_give_prediction_intervals():
     data = designs.panel(np.random.default_rng(0), 30, 5)
     fit = rr.TauRegression.from_formula("y ~ 1 | firm", data).fit()
