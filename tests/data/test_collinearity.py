@@ -22,7 +22,7 @@ from tests.data.samples import of_formula, of_tables
 
 def left_out(rows):
     found = rows.exog.not_estimable
-    return [] if found is None else rows.exog.all_labels[found.positions].tolist()
+    return [] if found is None else rows.exog.all_labels[found.relations.positions].tolist()
 
 
 def redundant(n=100):
