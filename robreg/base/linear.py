@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import special
 from robreg import options
 from robreg.base.labels import Labelled, Matrix, Vector, for_rows
 from robreg.base.model import Model
-from robreg.base.results import Equation, SupervisedResults, remembered
+from robreg.base.results import Equation, Part, SupervisedResults, remembered
 from robreg.base.summary import Facts
 from robreg.data.design import Rows
 from robreg.inference.intervals import Draws
@@ -21,6 +22,8 @@ from robreg.regression.identification import find_relations
 
 class LinearResults(SupervisedResults):
     """Results that predict ``intercept + exog @ coef``."""
+
+    get_prediction: Callable[..., Prediction]  # of `PredictionIntervals`
 
     _first_name = "Intercept"
 
@@ -144,21 +147,6 @@ class LinearResults(SupervisedResults):
     def _noise(self) -> Floats:
         return self._noise_variance()
 
-    def get_prediction(self, exog: Any = None) -> Prediction:
-        """Predict the responses, with confidence and prediction intervals.
-
-        Parameters
-        ----------
-        exog : DataFrame or array_like, (m, p), optional
-            As for `predict`.
-
-        Returns
-        -------
-        Prediction
-            Its ``summary_frame()`` has all the intervals.
-        """
-        return self._prediction(exog, None)
-
     def _prediction(self, exog: Any, equation: int | None) -> Prediction:
         rows = self._read(exog)
         some = slice(None) if equation is None else slice(equation, equation + 1)
@@ -200,7 +188,31 @@ class LinearResults(SupervisedResults):
 
     def _remember(self) -> None:
         super()._remember()
-        _ = self._noise
+        _ = self._rsquared
+
+
+class PredictionIntervals(Part):
+    """The member that gives intervals for the predictions of numeric responses."""
+
+    _why_absent = "That needs a regression or PLS of numbers. Classes have predict_proba()."
+
+    def get_prediction(self, exog: Any = None) -> Prediction:
+        """Predict the responses, with confidence and prediction intervals.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, (m, p), optional
+            As for `predict`.
+
+        Returns
+        -------
+        Prediction
+            Its ``summary_frame()`` has all the intervals.
+        """
+        return self._results._prediction(exog, None)
+
+    def _remember(self) -> None:
+        _ = self._results._noise
 
 
 class ResponseEquation(Equation):
@@ -210,8 +222,7 @@ class ResponseEquation(Equation):
     def model(self) -> Model:
         """The model, as if this were its only response."""
         model = super().model
-        if model._sample.classes is None:
-            model._sample = model._sample.with_response(self._position)
+        model._sample = model._sample.with_response(self._position)
         return model
 
     @property

@@ -14,8 +14,8 @@ from robreg.base.cells import Cells, CleanedDiagnostics, Contributions
 from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Outliers
 from robreg.base.labels import Labelled, Matrix, Vector, as_classes, for_rows
-from robreg.base.linear import LinearResults
-from robreg.base.results import Part, SupervisedResults, remembered
+from robreg.base.linear import LinearResults, PredictionIntervals
+from robreg.base.results import Equation, Part, remembered
 from robreg.base.summary import Facts
 from robreg.core.row_space import SubsetPCA
 from robreg.exceptions import ResamplingError
@@ -32,7 +32,7 @@ _AXES = 30
 
 
 class PLSResults(LinearResults):
-    """The results of `SIMPLS` and `RSIMPLS`. Only the second sets outliers aside.
+    """The results of `SIMPLS` and `RSIMPLS`. Only the second excludes outliers.
 
     They also have the members of `PLSComponents` and `Validated`. In `SIMPLS`, ``score_distance``
     is the root of Hotelling's T², and ``orthogonal_distance`` that of Q.
@@ -44,10 +44,9 @@ class PLSResults(LinearResults):
     @property
     def _parts(self) -> list[type[Part]]:
         robust = [Outliers, ClassicalTwin] if self._robust else []
-        distances = (
-            [PLSDiagnostics, Contributions] if robust or self._sample.classes is None else []
-        )
-        return [*robust, *distances, Cells, Validated, PLSComponents]
+        numeric = [PredictionIntervals] if self._sample.classes is None else []
+        distances = [PLSDiagnostics, Contributions] if robust or numeric else []
+        return [*robust, *distances, *numeric, Cells, Validated, PLSComponents]
 
     @property
     def df_model(self) -> int:
@@ -230,7 +229,7 @@ class SeparatePLSResults(PLSResults):
     @property
     def _parts(self) -> list[type[Part]]:
         robust = [Outliers, CleanedDiagnostics, ClassicalTwin] if self._robust else []
-        return [*robust, Cells, Validated]
+        return [*robust, PredictionIntervals, Cells, Validated]
 
     def _why_absent(self, name: str) -> str | None:
         if any(hasattr(part, name) for part in super()._parts):
@@ -303,29 +302,12 @@ class SeparatePLSResults(PLSResults):
         return [*LinearResults._notes(self), separate]
 
 
-class PLSClassResults(SupervisedResults):
+class PLSClassResults(PLSResults):
     """The results of `SIMPLS` and `RSIMPLS` for a response of labels: discriminant PLS.
 
-    `params` has an equation for each class's dummy. Rows are classified by a linear discriminant
-    of the scores, and ``residual_distance`` says how ill a row's label suits it. They also have
-    the members of `PLSComponents` and `Validated`.
+    `params`, `resid` and `rsquared` are those of the classes' dummies. Rows are classified by a
+    linear discriminant of the scores, and ``residual_distance`` says how ill a label suits its row.
     """
-
-    # The dummies' coefficients are as those of numeric responses, but their predictions are not.
-    _first_name = LinearResults._first_name
-    _estimate: Any = LinearResults._estimate
-    coef, intercept, df_model = LinearResults.coef, LinearResults.intercept, PLSResults.df_model
-    plot_predictions = plots.validation  # type: ignore[assignment]
-    _parts, _subsets, _gauge = PLSResults._parts, outer_folds, PLSResults._gauge
-    _linearisation, _importance = PLSResults._linearisation, PLSResults._importance
-    _classical_linearisation = PLSResults._classical_linearisation
-    _estimator, _options_used = PLSResults._estimator, PLSResults._options_used
-    fittedvalues = LinearResults.fittedvalues
-
-    def _why_absent(self, name: str) -> str | None:
-        if hasattr(LinearResults, name):
-            return "That needs a numeric response. For classes, use predict_proba() or validate()."
-        return super()._why_absent(name)
 
     @property
     def _outputs(self) -> pd.Index:
@@ -340,7 +322,10 @@ class PLSClassResults(SupervisedResults):
     def _rows(self) -> Any:
         return replace(super()._rows, y=dummies(self._model._rows.y))
 
-    def predict(self, exog: Any = None) -> Vector:
+    def _equation(self, position: int) -> Equation:
+        return Equation(self, position)
+
+    def predict(self, exog: Any = None) -> Vector:  # type: ignore[override]
         """Return each row's likeliest class.
 
         Parameters

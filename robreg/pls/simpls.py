@@ -387,7 +387,7 @@ def _require_finite(variances: Floats, table: Floats, role: str) -> None:
         raise ColumnError(
             "Values in {columns} are too large for a classical fit; the largest is at row "
             f"position {np.abs(table[:, columns[0]]).argmax()}. Correct or rescale them, or "
-            "use RSIMPLS, which sets such rows aside.",
+            "use RSIMPLS, which excludes such rows.",
             columns,
             role,
         )

@@ -172,7 +172,7 @@ def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations
     floor = _SLACK * (involved.sum(axis=1) + len(effects) > 1)
     gaps = np.abs(geometry.apply(equations, z))
     tolerance = np.maximum(4 * gaps[:, ordinary].max(axis=1), floor)
-    # A row that was set aside refutes a relation, unless one of its wild cells takes part.
+    # A row that was left out refutes a relation, unless one of its wild cells takes part.
     refuted = (gaps[:, ~ordinary] > tolerance[:, None] + _SLACK) & ~(involved @ wild)
     true = ~refuted.any(axis=1)
     if not true.any():

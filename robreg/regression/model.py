@@ -14,7 +14,7 @@ from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Diagnostics, Outliers
 from robreg.base.hypotheses import RankTests
 from robreg.base.labels import Vector
-from robreg.base.linear import LinearResults, Prediction
+from robreg.base.linear import LinearResults, Prediction, PredictionIntervals
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import SupervisedModel
 from robreg.base.results import Part
@@ -44,7 +44,7 @@ class RegressionResults(LinearResults):
 
     @property
     def _parts(self) -> list[type[Part]]:
-        return [Outliers, Diagnostics, ClassicalTwin, RankTests]
+        return [Outliers, Diagnostics, ClassicalTwin, RankTests, PredictionIntervals]
 
     @property
     def rank(self) -> int:

@@ -161,18 +161,18 @@ def screen(
 
     Clusters are sought jointly with any `residuals`, (q, n), of a pilot fit to the rows given.
     """
-    tame = fences.distance(z) <= 1
-    if np.count_nonzero(tame) <= 2 * (len(z) + 1):  # too few to measure the others by
-        tame = geometry.not_gross(z, (len(tame) + len(z) + 1) // 2)
-    groups, miscoded = np.zeros(len(tame), dtype=np.int64), ~tame
+    inside = fences.distance(z) <= 1
+    if np.count_nonzero(inside) <= 2 * (len(z) + 1):  # too few to measure the others by
+        inside = geometry.not_gross(z, (len(inside) + len(z) + 1) // 2)
+    groups, miscoded = np.zeros(len(inside), dtype=np.int64), ~inside
     if miscoded.any():
-        labels, miscoded[~tame] = _group_wild_rows(z[:, ~tame], fences)
-        groups[~tame] = TUNING.most_clusters + 1 + labels
-    clusters = _find_clusters(z, fences.jitter, residuals(tame) if residuals else z[:0], tame)
+        labels, miscoded[~inside] = _group_wild_rows(z[:, ~inside], fences)
+        groups[~inside] = TUNING.most_clusters + 1 + labels
+    clusters = _find_clusters(z, fences.jitter, residuals(inside) if residuals else z[:0], inside)
     for label, rows in enumerate(clusters, 1):
         groups[rows], miscoded[rows] = label, _shares_a_code(z.compress(rows, axis=1))
     distances, near = robust_distances(z, groups == 0, fences.jitter, breakdown)
-    return Screen(groups, miscoded, distances, near & tame)
+    return Screen(groups, miscoded, distances, near & inside)
 
 
 def robust_distances(
@@ -220,7 +220,7 @@ def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
 
 
 def _shares_a_code(z: Floats) -> bool:
-    """Tell whether a cluster, (k, m), repeats one value that only its column's skew made tame."""
+    """Tell whether a cluster, (k, m), repeats a value that is within the fences only by skew."""
     middle = np.sort(z)[:, z.shape[1] // 2, None]
     repeated = 2 * np.count_nonzero(z == middle, axis=1) > z.shape[1]
     return bool((np.abs(middle[repeated]) > TUNING.fence / QUARTILE).any())

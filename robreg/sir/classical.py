@@ -120,7 +120,7 @@ def make_regressors(response: Response, p: int, rows: Flags | None = None) -> Re
     """Slice the response, or prepare its basis, on all or some rows, for `p` predictors."""
     ordered = np.sort(response.y if rows is None else response.y[rows])
     if ordered[0] == ordered[-1]:
-        where = "" if rows is None or rows.all() else " once outlying rows are set aside"
+        where = "" if rows is None or rows.all() else " once outlying rows are excluded"
         raise ColumnError(f"The response {{columns}} is constant{where}.", [0], "endog")
     if response.basis is None:
         regressors = Regressors(edges=_edges(ordered, response, p))
@@ -277,7 +277,7 @@ class InverseRegression:
         if not np.isfinite(units).all():
             raise ColumnError(
                 "Values in {columns} are so large that their squares overflow. Mend them, or use "
-                "TauSIR, which sets such rows aside.",
+                "TauSIR, which excludes such rows.",
                 np.flatnonzero(~np.isfinite(units[1:])),
             )
         units += units == 0

@@ -133,8 +133,8 @@ class ForwardPath:
         return DimensionTest(
             method="the forward fit's score test",
             hypothesis=(
-                "H0: no further index moves the response's mean (the statistic) or its spread. The "
-                "first K not rejected is chosen, or one that a further index does not improve."
+                "H0: no further index moves the response's mean (the statistic) or its variance. "
+                "The first K not rejected is chosen, or one that a further index does not improve."
             ),
             columns=dict(zip(names, table, strict=True)),
             n_components=k,
@@ -307,8 +307,8 @@ def fit_classes(x: Floats, response: Response, breakdown: float) -> Callable[[in
 def _with_full_rank(z: Floats, weights: Floats, badness: Floats) -> Floats:
     if weights.all():
         return weights
-    tame = geometry.not_gross(z, len(weights) // 2)
-    return geometry.restore_rank(z, weights, np.where(tame, badness, np.inf))
+    usable = geometry.not_gross(z, len(weights) // 2)
+    return geometry.restore_rank(z, weights, np.where(usable, badness, np.inf))
 
 
 def _screening(

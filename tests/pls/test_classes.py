@@ -99,7 +99,17 @@ def test_what_classes_do_not_have_is_refused():
     model = rr.RSIMPLS.from_formula("oil ~ .", table(11))
     with pytest.raises(ValueError, match="takes no labels"):
         model.fit(refine=False)
-    assert not any(hasattr(model.fit(), it) for it in ("get_prediction", "resid", "rsquared"))
+    assert not hasattr(model.fit(), "get_prediction")
+
+
+def test_residuals_and_r_squared_are_those_of_the_dummies():
+    data = table(11)
+    results = rr.SIMPLS.from_formula("oil ~ .", data).fit(n_components=2)
+    dummies = pd.get_dummies(data.pop("oil"), dtype=float)
+    residuals = dummies - data @ results.coef - results.intercept
+    assert_allclose(results.resid, residuals, atol=1e-10)
+    results.remove_data()
+    assert results.rsquared == pytest.approx((1 - residuals.var() / dummies.var()).mean())
 
 
 def test_whole_samples_with_a_wrong_label_are_found_without_groups(real_data):
