@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import robreg as rr
+from robreg.base.linear import PredictionIntervals
 from robreg.inference.plan import Memo
 from robreg.inference.resampling import linearise_least_squares
 from robreg.options import Options
@@ -21,7 +22,7 @@ class LeastSquares(rr.LinearResults):
     """The least that a family implements, so that statsmodels can check the rest."""
 
     _estimator = "least squares"
-    _parts = ()
+    _parts = (PredictionIntervals,)
 
     def _linearisation(self):
         rows = self._rows
