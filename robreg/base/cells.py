@@ -80,7 +80,8 @@ class Cells(Part):
         return [f"No spikes were looked for: {why_no_spectra(self._sample.exog.width)}."]
 
     def _counts(self) -> Facts:
-        cleaner, cells = self._fit.cleaner, self._sample.nobs * self._sample.exog.width
+        cleaner = self._fit.cleaner
+        cells = self._sample.nobs * self._sample.exog.width
         counts = {"Cells replaced": cleaner.n_replaced} if replaces_cells(self._fit) else {}
         if self._sample.exog.keeps_gaps:
             counts["Cells filled"] = cleaner.n_filled
@@ -122,11 +123,9 @@ class Contributions(Part):
         DataFrame or ndarray, (m, p)
         """
         names = [options.choice("distance", distance, _DISTANCES)] if distance else _DISTANCES
-        cutoffs, gauge, rows = (
-            self._results.cutoffs,
-            self._results._gauge,
-            self._results._read(exog),
-        )
+        cutoffs = self._results.cutoffs
+        gauge = self._results._gauge
+        rows = self._results._read(exog)
         x = rows.values.clip(-FARTHEST, FARTHEST)
         centred = x - gauge.center
         scores = centred @ gauge.rotations.T

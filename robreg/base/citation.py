@@ -172,7 +172,9 @@ def _estimator(results: Any) -> str:
 
 
 def _settings(results: Any) -> list[str]:
-    sample, facts, sentences = results._sample, dict(results._facts()), []
+    sample = results._sample
+    facts = dict(results._facts())
+    sentences = []
     if options := shown_options(results):
         listed = ", ".join(f"{name}={value!r}" for name, value in options.items())
         sentences.append(f"The settings were {listed}.")

@@ -117,7 +117,8 @@ class ClassicalTwin(Part):
         -------
         Comparison
         """
-        results, n_jobs = self._results, options.workers(n_jobs)
+        results = self._results
+        n_jobs = options.workers(n_jobs)
         results._require_parameters()
         with naming_columns(results._rows), blas_threads_for(self._sample.x.size):
             return _compare(results, results._refits(n_jobs), results._plan.generator(_STREAM))
@@ -126,8 +127,11 @@ class ClassicalTwin(Part):
 def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparison:
     """Compare robust `results` with their classical twin, on all rows and in the `refits`."""
     # The errors come first, so that their influence is not held beside the two below.
-    rows, robust_se, metrics = results._rows, results.bse, _metrics(results)
-    robust, classical = results._linearisation(), results._classical_linearisation()
+    rows = results._rows
+    robust_se = results.bse
+    metrics = _metrics(results)
+    robust = results._linearisation()
+    classical = results._classical_linearisation()
     own = np.array([it.estimate if it else robust.estimate * np.nan for it in refits.each])
     twins = np.array([_twin(results, it, robust.estimate.shape) for it in refits.each])
     if results._is_subspace:
@@ -142,7 +146,8 @@ def _compare(results: Any, refits: Refits, rng: np.random.Generator) -> Comparis
         along = metrics[0] @ np.linalg.pinv(robust.estimate @ metrics[0]) @ robust.estimate
         metrics = [it - along @ it for it in metrics]
 
-    scheme, reps = results._scheme(), results._plan.reps
+    scheme = results._scheme()
+    reps = results._plan.reps
     difference, null = _difference_draws(robust, classical, scheme, reps, rng)
     null = combined(null, difference, refits.subsets, own - twins - difference.estimate, rng)
     statistic, pvalue = _difference_test(null, robust.estimate, metrics)
@@ -205,7 +210,8 @@ def _difference_draws(
     rng: np.random.Generator,
 ) -> tuple[Linearisation, Draws]:
     """Linearise the robust fit less the classical, and give the units' parts in it random signs."""
-    fits, (equations, width) = (robust, classical), robust.estimate.shape
+    fits = (robust, classical)
+    equations, width = robust.estimate.shape
     own, twin = (np.eye(width) if it.basis is None else it.basis for it in fits)
     influence = np.dstack([np.reshape(it.influence, (scheme.nobs, equations, -1)) for it in fits])
     difference = Linearisation(
@@ -288,7 +294,8 @@ def _influential(results: Any, classical: Linearisation, errors: Floats) -> pd.D
     A row's move is its influence over one less its leverage. In least squares that is exactly the
     estimate with the row less the estimate without it.
     """
-    rows, excluded = results._rows, np.flatnonzero(results._screening.weights == 0)
+    rows = results._rows
+    excluded = np.flatnonzero(results._screening.weights == 0)
     influence = np.asarray(classical.influence)[excluded]
     moves = np.empty((0, len(errors)))
     if len(excluded):
@@ -315,7 +322,9 @@ def _held_out_errors(results: Any, refits: Refits, estimates: Floats) -> Floats:
 
 def _error_table(results: Any, errors: dict[str, Floats]) -> pd.DataFrame:
     """Return the RMSE of each fit's `errors`, (n, q, b), in the rows kept and in the others."""
-    kept, mass, found = results._screening.weights > 0, results._rows.sample_weight, {}
+    kept = results._screening.weights > 0
+    mass = results._rows.sample_weight
+    found = {}
     for j, response in enumerate(results.equation_names):
         for label, some in {"kept": kept, "excluded": ~kept}.items():
             row, refit = np.nonzero(np.isfinite(errors["classical"][:, j]) & some[:, None])

@@ -32,7 +32,8 @@ class TTest(ContrastResults):
     """Tests of single constraints, with the same kind of interval and p-value as the fit's."""
 
     def __init__(self, draws: Draws, null: Floats, names: list[str], interval: str) -> None:
-        effect, errors = draws.estimate, draws.standard_errors()
+        effect = draws.estimate
+        errors = draws.standard_errors()
         statistics = ratio(effect - null, errors)
         super().__init__(effect=effect, t=statistics, sd=errors, df_denom=draws.df)
         self.pvalue = np.squeeze(draws.pvalues(interval, null))

@@ -177,7 +177,8 @@ class Diagnostics(Part):
             scores lie further out than those of all rows fitted. For spectra, ``cells_replaced``
             counts the spikes that were replaced first: a rare real peak looks the same.
         """
-        screening, rows = self._new_row_screening, self._sample.exog.read(exog, "the new data")
+        screening = self._new_row_screening
+        rows = self._sample.exog.read(exog, "the new data")
         responses = read_responses(self._sample, self._sample.endog, exog, endog, rows)
         if responses is not None and responses.complete is None and rows.complete is None:
             found = self._measure(rows, responses.values)
@@ -270,7 +271,8 @@ def _losses(sample: Sample, clusters: list[Ints], lost: Flags) -> list[str]:
         groupings.append((name, pd.Index(positions), codes))
     found, named = [], set()
     for name, levels, codes in groupings:
-        sizes, losses = np.bincount(codes), np.bincount(codes, lost).astype(np.int64)
+        sizes = np.bincount(codes)
+        losses = np.bincount(codes, lost).astype(np.int64)
         heavy = np.flatnonzero((4 * losses > sizes) & (sizes < len(codes)))
         # A group may come twice, as an absorbed level and as a cluster.
         rows = np.isin(codes, heavy).tobytes()

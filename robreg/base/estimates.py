@@ -272,7 +272,8 @@ class Estimates(ABC):
         options.choice("interval", interval, INTERVALS)
         self._require_parameters()
         with np.errstate(all="ignore"):
-            first, draws = function(self.params), self._draws.mapped(of_each)
+            first = function(self.params)
+            draws = self._draws.mapped(of_each)
         # Leaving out the draws beyond the function's domain would cut off one tail.
         if not (np.isfinite(draws.deviations).all() and np.isfinite(draws.influence).all()):
             raise ValueError(
@@ -341,7 +342,8 @@ class Estimates(ABC):
                 raise ValueError(
                     f"No term contains {text!r}. The terms are {listing(list(terms))}."
                 )
-        draws, squares = self._draws, ratio(self._estimate.ravel(), self._errors) ** 2
+        draws = self._draws
+        squares = ratio(self._estimate.ravel(), self._errors) ** 2
         rows = {}
         for name, columns in tested.items():
             if equations == len(columns) == 1:
@@ -358,7 +360,8 @@ class Estimates(ABC):
         self, alpha: float, positions: Ints, names: Any, *, tested: bool = True
     ) -> pd.DataFrame:
         """Return the table of some flat parameters. A test of zero means nothing for some."""
-        estimate, errors = self._estimate.ravel()[positions], self._errors[positions]
+        estimate = self._estimate.ravel()[positions]
+        errors = self._errors[positions]
         draws = self._draws.take(positions)
         columns = {"coef" if tested else "estimate": estimate, "std err": errors}
         if tested:

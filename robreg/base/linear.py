@@ -297,9 +297,11 @@ class Prediction:
     ) -> None:
         self._rows, self._mean, self._draws = rows, mean, draws
         # `outside` is a variance of the mean that the draws do not hold, so nor do their quantiles.
-        self._names, self._interval = names, "normal" if np.any(outside) else interval
+        self._names = names
+        self._interval = "normal" if np.any(outside) else interval
         errors = self._by_row(draws.standard_errors()) if len(mean) else mean
-        added, self._is_overstated = errors**2, typical is not None
+        added = errors**2
+        self._is_overstated = typical is not None
         if typical is not None:
             # `noise` is cross-validated, and so has the fit's variance at a `typical` row. Refits
             # overstate that where K varies, so it is scaled to at most half of the whole.

@@ -57,7 +57,8 @@ class Changes:
             self.rows = results._screening.weights > 0
         sample = results._rows.only(self.rows)
         weights = sample.mass
-        self.shares, self._fitted = weights / weights.sum(), sample.exog
+        self.shares = weights / weights.sum()
+        self._fitted = sample.exog
         self._design, self._observed = _users_variables(sample)
         self._names = self._design.names
         self._levels = _factor_levels(self._design, self._observed)
@@ -119,7 +120,8 @@ class Changes:
         """Return all columns, (n, p), at two values of a variable, and the step between those."""
         step = np.ones(len(self.shares))
         if levels is None:
-            values, seen = self._table[name].to_numpy(), np.unique(self._observed[name].to_numpy())
+            values = self._table[name].to_numpy()
+            seen = np.unique(self._observed[name].to_numpy())
             seen = seen[~np.isnan(seen)]
             half = size * (np.median(np.diff(seen)) if len(seen) > 1 else 0.0)
             # At the ends of its range the difference is one-sided, since a spline ends there.
@@ -147,7 +149,8 @@ class Changes:
             return (high - low).T / step
 
         slopes = quotients(_STEP)
-        mean, size = slopes @ self.shares, np.abs(slopes) @ self.shares
+        mean = slopes @ self.shares
+        size = np.abs(slopes) @ self.shares
         defined = size.any()
         if levels is None and self._design.transforms:  # at a jump, a shorter step gives more
             defined &= np.sum(np.abs(quotients(_STEP / 4)) @ self.shares) < 2 * size.sum()
@@ -168,7 +171,8 @@ def _users_variables(sample: Sample) -> tuple[Design, pd.DataFrame]:
     found = {at: {str(design.all_labels[at]): x[:, at]} for at in design.copied}
     for block in design.blocks:
         for name in [it for it in block.codings if it not in variables]:
-            variable, columns = design.variables[name], found.setdefault(block.start, {})
+            variable = design.variables[name]
+            columns = found.setdefault(block.start, {})
             if variable.values is None:
                 raise DataError("This file does not hold the formula's variables. Fit again.")
             if _follows_inputs(name, variable):
@@ -180,7 +184,8 @@ def _users_variables(sample: Sample) -> tuple[Design, pd.DataFrame]:
                 stacked = Expression(text=text, inputs=own, context={}, state={})
                 variable = replace(variable, expression=stacked)
             else:
-                values, levels = np.ravel(variable.values), variable.levels
+                values = np.ravel(variable.values)
+                levels = variable.levels
                 if levels is not None:
                     values = pd.Categorical.from_codes(values, levels)
                 columns[name] = values
@@ -198,7 +203,8 @@ def _follows_inputs(name: str, variable: Variable) -> bool:
     """Return whether an expression depends on its own row alone, by no steps and no dates."""
     if variable.expression is None or not variable.inputs:
         return False
-    inputs, values = pd.DataFrame(variable.inputs), variable.values
+    inputs = pd.DataFrame(variable.inputs)
+    values = variable.values
     discrete = variable.levels is not None or np.isin(values, [0, 1]).all()
     merges_values = discrete and inputs.nunique().max() > max(len(np.unique(values)), 2)
     if merges_values or any(dtype.kind in "mM" for dtype in inputs.dtypes):

@@ -205,10 +205,14 @@ class Model:
             )
         if "groups" in keywords:
             return Plan(seed=seed).regrouped(rows.cluster_ways(cov_kwds["groups"]))
-        plan, length, what = Plan(seed=seed), rows.nobs, "rows"
+        plan = Plan(seed=seed)
+        length = rows.nobs
+        what = "rows"
         if "time" in keywords:
             periods = _periods(rows, cov_kwds["time"])
-            plan, length, what = plan.regrouped(periods), periods.max() + 1, "periods"
+            plan = plan.regrouped(periods)
+            length = periods.max() + 1
+            what = "periods"
         lags = options.count("maxlags", cov_kwds["maxlags"], 0)
         if lags >= length // 2:
             raise ValueError(f"maxlags must be below {length // 2}, half the {what}; got {lags}.")

@@ -119,12 +119,12 @@ def half_samples(results: Any, rng: np.random.Generator, folds: int = 2) -> Subs
     Gross outliers are dealt evenly, lest a half have more of them than the estimator can stand.
     """
     sample, plan, screening = results._sample, results._plan, results._fit.screening
-    n, scheme, count = sample.nobs, plan.scheme(sample.nobs), refit_count(results, _REFITS)
+    n = sample.nobs
+    scheme = plan.scheme(sample.nobs)
+    count = refit_count(results, _REFITS)
     folds = min(folds, count)
-    units, codes = (
-        scheme.units if scheme.crossed is None else scheme.crossed[:, -1],
-        sample.effect_codes,
-    )
+    units = scheme.units if scheme.crossed is None else scheme.crossed[:, -1]
+    codes = sample.effect_codes
     if not scheme.dependent and codes is not None and codes.max() >= _REFITS:
         units = _finest_levels(codes)
     while n - n / folds < _ROWS_PER_PARAMETER * results._n_fitted and 2 * folds <= count:
@@ -162,7 +162,8 @@ def _only_weights(fit: Any) -> Any:
 
 def fit_again(results: Any, sample: Sample, rows: Flags, **changes: Any) -> Any:
     """Fit `sample`, which stands for these `rows`, with the options that made `results`."""
-    options, scheme = replace(results._options, normalize=(), **changes), results._scheme()
+    options = replace(results._options, normalize=(), **changes)
+    scheme = results._scheme()
     if isinstance(options.support, int):  # a number of rows
         options = replace(options, support=max(options.support / results.nobs, 0.5))
     plan = Plan(seed=results._plan.seed)
@@ -189,7 +190,8 @@ def _estimable(sample: Sample, held: Flags) -> Flags:
                 break
             rows[breaks.argmax(axis=0)[breaks.any(axis=0)]] = True
         return rows
-    levels, units = Levels.number(codes), _finest_levels(codes)
+    levels = Levels.number(codes)
+    units = _finest_levels(codes)
     while (relations := find_relations(sample.x[rows], True, levels.of(rows))) is not None:
         within = levels.demean(relations.normals @ sample.x.T, np.ones(len(rows)))[0]
         lacking = ~rows & np.isin(units, units[np.argmax(np.abs(within) * ~rows, axis=1)])

@@ -56,7 +56,8 @@ class Columns:
     @classmethod
     def of(cls, summary: Floats) -> Columns:
         """Describe columns, none of them tied, from `summarise_columns`."""
-        constant, none = summary[1] == 0, np.zeros((3, summary.shape[1]), dtype=bool)
+        constant = summary[1] == 0
+        none = np.zeros((3, summary.shape[1]), dtype=bool)
         return cls(
             center=summary[0],
             scale=summary[1] + constant,
@@ -119,7 +120,8 @@ class Columns:
 
     def with_dependent(self, x: Floats, positions: Ints) -> Columns:
         """Return these columns with those at `positions` left out of distances too."""
-        dependent, scale = self.dependent.copy(), self.scale.copy()
+        dependent = self.dependent.copy()
+        scale = self.scale.copy()
         dependent[positions] = True
         for j in positions:
             scale[j] = _widened(scale[j], np.abs(x[:, j] - self.center[j]))
@@ -136,14 +138,17 @@ class Columns:
 def describe_columns(x: Floats, *, ties: bool = False) -> Columns:
     """Find the robust centre and scale of each column of `x`, (n, p), and if asked its ties."""
     summary = summarise_columns(x)
-    columns, (mode, count) = Columns.of(summary), summary[2:4]
+    columns = Columns.of(summary)
+    mode, count = summary[2:4]
     if not ties:
         return columns
     for j in np.flatnonzero(~columns.constant & (count >= max(_SINGULAR_SHARE * len(x), 4))):
         steps = np.abs(x[:, j] - mode[j])
         step = np.quantile(steps[steps > 0], 0.5, method="lower")
         columns.discrete[j] = len(np.unique(x[steps <= WILD * step, j])) <= _MOST_LEVELS
-        columns.tied[j], columns.center[j], columns.scale[j] = True, mode[j], _widened(step, steps)
+        columns.tied[j] = True
+        columns.center[j] = mode[j]
+        columns.scale[j] = _widened(step, steps)
     return columns
 
 
@@ -231,7 +236,8 @@ def fit_around_degeneracy(
     Columns that it finds on a hyperplane are treated as tied in the next attempt, and the
     hyperplane is reported.
     """
-    columns, exact_fit = describe_columns(x, ties=True), None
+    columns = describe_columns(x, ties=True)
+    exact_fit = None
     while True:
         try:
             return attempt(columns), exact_fit

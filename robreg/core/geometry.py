@@ -52,7 +52,8 @@ def factorise(moments: Floats) -> tuple[Floats, Floats]:
 
     See `kernels.linalg.whiten` for what becomes of dependent variables.
     """
-    factor, transform = np.zeros(moments.shape), np.empty(moments.shape)
+    factor = np.zeros(moments.shape)
+    transform = np.empty(moments.shape)
     (linalg.whiten if moments.ndim == 2 else linalg.whiten_each)(moments, factor, transform)
     return factor, transform
 
@@ -251,5 +252,6 @@ def canonical_pairs(moments: Floats, r: int) -> Canonical:
     of_f = factorise(covariance[..., :r, :r].copy())[1].swapaxes(-1, -2)
     of_x = factorise(covariance[..., r:, r:].copy())[1]
     left, correlations, right = np.linalg.svd(of_x @ covariance[..., r:, :r] @ of_f)
-    directions, contrasts = of_x.swapaxes(-1, -2) @ left, of_f @ right.swapaxes(-1, -2)
+    directions = of_x.swapaxes(-1, -2) @ left
+    contrasts = of_f @ right.swapaxes(-1, -2)
     return Canonical(np.minimum(correlations, 1.0), directions, contrasts, covariance[..., r:, r:])

@@ -183,7 +183,8 @@ class SubsetPCA:
 
     def __init__(self, z: Floats) -> None:
         n, r = z.shape
-        self.z, self.gram = z, z @ z.T if 3 * n < 4 * r else None
+        self.z = z
+        self.gram = z @ z.T if 3 * n < 4 * r else None
         self._sums, self._summed = np.zeros((r, r) if self.gram is None else 0), np.zeros(n, bool)
         # So many passes over the rows cost half as much as those sums. A fit needs 42 at least.
         self._passes_left = passes if (passes := r // 20) >= 42 else 0
@@ -254,7 +255,8 @@ def _lanczos(times: Callable[[Floats], Floats], size: int, k: int) -> tuple[Floa
         return None
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-    matrix, start = LinearOperator((size, size), times, dtype=float), np.sin(np.arange(size) + 1.0)
+    matrix = LinearOperator((size, size), times, dtype=float)
+    start = np.sin(np.arange(size) + 1.0)
     try:
         values, vectors = eigsh(matrix, k, which="LA", v0=start, tol=1e-10)
     except ArpackError:  # a matrix of low rank ends the iteration early

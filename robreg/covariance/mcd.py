@@ -104,7 +104,8 @@ def fit_mcd(
     """
     n, p = x.shape
     require_rows(n, p, "MCD")
-    h, columns = subset_size(support, n, p), describe_columns(x)
+    h = subset_size(support, n, p)
+    columns = describe_columns(x)
     z = columns.standardise(x)
     usable = geometry.not_gross(z, h)
     raw = concentrate(z, h, usable, rng)
@@ -155,7 +156,9 @@ def concentrate(
 ) -> Concentration:
     """Find the h-subset of standardised `z`, (p, n), and the rows that reweighting keeps."""
     p, n = z.shape
-    members, planes, rank = best_subset(z, h, usable, rng), None, p
+    members = best_subset(z, h, usable, rng)
+    planes = None
+    rank = p
     while True:
         transform = geometry.whitening_of(moments := geometry.moments_of(z, members))
         if np.count_nonzero(transform.diagonal(1)) >= rank:
@@ -163,7 +166,8 @@ def concentrate(
         # Every subset on the hyperplanes is singular, so choose among them by what is left.
         planes = Equations.through(z, members)
         assert planes
-        rank, rows = p - len(planes.variables), planes.hold(z) | (members > 0)
+        rank = p - len(planes.variables)
+        rows = planes.hold(z) | (members > 0)
         if rank:
             inside = np.delete(z, planes.variables, axis=0).compress(rows, axis=1)
             members[rows] = best_subset(inside, h, geometry.not_gross(inside, h), rng)
@@ -178,7 +182,10 @@ def _kept_in_population(z: Floats, raw: Concentration, sample_weight: Floats) ->
     The subset holds the share h / n of the weight. Rows beyond the cutoff count with the mean
     weight of the others, so that heavy outliers cannot force their way in.
     """
-    (p, n), members, share, kept = z.shape, raw.members, raw.members.mean(), raw.weights > 0
+    p, n = z.shape
+    members = raw.members
+    share = raw.members.mean()
+    kept = raw.weights > 0
     # Unequal weights add noise to the distances, so a row that the unweighted fit keeps has
     # the wider cutoff of the effective sample size (Kish, 1965).
     effective = max(sample_weight[kept].mean() ** 2 / np.mean(sample_weight[kept] ** 2) * n, 3 * p)
@@ -186,7 +193,8 @@ def _kept_in_population(z: Floats, raw: Concentration, sample_weight: Floats) ->
     limits = np.where(kept, wide, narrow)
     for _ in range(ENOUGH_STEPS):
         squares = geometry.squared_distances(z, geometry.whitening(z, members * sample_weight))
-        order, kept = squares.argsort(), squares <= limits
+        order = squares.argsort()
+        kept = squares <= limits
         if kept.sum() <= p:  # a few rows have nearly all the weight
             return raw.weights
         below = np.where(kept, sample_weight, sample_weight[kept].mean())[order].cumsum()
@@ -202,9 +210,11 @@ def _diagnose(z: Floats, transform: Floats, planes: Equations | None) -> dict[st
 
 def linearise_mcd(fit: MCDFit, x: Floats, sample_weight: Floats | None = None) -> Linearisation:
     """Linearise each column's location and row of the scatter, with the rows kept held fixed."""
-    (n, p), kept = x.shape, fit.screening.weights
+    n, p = x.shape
+    kept = fit.screening.weights
     mass = kept if sample_weight is None else kept * sample_weight
-    shares, factor = mass / mass.sum(), consistency(LEVEL, p)
+    shares = mass / mass.sum()
+    factor = consistency(LEVEL, p)
     count = p if p * p <= MOST_LINEARISED else 0
 
     def influence(rows: slice) -> Floats:

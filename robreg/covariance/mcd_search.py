@@ -37,7 +37,8 @@ def best_subset(z: Floats, h: int, usable: Flags, rng: np.random.Generator) -> F
         return np.ones(n)
     if p == 1:
         return _nearest(np.abs(z[0] - univariate_mcd(np.sort(z), h)[0][0]), h)
-    order, size = geometry.canonical_order_of(z, usable), sample_size(p)
+    order = geometry.canonical_order_of(z, usable)
+    size = sample_size(p)
 
     def sampled(rows: Ints) -> tuple[Floats, int]:
         return z.take(rows, axis=1), -(-h * len(rows) // len(order))

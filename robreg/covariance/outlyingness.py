@@ -40,7 +40,8 @@ def outlyingness(z: Floats, h: int, rng: np.random.Generator, gram: Floats | Non
     directions = z[first] - z[second]
     lengths = lengths_of(directions)
     distinct = np.flatnonzero(lengths > _LEAST_LENGTH)
-    sample, out = z if n <= ENOUGH_ROWS else z[evenly(n, ENOUGH_ROWS)], np.zeros(n)
+    sample = z if n <= ENOUGH_ROWS else z[evenly(n, ENOUGH_ROWS)]
+    out = np.zeros(n)
     for block in row_blocks(len(distinct), len(sample), z.shape[1]):
         some = distinct[block]
         along = directions[some]

@@ -41,7 +41,9 @@ def base_variables(design: Design, x: Floats) -> Floats | None:
 
 def _numbers(variable: Variable) -> list[Floats]:
     """Return the operands of a numeric variable, or else its own columns."""
-    expression, inputs, own = variable.expression, variable.inputs, list(variable.values.T)
+    expression = variable.expression
+    inputs = variable.inputs
+    own = list(variable.values.T)
     if expression is None or not inputs or not expression.rowwise or expression.time_step:
         return own
     operands = list(_operands(tree := parse(expression.text)))

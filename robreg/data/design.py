@@ -243,7 +243,9 @@ class Design:
         if index is None or not self.by_name:
             table = self._by_position(table, argument)
         if isinstance(table, np.ndarray):
-            x, new, absorbed = np.require(table, float, ["C", "W", "A"]), {}, {}
+            x = np.require(table, float, ["C", "W", "A"])
+            new = {}
+            absorbed = {}
         else:
             frame = Frame(table, argument)
             if self.blocks or self.effects:  # one error names all the columns that are absent
@@ -328,7 +330,8 @@ class Design:
     def _by_position(self, table: Any, argument: str) -> Any:
         """Return an array that needs no coding as it is, and else a table with the fit's names."""
         if self.effects or (self.blocks and self.inputs is None):
-            sources, variables = self.sources, self.variables.values()
+            sources = self.sources
+            variables = self.variables.values()
             if len(sources) == 1 and any(it.fields and not it.expression for it in variables):
                 return as_table({sources[0]: np.atleast_2d(table)}, argument)  # as in y ~ X
             raise DataError(

@@ -158,7 +158,8 @@ def time_step(index: pd.Index) -> int:
 
 def lag_within_units(index: pd.Index, step: int, data: Any, offset: int = 1) -> pd.Series:
     """Return each row's value `offset` periods earlier in its own unit, or NaN if it has none."""
-    times, units = _times(index), index.get_level_values(0)
+    times = _times(index)
+    units = index.get_level_values(0)
     values = pd.Series(data).set_axis([units, times])
     return values.reindex([units, times - int(offset) * step]).reset_index(drop=True)
 

@@ -81,7 +81,9 @@ class Terms:
 
     def read(self, prefix: str, kind: Kind) -> tuple[Design, Floats]:
         """Return the design, not yet coded, and the columns that it copies."""
-        frame, computed, blocks = self.frame, self.code | self.interacted, []
+        frame = self.frame
+        computed = self.code | self.interacted
+        blocks = []
         copied: list[str] = []
         for term in self.terms:
             if term[0] not in computed and self._is_numeric_column(term[0], kind):
@@ -216,7 +218,8 @@ def _saved_index(argument: str) -> DataError:
 def read_table(table: Any, argument: str, prefix: str, kind: Kind) -> tuple[Design, Floats]:
     """Do as `Terms.read` for an array or table, every column of which is a term."""
     plain = "iuf" if kind == "classes" else NUMERIC
-    by_name, width = not isinstance(table, np.ndarray), math.prod(table.shape[1:])
+    by_name = not isinstance(table, np.ndarray)
+    width = math.prod(table.shape[1:])
     if not width:
         raise DataError(f"{argument} has no columns.")
     if not by_name and table.dtype.kind in plain:

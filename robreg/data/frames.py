@@ -115,7 +115,8 @@ def row_name(index: pd.Index | None, position: Any) -> str:
 
 def check_same_rows(first: tuple[str, Any], second: tuple[str, Any]) -> None:
     """Raise unless two named tables have as many rows and, if both are pandas, the same index."""
-    (name, data), (other_name, other) = first, second
+    name, data = first
+    other_name, other = second
     if len(data) != len(other):
         raise DataError(
             f"{name} has {len(data)} rows and {other_name} has {len(other)}. Give them the same "
@@ -141,8 +142,11 @@ class Frame:
     def __init__(
         self, data: pd.DataFrame, argument: str, scope: Mapping[str, Any] | None = None
     ) -> None:
-        self.data, self.argument, self.scope = data, argument, scope or {}
-        self.index, self.dtypes = data.index, data.dtypes.to_numpy()
+        self.data = data
+        self.argument = argument
+        self.scope = scope or {}
+        self.index = data.index
+        self.dtypes = data.dtypes.to_numpy()
 
     @cached_property
     def labels(self) -> list[Any]:
@@ -238,7 +242,8 @@ class Frame:
         """Return a private, C-contiguous copy of some columns, or all, which have to be numeric."""
         part, dtypes = self.data, self.dtypes
         if positions is not None and positions != list(range(len(dtypes))):
-            part, dtypes = part.take(positions, axis=1), dtypes[positions]
+            part = part.take(positions, axis=1)
+            dtypes = dtypes[positions]
         distinct = set(dtypes)
         if all(dtype.kind in NUMERIC for dtype in distinct):
             nullable = not all(isinstance(dtype, np.dtype) for dtype in distinct)
@@ -312,7 +317,8 @@ def to_factor(column: pd.Series) -> pd.Categorical:
     # and the dict.
     objects = isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
     codes, seen = pd.factorize(np.r_[column, None] if objects else column)
-    codes, found = codes[: len(column)], seen.tolist()
+    codes = codes[: len(column)]
+    found = seen.tolist()
     labels = pd.Index(found, tupleize_cols=False)
     if labels.inferred_type in _TEXT:
         texts = [(it.decode() if isinstance(it, bytes) else str(it)).strip() for it in found]

@@ -30,7 +30,8 @@ def from_tables(
 ) -> Sample:
     """Return the sample of arrays or tables. `endog` is ignored if there is to be no response."""
     argument = "exog" if needs.response else "data"
-    columns, index = as_table(exog, argument), own_index(exog)
+    columns = as_table(exog, argument)
+    index = own_index(exog)
     table = columns if isinstance(columns, pd.DataFrame) else None
     if sample_weight is not None and np.isscalar(sample_weight):
         if table is None:
@@ -39,10 +40,12 @@ def from_tables(
                 "columns. Pass the weights themselves, or use from_formula."
             )
         name = table.columns[Frame(table, argument).positions([sample_weight])[0]]
-        sample_weight, columns = table[name].array, table.drop(columns=[name])
+        sample_weight = table[name].array
+        columns = table.drop(columns=[name])
     predictors, x = read_table(columns, argument, "x", "either")
     if not needs.response:
-        responses, y = Design(width=0, prefix="y"), np.empty((len(x), 0))
+        responses = Design(width=0, prefix="y")
+        y = np.empty((len(x), 0))
     else:
         kind: Any = "classes" if needs.inverse else "either"
         responses, y = read_table(as_table(endog, "endog"), "endog", "y", kind)
@@ -79,7 +82,8 @@ def from_formula(
         raise DataError(_NO_ROWS)
     frame, named = Frame(table, "data", scope), []
     if np.isscalar(sample_weight):
-        named, sample_weight = [sample_weight], Frame(table, "data").column(sample_weight).array
+        named = [sample_weight]
+        sample_weight = Frame(table, "data").column(sample_weight).array
     left, right, absorbed = parse(formula, frame, named)
     if needs.response and not left.terms:
         raise DataError(f"{needs.name} needs a response: write 'y ~ x1 + x2', not {formula!r}.")
@@ -118,7 +122,8 @@ def _sample(
     if not needs.imputes and isinstance(missing, str) and missing == "impute":
         raise ValueError(f"{needs.name} does not take missing='impute'. Use missing='drop'.")
     options.choice("missing", missing, ("raise", "drop", "impute")[: 2 + needs.imputes])
-    (exog, x), imputing = predictors, missing == "impute"
+    exog, x = predictors
+    imputing = missing == "impute"
     if not len(x):
         raise DataError(_NO_ROWS)
     refusal = "Fill it in, or pass missing='drop' to leave such rows out"
@@ -143,7 +148,8 @@ def _sample(
         )
     if weights is not None:
         weights = _read_weights(weights, index, kept)
-        kept, weighted = weights > 0, int(np.count_nonzero(weights))
+        kept = weights > 0
+        weighted = int(np.count_nonzero(weights))
     if imputing and (empty := _empty_columns([responses, predictors], kept)):
         raise DataError(f"{listing(empty)} is missing in every row, so cannot be imputed. Drop it.")
     codes = levels = None
@@ -168,7 +174,9 @@ def _sample(
         others = np.delete(np.arange(exog.width), relations.positions)
         if len(others) or (constant and needs.optional_intercept):
             exog.not_estimable = NotEstimable(exog.index, relations)
-            exog.labels, exog.width, x = exog.index[others], len(others), x.take(others, axis=1)
+            exog.labels = exog.index[others]
+            exog.width = len(others)
+            x = x.take(others, axis=1)
     return Sample(
         x=x,
         y=y,
@@ -225,12 +233,15 @@ def _read_weights(data: Any, index: pd.Index | None, kept: Flags) -> Floats:
 
 def _code_effects(effects: tuple[Effect, ...], kept: Flags) -> tuple[tuple[Effect, ...], Ints]:
     """Take the singletons out of `kept`. Return the effects and the rows' levels, (n, ways)."""
-    coded, codes = [], np.empty((np.count_nonzero(kept), len(effects)), np.int64, "F")
+    coded = []
+    codes = np.empty((np.count_nonzero(kept), len(effects)), np.int64, "F")
     for way, effect in enumerate(effects):
         used = {name: it.only(kept).with_used_levels() for name, it in effect.variables.items()}
-        parts, shape = [it.values for it in used.values()], Effect(used).shape
+        parts = [it.values for it in used.values()]
+        shape = Effect(used).shape
         if len(parts) == 1:
-            codes[:, way], cells = parts[0], np.arange(shape[0])
+            codes[:, way] = parts[0]
+            cells = np.arange(shape[0])
         else:
             codes[:, way], cells = pd.factorize(np.ravel_multi_index(parts, shape), sort=True)
         without_rows = {name: replace(it, values=None, inputs=None) for name, it in used.items()}

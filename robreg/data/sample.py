@@ -140,7 +140,8 @@ class Sample:
     def only(self, rows: Flags) -> Sample:
         """Return the sample with some of its rows, and the others counted as missing."""
         some = Sample(**vars(self))  # every refit comes here, and `replace` is slower
-        some.x, some.y = self.x.compress(rows, axis=0), self.y.compress(rows, axis=0)
+        some.x = self.x.compress(rows, axis=0)
+        some.y = self.y.compress(rows, axis=0)
         some.nobs, some.kept = len(some.x), rows.copy()
         some.dropped += self.nobs - some.nobs
         if self.kept is not None:
@@ -237,7 +238,8 @@ def align(data: Any, argument: str, index: pd.Index | None, kept: Flags) -> Any:
 
     If both it and the rows given have an `index`, they are matched by label.
     """
-    table, labels = as_table(data, argument), own_index(data)
+    table = as_table(data, argument)
+    labels = own_index(data)
     if labels is None or index is None or labels.equals(index):
         if len(table) in (kept.sum(), len(kept)):
             return table if len(table) == kept.sum() else table[kept]

@@ -114,7 +114,8 @@ class Variable:
         """Return the numbers of `new` rows, or their codes: -1 for a gap or an unseen level."""
         if self.levels is None:
             return new.values
-        known, found = self.levels.tolist(), new.levels.tolist()
+        known = self.levels.tolist()
+        found = new.levels.tolist()
         if "string" in (self.levels.inferred_type, new.levels.inferred_type):
             known, found = map(str, known), map(str, found)  # a file changes "1" to 1
         codes = {level: code for code, level in enumerate(known)}
@@ -223,7 +224,8 @@ def learn(text: str, frame: Frame, kind: Kind, panel: bool) -> Variable:
     columns = {name: frame.column(name) for name in code.values if name in frame}
     context = {}
     for name in [*(name for name in code.values if name not in columns), *code.functions]:
-        value, called = frame.scope.get(name), name in code.functions
+        value = frame.scope.get(name)
+        called = name in code.functions
         # The caller may have imported patsy's or formulaic's own C, which must not replace ours.
         module = str(getattr(value, "__module__", "")).partition(".")[0]
         ours = name in _library() and (module in ("patsy", "formulaic") or value is np)
@@ -242,7 +244,8 @@ def learn(text: str, frame: Frame, kind: Kind, panel: bool) -> Variable:
     data = {name: _plain(column) for name, column in columns.items()}
     whole = {k: _plain(it, True) for k, it in columns.items() if pd.api.types.is_integer_dtype(it)}
     if whole and _needs_integers(partial(expression.attempt, index=index, kind=kind), data, whole):
-        data, expression = data | whole, replace(expression, integers=tuple(whole))
+        data = data | whole
+        expression = replace(expression, integers=tuple(whole))
     found = expression.run(data, index, kind)
     # Some rows must get the same values without the others. A failure proves nothing. Leaving
     # out the first row changes a running total, and splits a group of a sorted panel.
@@ -272,7 +275,8 @@ def _agree(first: Variable | None, second: Variable) -> bool:
     if first is None or first.values.shape != second.values.shape:
         return False
     known = ~(first.missing | second.missing)
-    one, other = second.code(first)[known], second.values[known]
+    one = second.code(first)[known]
+    other = second.values[known]
     return np.array_equal(one, other) or np.allclose(one, other, 1e-6, 1e-9 * np.median(abs(other)))
 
 
@@ -323,7 +327,8 @@ def read_values(data: Any, text: str, index: pd.Index, kind: Kind) -> Variable:
     if np.ndim(data) == 2 and not marked:
         matrix = Frame(pd.DataFrame(data), text)
         return Variable(values=matrix.numbers(), fields=tuple(map(str, matrix.labels)))
-    column, what = pd.Series(data), f"Column {text!r}"
+    column = pd.Series(data)
+    what = f"Column {text!r}"
     if kind == "labels" or (kind == "classes" and frames.is_boolean(column)):
         factor = frames.to_factor(column)
     elif kind == "numbers" or frames.holds_numbers(column):

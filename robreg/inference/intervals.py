@@ -105,7 +105,8 @@ class Draws:
         deviations = np.empty((self.reps, 1, len(positions)))
         influence = np.empty((len(self.influence), 1, len(positions)))
         for index in np.unique(equations):
-            one, its = self.equation(index), equations == index
+            one = self.equation(index)
+            its = equations == index
             deviations[..., its] = one._values(columns[its])
             influence[..., its] = one._expand(one.influence, columns[its])
         return self._dense(self.estimate[None, positions], deviations, influence)
@@ -114,7 +115,8 @@ class Draws:
         """Return the draws of a function, which maps parameters (b, equations, m) to three axes."""
         center = function(self.center[None])[0]
         # Influence is a derivative, so take it from steps far shorter than a standard error.
-        values, influence = self._values(), self._expand(self.influence)
+        values = self._values()
+        influence = self._expand(self.influence)
         short = 0.01 * np.linalg.norm(self._errors) / (np.linalg.norm(influence) or 1)
         moves = (function(self.center + steps) - center for steps in (values, short * influence))
         return self._dense(center, *moves)
@@ -214,7 +216,8 @@ class Draws:
         rank = int((sizes > 1e-7 * sizes[0]).sum())
         count, option = len(root), "reps"
         if self.rests_on_refits and self.df + 1 < count:
-            count, option = max(round(self.df) + 1, 4), "refits"
+            count = max(round(self.df) + 1, 4)
+            option = "refits"
         if 2 * rank > count:
             raise ValueError(
                 f"A joint test of {len(varying)} restrictions needs at least twice as many "

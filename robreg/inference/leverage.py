@@ -61,14 +61,16 @@ def variance_ratio(design: Leverage, sample_weights: Floats | None, units: Ints 
     from scipy import sparse
 
     shares, whiten = _whitening(design, sample_weights)
-    to_params, meat = whiten.T[1:], np.eye(len(whiten))
+    to_params = whiten.T[1:]
+    meat = np.eye(len(whiten))
     if (combinations := design.combinations) is not None:
         to_params = combinations @ whiten.T[len(whiten.T) - combinations.shape[1] :]
     if sample_weights is not None:
         squared = shares * sample_weights
         meat = whiten @ geometry.moments_of(design.z, squared) @ whiten.T * squared.sum()
     codes = np.arange(len(shares)) if units is None else units
-    order, edges = np.argsort(codes, kind="stable"), np.append(0, np.bincount(codes).cumsum())
+    order = np.argsort(codes, kind="stable")
+    edges = np.append(0, np.bincount(codes).cumsum())
     lost = np.zeros(len(to_params))
     for block in geometry.row_blocks(len(edges) - 1, design.z.size // len(edges)):
         bounds = edges[block.start : block.stop + 1]

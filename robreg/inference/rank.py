@@ -60,9 +60,11 @@ class RankProblem:
         """
         z, r, shares = self.z, self.r, self.shares(k)
         moments = geometry.moments_of(z, shares)
-        pairs, means = geometry.canonical_pairs(moments, r), moments[0, 1:, None]
+        pairs = geometry.canonical_pairs(moments, r)
+        means = moments[0, 1:, None]
         of_responses, of_regressors = pairs.directions[:, k:].T, pairs.contrasts[:, k:].T
-        a, b = of_responses @ z[r:], of_regressors @ z[:r]
+        a = of_responses @ z[r:]
+        b = of_regressors @ z[:r]
         a -= of_responses @ means[r:]
         b -= of_regressors @ means[:r]
         a *= shares
@@ -85,7 +87,9 @@ def test_rank(
     The statistic is Li's (1991), over an estimate of its variance that allows for weights and
     heteroskedasticity. With `stop_early`, the test ends at the first null that it does not reject.
     """
-    scheme, r, p = scheme or Scheme(problem.z.shape[1]), problem.r, len(problem.z) - problem.r
+    scheme = scheme or Scheme(problem.z.shape[1])
+    r = problem.r
+    p = len(problem.z) - problem.r
     if method == "permutation" and scheme.dependent:
         raise ValueError('Permutation needs independent rows. Use method="bootstrap".')
     rng = np.random.default_rng(0) if rng is None else rng
@@ -112,7 +116,8 @@ def test_rank(
             break
     kind = "robust " if problem.under_null else ""
     name = f"a {kind}{'chi-squared' if method == 'asymptotic' else method} test"
-    columns, nobs = map(np.array, zip(*rows, strict=True)), np.count_nonzero(problem.weights)
+    columns = map(np.array, zip(*rows, strict=True))
+    nobs = np.count_nonzero(problem.weights)
     return _outcome(method, name, alpha, int(nobs), *columns)
 
 
@@ -122,8 +127,10 @@ def classical_test(
     """Run Li's test ("asymptotic"), the "likelihood" ratio test or the "bic" on `r` regressors."""
     terms, name = eigenvalues[:r], "Li's chi-squared test"
     if method != "asymptotic":
-        terms, name = -np.log1p(-np.minimum(terms, 1 - 1e-16)), "the likelihood-ratio test"
-    statistic, k = nobs * np.cumsum(terms[::-1])[::-1], np.arange(len(terms))
+        terms = -np.log1p(-np.minimum(terms, 1 - 1e-16))
+        name = "the likelihood-ratio test"
+    statistic = nobs * np.cumsum(terms[::-1])[::-1]
+    k = np.arange(len(terms))
     df = (len(eigenvalues) - k) * (r - k)
     return _outcome(method, name, alpha, nobs, statistic, df, special.chdtrc(df, statistic))
 
@@ -179,9 +186,11 @@ def _null_draws(
     if scheme is None:
         a, b = (it.compress(a.any(axis=0), axis=1) for it in (a, b))
         orders = rng.permuted(np.tile(np.arange(a.shape[1]), (len(numbers), 1)), axis=1)
-        stack, lengths = a.take(orders, axis=1).swapaxes(0, 1), _lengths(a)[orders]
+        stack = a.take(orders, axis=1).swapaxes(0, 1)
+        lengths = _lengths(a)[orders]
     else:
-        stack, lengths = a * scheme.signs(rng, len(numbers))[:, None], _lengths(a)
+        stack = a * scheme.signs(rng, len(numbers))[:, None]
+        lengths = _lengths(a)
     cross = (stack.reshape(-1, a.shape[1]) @ b.T).reshape(len(stack), -1)
     return _lengths(cross.T) / (lengths @ _lengths(b) + 1e-300)
 

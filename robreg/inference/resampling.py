@@ -22,7 +22,8 @@ from robreg.kernels.jit import Flags, Floats, Ints
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
 
 # Two positive values with the mean, variance and skewness of a row's count in a resample.
-_LIGHT, _HEAVY = (3 - 5**0.5) / 2, (3 + 5**0.5) / 2
+_LIGHT = (3 - 5**0.5) / 2
+_HEAVY = (3 + 5**0.5) / 2
 _HEAVY_CHANCE = (1 - _LIGHT) / (_HEAVY - _LIGHT)
 
 _JACKKNIFE_PARTS = 50
@@ -207,9 +208,11 @@ def linearise_least_squares(
     at the rates f, `falls`, with the log of the residuals' size. Without those they are held fixed.
     Both are (n,). The slopes may have a reduced `rank`.
     """
-    (n, p), k = x.shape, x.shape[1] + intercept
+    n, p = x.shape
+    k = x.shape[1] + intercept
     fixed, sampling = (np.ones(n) if it is None else it for it in (weights, sample_weight))
-    total, used = fixed * sampling, (fixed if falls is None else fixed + falls) > 0
+    total = fixed * sampling
+    used = (fixed if falls is None else fixed + falls) > 0
     z = np.ones((k + y.shape[1], n))
     predictors, responses = z[k - p : k], z[k:]
     predictors[:], responses[:], z[:, ~used] = x.T, y.T, 0.0
@@ -223,7 +226,8 @@ def linearise_least_squares(
 
     # A wild row can make the moments singular, but not the triangle of a QR decomposition.
     triangle = linalg.qr((z * np.sqrt(total)).T, True, mode="raw", check_finite=False)[1]
-    whiten, coordinates = np.linalg.pinv(triangle[:k, :k]), triangle[:k, k:]
+    whiten = np.linalg.pinv(triangle[:k, :k])
+    coordinates = triangle[:k, k:]
     z, errors = z[:k], (responses - (whiten @ coordinates).T @ z[:k]).T * total[:, None]
     parts = [(errors, whiten)]
     if rank is not None:
@@ -308,7 +312,8 @@ def _counted_once(ways: Floats, by_cell: Floats) -> Floats:
         wanted = np.maximum(whole - (len(parts) - 1) * within, np.max(each, axis=0))
         return np.sqrt(np.minimum(wanted / np.maximum(whole, 1e-300), 1.0))
 
-    parts, cells = ways.reshape(*ways.shape[:2], -1), by_cell.reshape(len(by_cell), -1)
+    parts = ways.reshape(*ways.shape[:2], -1)
+    cells = by_cell.reshape(len(by_cell), -1)
     total = parts.sum(axis=0)
     size = np.sqrt(np.sum(total**2 + cells**2, axis=0)) + 1e-300
     if len(size) > len(total):
@@ -333,10 +338,12 @@ def _one_way(
     sample_weights: Floats | None,
     sandwich: str | None,
 ) -> Draws:
-    design, factors = fit.design, np.ones(scheme.nobs)
+    design = fit.design
+    factors = np.ones(scheme.nobs)
     ratio: Floats | float = 1 - 1 / scheme.n_units
     if sandwich is not None:
-        factors, ratio = _sandwich_factors(fit, sample_weights, sandwich), 1.0
+        factors = _sandwich_factors(fit, sample_weights, sandwich)
+        ratio = 1.0
     elif design is not None:
         factors /= np.sqrt(1 - design.absorbed)
         ratio = variance_ratio(design, sample_weights, scheme.units if scheme.dependent else None)

@@ -104,8 +104,10 @@ def _stretch(errors: Floats, residuals: Floats, folds: int) -> Floats:
     the distance to it, though it may be the population's. A jump is a residual of more than four
     standard errors, as the median residual gives those.
     """
-    squares, variances = len(residuals) * residuals**2, errors.reshape(residuals.shape[1:]) ** 2
-    ordered, added = np.sort(squares, axis=0), squares.mean(axis=0)
+    squares = len(residuals) * residuals**2
+    variances = errors.reshape(residuals.shape[1:]) ** 2
+    ordered = np.sort(squares, axis=0)
+    added = squares.mean(axis=0)
     largest = ordered[-1 - len(ordered) // 20] / (folds - 1)  # of many, 5% may stay outside
     jumped = largest > 4**2 * (variances + ordered[len(ordered) // 2] / QUARTILE**2)
     needed = largest / chi2_quantile(0.9, 1) - variances
@@ -125,5 +127,6 @@ def _degrees_of_freedom(errors: Floats, df: float, residuals: Floats, folds: int
         return df
     shares = squares[:, total > 0] / total[total > 0]
     added, count = shares.sum(axis=0), len(shares)
-    if_normal, observed = added**2 / max(count - count / folds, 1), count * shares.var(axis=0) / 2
+    if_normal = added**2 / max(count - count / folds, 1)
+    observed = count * shares.var(axis=0) / 2
     return min(df, float(1 / np.mean((1 - added) ** 2 / df + np.maximum(if_normal, observed))))

@@ -56,7 +56,8 @@ def split_in_two(projected: Floats) -> Floats:
         the larger part's mean to the smaller's; and the counts in a third of that way about the
         midpoint, and about the smaller part's mean.
     """
-    (s, n), bins = projected.shape, np.empty((_BINS, 2))
+    s, n = projected.shape
+    bins = np.empty((_BINS, 2))
     outcomes = np.empty((5, s))
     for d, values in enumerate(projected):
         bins.fill(0.0)

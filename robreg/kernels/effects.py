@@ -37,12 +37,10 @@ def subtract_effects(table: Floats, codes: Codes, effects: Floats, out: Floats) 
 def take_out_medians(z: Floats, levels: Codes, effects: Floats) -> None:
     """Move the medians in each of the `levels`, (n,), from `z`, (k, n), to `effects`, (L, k)."""
     count, n = len(effects), len(levels)
-    ends, medians, grouped, work = (
-        np.zeros(count + 1, np.uint32),
-        np.empty(count),
-        np.empty(n),
-        np.empty(n),
-    )
+    ends = np.zeros(count + 1, np.uint32)
+    medians = np.empty(count)
+    grouped = np.empty(n)
+    work = np.empty(n)
     for level in levels:
         ends[level + 1] += 1
     for level in range(count):
@@ -91,7 +89,8 @@ def project_out(
     preconditioned by the levels' `totals` of `weights`, (L,), and by the `precision` of `x`,
     (p, p). The levels' coefficients are added to `effects`, (k, L). Both start as zeros.
     """
-    (p, n), count = x.shape, len(totals)
+    p, n = x.shape
+    count = len(totals)
     move, means = np.ones(n), np.empty(count)
     gradient, scaled, direction = np.empty(count + p), np.empty(count + p), np.empty(count + p)
     _add_by_level(move, weights, codes, totals)

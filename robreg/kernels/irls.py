@@ -37,7 +37,8 @@ def bisquare_step(
     scale, change : float
         The scale, and the root mean square change in the weights.
     """
-    (admitted, counted), n = rows, len(squares)
+    admitted, counted = rows
+    n = len(squares)
     cutoff, consistency, breakdown, least, inside = loss
     total = of_counted = sum_of_squares = change = 0.0
     for i in range(n):

@@ -33,7 +33,8 @@ _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05)
 @kernel
 def index_values(z: Floats, whitening: Floats, axes: Floats) -> Floats:
     """Return ``axes @ whitening @ (1, z)``, (K, n), bounded. Only the first p rows of `z` count."""
-    (k, p), n = axes.shape, z.shape[1]
+    k, p = axes.shape
+    n = z.shape[1]
     indices = np.empty((k, n))
     for a in range(k):
         for j in range(p + 1):
@@ -96,7 +97,8 @@ def fill_design(
     cubed distances, and the response. The cubes lose their tangent plane in the knot at 0. No
     curve sees that plane, and far from the knots it would swamp their digits.
     """
-    (k, n), p = indices.shape, len(z) - 1
+    k, n = indices.shape
+    p = len(z) - 1
     width = design.shape[1]
     size, offset = np.uint64(min(width, n - start)), np.uint64(start)
     slopes, lengths, radii = np.empty((k, width)), np.empty(width), np.zeros(width)
@@ -130,7 +132,8 @@ def reduction_matrix(whitening: Floats, axes: Floats, unturned: Floats) -> Float
 
     It is `unturned`, but that the turns see only the whitened predictors' part outside the `axes`.
     """
-    (k, p), matrix = axes.shape, unturned.copy()
+    k, p = axes.shape
+    matrix = unturned.copy()
     for i in range(p):
         column = _outside(axes, whitening[:, i + 1].copy())
         for first in range(1 + k, 1 + k + k * p, p):
@@ -306,8 +309,11 @@ def line_search(
     the mean square error so far. Returns the new axes, coefficients and squared residuals.
     """
     _, whitening, old_axes, old_coefficients = model
-    (knots, curves, roughness, _), (slopes, shrinkage, penalty, error) = grid, terms
-    (k, p), axes, coefficients = old_axes.shape, old_axes.copy(), old_coefficients.copy()
+    knots, curves, roughness, _ = grid
+    slopes, shrinkage, penalty, error = terms
+    k, p = old_axes.shape
+    axes = old_axes.copy()
+    coefficients = old_coefficients.copy()
 
     def penalties() -> float:
         left, radial = _outside(axes, slopes), coefficients[k + 1 :]

@@ -76,16 +76,12 @@ def summarise_sorted(ordered: Floats, summary: Floats) -> None:
             run = run + 1 if ordered[j, i] == ordered[j, i - 1] else 1
             if run > longest:
                 mode, longest = ordered[j, i], run
-        summary[0, j], summary[1, j], summary[2, j], summary[3, j] = (
-            median,
-            deviation,
-            mode,
-            longest,
-        )
-        below, above = (
-            median - ordered[j, max(low, 0) // 2],
-            ordered[j, min((high + n) // 2, n - 1)] - median,
-        )
+        summary[0, j] = median
+        summary[1, j] = deviation
+        summary[2, j] = mode
+        summary[3, j] = longest
+        below = median - ordered[j, max(low, 0) // 2]
+        above = ordered[j, min((high + n) // 2, n - 1)] - median
         if low < 0:
             below, above = above, ordered[j, (high + 3 * n - 3) // 4] - median
         elif high == n:

@@ -243,7 +243,8 @@ def held_out_paths(
     along : (n,)
         Zeros, filled with the row's squared length along the weight vectors of that fit.
     """
-    (b, n), k = shares.shape, len(paths) - 1
+    b, n = shares.shape
+    k = len(paths) - 1
     weighted, products = np.empty((b, n)), np.empty((b, n))
     scores, largest_sizes = np.empty((b, k, n)), np.zeros(b)
     for a in range(k + 1):

@@ -212,7 +212,9 @@ class ROBPCA(TableModel):
     _results = ROBPCAResults
 
     def _estimator(self, options: Options, plan: Plan, memo: Memo) -> PCAFit:
-        rows, k, rng = self._rows, options.n_components, plan.generator()
+        rows = self._rows
+        k = options.n_components
+        rng = plan.generator()
         with blas_threads_for(rows.x.size):
             cleaner, x = fit_cleaner(rows.x, replaces=options.despike, fills=rows.exog.keeps_gaps)
             fit = fit_robpca(

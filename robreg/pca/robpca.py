@@ -107,7 +107,8 @@ class Subspace:
 
     def regular(self, z: Floats, share: float) -> Flags:
         """Return which rows pass both published cutoffs."""
-        (scores, orthogonal), variances = self.axes.project(z), self.axes.variances
+        scores, orthogonal = self.axes.project(z)
+        variances = self.axes.variances
         inside = scores**2 @ (1 / variances) <= chi2_quantile(LEVEL, len(variances))
         return inside & (orthogonal <= published_cutoff(orthogonal, share))
 
@@ -134,20 +135,24 @@ def fit_robpca(
         raise DataError("All rows are identical, so there are no components to find.")
     order = geometry.canonical_order(centring.lengths, x)[0]
     span = row_space.span_of(centring, x, order)
-    pca, mass = SubsetPCA(span.coordinates), None if sample_weight is None else sample_weight[order]
+    pca = SubsetPCA(span.coordinates)
+    mass = None if sample_weight is None else sample_weight[order]
     # The choice of K must not change the fit, so the outlyingness may not depend on K.
     h = subset_size(support, n, 1)
     outlying = outlyingness(pca.z, h, rng, pca.gram)
     k, choice = (n_components, None) if n_components else _choose(pca, least(outlying, h), p, mass)
-    h, identical = subset_size(support, n, k), centring.lengths[order] == 0
+    h = subset_size(support, n, k)
+    identical = centring.lengths[order] == 0
     if 2 * identical.sum() > n:
         found = Subspace(pca.axes(identical, 0), identical, identical)
     else:
         found = find_subspace(pca, outlying, k, h, rng, small_sample=True, mass=mass)
 
-    rank, radius = len(found.axes.variances), centring.radius
+    rank = len(found.axes.variances)
+    radius = centring.radius
     vectors = span.expand(np.concatenate([found.axes.center[None], found.axes.vectors]))
-    location, loadings = centring.center + vectors[0] / centring.factor, _completed(vectors[1:], k)
+    location = centring.center + vectors[0] / centring.factor
+    loadings = _completed(vectors[1:], k)
     eigenvalues = np.zeros(k)
     eigenvalues[:rank] = found.axes.variances * radius**2
     axis_rows, scatter_rows = np.empty((2, n), dtype=bool)
@@ -295,7 +300,8 @@ def _as_distance(power: float) -> float:
 
 def _held_out(pca: SubsetPCA, rows: Flags, k: int, distances: Floats) -> Floats:
     """Return orthogonal `distances` with those of the fit's `rows` as if these were new."""
-    count, r = np.count_nonzero(rows), pca.z.shape[1]
+    count = np.count_nonzero(rows)
+    r = pca.z.shape[1]
     if min(count, r) > _FEW_DIMENSIONS or count > _FEW_DIMENSIONS * r or count < k + 4:
         # At worst an axis fits pure noise, and takes this much more than its share of it.
         overfit = min(k * (1 / count + 2 / (count * r) ** 0.5), 0.5)
@@ -311,7 +317,8 @@ def _held_out(pca: SubsetPCA, rows: Flags, k: int, distances: Floats) -> Floats:
 def _choose(pca: SubsetPCA, rows: Flags, p: int, mass: Floats | None) -> tuple[int, str]:
     """Return K from the eigenvalues of the `rows`, and the rule that chose it."""
     most = min(p, _MOST_COMPONENTS, max(len(rows) // 3, 1))
-    axes, weights = pca.axes(rows, most + 1, mass), rows if mass is None else rows * mass
+    axes = pca.axes(rows, most + 1, mass)
+    weights = rows if mass is None else rows * mass
     total = weights @ row_space.lengths_of(pca.z) ** 2 / weights.sum() - axes.center @ axes.center
     explained = np.cumsum(axes.variances[:most]) * (1 - 1 / np.count_nonzero(rows))
     enough = np.flatnonzero(explained >= _ENOUGH_VARIANCE * total)
@@ -334,7 +341,8 @@ def _completed(vectors: Floats, k: int) -> Floats:
 
 
 def _gauge(location: Floats, scale: Floats | None, axes: Floats, eigenvalues: Floats) -> Gauge:
-    factor, varying = np.ones(len(location)) if scale is None else 1 / scale, eigenvalues > 0
+    factor = np.ones(len(location)) if scale is None else 1 / scale
+    varying = eigenvalues > 0
     units = factor / np.sqrt(eigenvalues[varying, None])
     return Gauge(
         center=location,
@@ -351,7 +359,9 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
     As in classical PCA, a row turns one axis toward another by the product of its two scores,
     over the gap between the two eigenvalues.
     """
-    (n, p), k, axes = x.shape, fit.n_components, fit.loadings.T
+    n, p = x.shape
+    k = fit.n_components
+    axes = fit.loadings.T
     count = min(k + _FURTHER_AXES, p)
     count = count if k * count <= MOST_LINEARISED else 0
     z = np.where((fit.axis_rows | fit.scatter_rows)[:, None], x - fit.location, 0.0)
@@ -364,14 +374,17 @@ def linearise_robpca(fit: PCAFit, x: Floats, sample_weight: Floats | None = None
     shares = np.where(np.arange(len(axes)) < k, fit.scatter_rows[:, None], fit.axis_rows[:, None])
     shares = shares * (1.0 if sample_weight is None else sample_weight[:, None])
     shares /= shares.sum(axis=0)
-    own, other = (scores[:, :k] ** 2).T @ shares, np.sum(shares * scores**2, axis=0)
+    own = (scores[:, :k] ** 2).T @ shares
+    other = np.sum(shares * scores**2, axis=0)
     # A gap that is lost in its own sampling error cannot turn an axis by more than a radian or so.
-    gaps, noise = own - other, own * other * np.sum(shares**2, axis=0)
+    gaps = own - other
+    noise = own * other * np.sum(shares**2, axis=0)
     turns = np.divide(gaps, gaps**2 + noise, out=np.zeros_like(gaps), where=noise > 0)
     factors = fit.eigenvalues / np.where(other[:k] > 0, other[:k], 1.0)
 
     def influence(rows: slice) -> Floats:
-        leading, toward = scores[rows, :k], (scores[rows] * shares[rows])[:, None, :count]
+        leading = scores[rows, :k]
+        toward = (scores[rows] * shares[rows])[:, None, :count]
         of_values = (factors * leading**2 - fit.eigenvalues) * shares[rows, :k]
         of_axes = leading[..., None] * toward * turns[:, :count]
         return np.dstack([of_values, of_axes]).reshape(len(leading), -1)

@@ -69,7 +69,8 @@ def kinds_of(results: Any, diagnostics: Any = None) -> np.ndarray:
 def draw_kind(ax: Axes, x: Any, y: Any, kind: str, count: int, **style: Any) -> None:
     """Draw rows of one kind, in a plot of `count` rows."""
     if len(x):
-        (marker, look), many = _MARKERS[kind], count > MANY_POINTS
+        marker, look = _MARKERS[kind]
+        many = count > MANY_POINTS
         points = np.clip([x, y], -LARGEST_DRAWN, LARGEST_DRAWN)
         ax.plot(*points, marker, ms=2 if many else 4.5, rasterized=many, **look, **style)
 
@@ -101,7 +102,9 @@ def name_furthest(ax: Axes, x: Any, y: Any, labels: Any, reach: Any, count: int)
     across, up = ax.transData.transform(points).T * 72 / ax.figure.dpi
     taken = list(zip(across - 3, across + 3, up, strict=True))  # left, right, height, in points
     for at in np.argsort(-up[:count], kind="stable"):
-        text, left, drop = plain(labels[rows[at]]), across[at] + 6, 0
+        text = plain(labels[rows[at]])
+        left = across[at] + 6
+        drop = 0
         right = left + 6 * len(text)
         while any(left < b and a < right and abs(up[at] - drop - h) < 9 for a, b, h in taken):
             drop += 3

@@ -78,7 +78,8 @@ def cross_validation(
     test = None if new is None else results.validate(new, endog).by_components
     if new is not None and test is None:
         raise ValueError("Classes and the published RSIMPLS have no test error for each K.")
-    ax, label = axes(ax), "cross-validation, ± 1 standard error"
+    ax = axes(ax)
+    label = "cross-validation, ± 1 standard error"
     if test is None or test.shape[1] == 1:
         ax.errorbar(table.index, table["rmse"], table["std_err"], fmt="o-", label=label)
         if test is not None:

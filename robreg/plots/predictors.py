@@ -176,7 +176,8 @@ def cell_map(results: Any, ax: Axes | None = None, *, exog: Any = None) -> Figur
     Figure
     """
     filled, replaced = results.find_bad_cells(exog, missing=True), results.find_bad_cells(exog)
-    ax, (where, title) = axes(ax), _wavelengths(results.model.exog_names)
+    ax = axes(ax)
+    where, title = _wavelengths(results.model.exog_names)
     for kind, cells, marker, size in ("filled", filled, "sC0", 2), ("replaced", replaced, "sC3", 4):
         rows, columns = np.nonzero(cells)
         ax.plot(where[columns], rows, marker, ms=size, label=f"{kind}: {len(rows)}")
@@ -214,7 +215,8 @@ def _by_predictor(
         ax.axhline(guide, **GUIDE)
         return finish(ax, title or "Predictor", quantity)
 
-    ax, rows = axes(ax, np.clip(1 + 0.2 * len(names), 2.5, _TALLEST)), range(len(names))
+    ax = axes(ax, np.clip(1 + 0.2 * len(names), 2.5, _TALLEST))
+    rows = range(len(names))
     for label, points in values.items():
         (line,) = ax.plot(points, rows, "o", label=label)
     if interval is not None:

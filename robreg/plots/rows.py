@@ -70,7 +70,8 @@ def outlier_map(
     """
     table = results.diagnostics if diagnostics is None else diagnostics
     cutoffs = {name: cutoff for name, cutoff in results.cutoffs.items() if name in table}
-    names, beyond = list(cutoffs), table[list(cutoffs)] > pd.Series(cutoffs)
+    names = list(cutoffs)
+    beyond = table[list(cutoffs)] > pd.Series(cutoffs)
     if hasattr(results, "outliers"):
         kinds = kinds_of(results, diagnostics)
     else:  # a classical fit gives all rows weight
@@ -116,7 +117,8 @@ def distances(results: Any, ax: Axes | None = None, *, n_labels: int = 6) -> Fig
     size = np.abs(centred).max(axis=0)
     basis = orth(centred[:, size > 0] / size[size > 0], rcond=1e-10)
     mahalanobis = np.sqrt(len(table) - 1) * np.linalg.norm(basis, axis=1)
-    cutoff, classical_cutoff = results.cutoffs[name], np.sqrt(chdtri(basis.shape[1], 0.025))
+    cutoff = results.cutoffs[name]
+    classical_cutoff = np.sqrt(chdtri(basis.shape[1], 0.025))
     ax = axes(ax)
     across = _distance_axis(ax, "x", mahalanobis, classical_cutoff)
     up = _distance_axis(ax, "y", results.diagnostics[name], cutoff)
@@ -176,19 +178,22 @@ def scores(
     -------
     Figure
     """
-    numbers, level = range(1, results.n_components + 1), 1 - fraction("alpha", alpha)
+    numbers = range(1, results.n_components + 1)
+    level = 1 - fraction("alpha", alpha)
     if not numbers:
         raise DataError("This fit has no scores to plot. Give n_components to get some.")
     chosen = np.ravel(numbers[:2] if components is None else components)
     if not 0 < len(chosen) == len(set(chosen) & set(numbers)) <= 2:
         raise ValueError(f"components must be one or two of {list(numbers)}, not {components!r}.")
-    kinds, table = kinds_of(results), pd.DataFrame(results.transform(exog))
+    kinds = kinds_of(results)
+    table = pd.DataFrame(results.transform(exog))
     used = np.asarray(results.scores)[kinds != "no weight"][:, chosen - 1]
     if exog is not None:
         kinds = np.full(len(table), "regular")
         if hasattr(results, "cutoffs"):
             kinds = kinds_of(results, results.diagnose(exog))
-    center, points = used.mean(axis=0), table.to_numpy()[:, chosen - 1]
+    center = used.mean(axis=0)
+    points = table.to_numpy()[:, chosen - 1]
     variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(used.T)))
     limit = predictive_quantile(level, len(chosen), len(used) - 1)
     radii = rotation * np.sqrt(limit * variances.clip(0))
@@ -199,7 +204,8 @@ def scores(
         angles = np.linspace(0, 2 * np.pi, 2 * _GRID)
         ax.plot(*center[:, None] + radii @ [np.cos(angles), np.sin(angles)], label=label, **GUIDE)
     else:
-        points, titles = np.c_[np.arange(len(points)), points], ["Row position", *titles]
+        points = np.c_[np.arange(len(points)), points]
+        titles = ["Row position", *titles]
         ax.axhline(center[0] + radii[0, 0], label=label, **GUIDE)
         ax.axhline(center[0] - radii[0, 0], **GUIDE)
     across, up = points.T
@@ -229,15 +235,19 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
     if results.n_components == 0:
         raise DataError("This fit has no index to plot. Give n_components to get one.")
     position = locate("direction", direction or 0, results.equation_names)
-    model, indices, kinds = results.model, np.asarray(results.indices), kinds_of(results)
+    model = results.model
+    indices = np.asarray(results.indices)
+    kinds = kinds_of(results)
     used = indices[kinds != "no weight"]
-    ax, ranges = axes(ax), np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
+    ax = axes(ax)
+    ranges = np.linspace(used.min(axis=0), used.max(axis=0), _GRID)
     if direction is None and results.n_components == 2:
         return _surface(results, ax, indices, kinds, ranges)
     grid = np.tile(np.median(used, axis=0), (_GRID, 1))
     grid[:, position] = ranges[:, position]
     draw_points(ax, indices[:, position], model.endog, kinds)
-    label, title = "link (others at median)", f"Index {position + 1}"
+    label = "link (others at median)"
+    title = f"Index {position + 1}"
     if results.n_components == 1:
         label, title = "link", "Index"
     ax.plot(grid[:, position], _coded(model, results.link(grid)), "k", label=label)
@@ -246,7 +256,9 @@ def link(results: Any, ax: Axes | None = None, *, direction: int | str | None = 
 
 
 def _surface(results: Any, ax: Any, indices: Floats, kinds: np.ndarray, ranges: Floats) -> Figure:
-    model, used, grid = results.model, kinds != "no weight", np.meshgrid(*ranges.T)
+    model = results.model
+    used = kinds != "no weight"
+    grid = np.meshgrid(*ranges.T)
     heights = _coded(model, results.link(np.reshape(grid, (2, -1)).T)).reshape(_GRID, _GRID)
     many = len(used) > canvas.MANY_POINTS
     dots = {"s": 4 if many else 16, "rasterized": many}
@@ -301,7 +313,8 @@ def predictions(
     """
     model, kinds = results.model, kinds_of(results)
     names = np.atleast_1d(model.endog_names).tolist()
-    position, regular = locate("response", response, names), kinds == "regular"
+    position = locate("response", response, names)
+    regular = kinds == "regular"
     observed = model.endog.reshape(len(kinds), -1)[:, position]
     predicted = _coded(model, results.predict()).reshape(len(kinds), -1)[:, position]
     ax = axes(ax)
@@ -375,7 +388,8 @@ def validation(
 
 
 def _confusion(ax: Axes, table: pd.DataFrame, title: str) -> Figure:
-    counts, names = table.to_numpy(), list(map(plain, table.index))
+    counts = table.to_numpy()
+    names = list(map(plain, table.index))
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1e-9)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in np.argwhere(counts):

@@ -19,7 +19,8 @@ from robreg.sir.link import discriminant
 
 # The grids on which the likelihood of the labels is maximised.
 _GRID = np.linspace(0, 1, 13)
-_WRONG_SHARES, _SHARPNESS = 0.001 + 0.4 * _GRID**2, 2 ** (1 - 6 * _GRID[::-1])
+_WRONG_SHARES = 0.001 + 0.4 * _GRID**2
+_SHARPNESS = 2 ** (1 - 6 * _GRID[::-1])
 _IMPOSSIBLE = -1e100
 
 
@@ -68,7 +69,8 @@ def log_densities(scores: Floats, members: Floats) -> Floats:
     This is Fisher's discriminant with equal priors. `members`, (n, H), has each row's weight in
     the column of its class.
     """
-    sizes, codes = members.sum(axis=0), members.argmax(axis=1)
+    sizes = members.sum(axis=0)
+    codes = members.argmax(axis=1)
     linear = discriminant(scores, codes, members.sum(axis=1) + 1e-300, len(sizes)).linear
     linear[0] = np.where(sizes > 0, linear[0] - np.log(sizes + 1e-300), _IMPOSSIBLE)
     return linear
@@ -99,9 +101,11 @@ def with_classifier(
     others = members.shape[1] - 1
     likelihood = np.log((1 - shares) * right + shares * (1 - right) / others) @ mass[rows[some]]
     best = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    share, sharpness = _WRONG_SHARES[best[0]], min(float(_SHARPNESS[best[1]]), 1.0)
+    share = _WRONG_SHARES[best[0]]
+    sharpness = min(float(_SHARPNESS[best[1]]), 1.0)
 
-    scores, weighted = fit.transform(x[kept]), (members * mass[:, None])[kept]
+    scores = fit.transform(x[kept])
+    weighted = (members * mass[:, None])[kept]
     deviations = scores.std(axis=0)
     linear = sharpness * log_densities(scores / deviations, weighted)
     slopes = linear[1:].T / deviations @ fit.rotations
@@ -125,7 +129,8 @@ def _held_out_logs(
     data: Training, members: Floats, kept: np.ndarray, k: int, rng: np.random.Generator
 ) -> Floats:
     """Return the classes' log densities, (m, H), by fits to the `kept` rows of the other folds."""
-    folds, logs = data.split(FOLDS, rng)[0], np.empty(members.shape)
+    folds = data.split(FOLDS, rng)[0]
+    logs = np.empty(members.shape)
     for left_out in folds == np.unique(folds)[:, None]:
         fit = data.fit(fitted := kept & ~left_out, k)
         scores = data.z @ fit.rotations.T - fit.rotations @ fit.x_mean

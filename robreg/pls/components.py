@@ -95,7 +95,8 @@ class PLSComponents(Part):
         """
         results, weights = self._results, self._sample.mass
         weights = weights * (results._screening.weights if results._robust else 1.0)
-        x, weights = results._rows.x[weights > 0], weights[weights > 0]
+        x = results._rows.x[weights > 0]
+        weights = weights[weights > 0]
         x = x - x[0]  # so that a constant column is exactly zero
         x = (x - np.average(x, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
         fitted = x @ self._fit.coef
@@ -206,13 +207,15 @@ class PLSComponents(Part):
         DimensionResults
         """
         options.choice("method", method, ("randomization", "randomisation", "permutation"))
-        alpha, reps = options.fraction("alpha", alpha), options.count("reps", reps)
+        alpha = options.fraction("alpha", alpha)
+        reps = options.count("reps", reps)
         test = partial(cross_validation.randomization_test, alpha=alpha, reps=reps)
         return DimensionResults(self._run(test, max_components, groups, rng, n_jobs))
 
     def _run(self, method: Callable[..., Any], most: Any, groups: Any, rng: Any, jobs: Any) -> Any:
         """Return what a `method` of choosing K finds in the rows kept."""
-        plan, rows = self._results._replanned(groups, None, rng), self._results._rows
+        plan = self._results._replanned(groups, None, rng)
+        rows = self._results._rows
         given = rows.x, rows.y, rows.sample_weight, fold_groups(plan, rows.nobs)
         with naming_columns(rows), blas_threads_for(rows.x.size):
             return method(
@@ -274,7 +277,8 @@ class PLSDiagnostics(CleanedDiagnostics):
         return replace(self._fit.screening, cutoffs=self.new_row_cutoffs)
 
     def _other_flags(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
-        scores, reach = found["score_distance"], self._fit.score_reach or np.inf
+        scores = found["score_distance"]
+        reach = self._fit.score_reach or np.inf
         return {"extrapolates": np.where(np.isnan(scores), np.nan, scores > reach)}
 
     def _remember(self) -> None:

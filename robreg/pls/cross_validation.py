@@ -145,11 +145,14 @@ def cross_validate(
     each one's error is taken over its own least. If `robust`, a spectrum that no other resembles is
     not scored. No K predicts it, so its error would drown out the rest and choose K by chance.
     """
-    splits, (m, q), n_units = data.split(folds, rng), data.y.shape, data.units.max() + 1
+    splits = data.split(folds, rng)
+    m, q = data.y.shape
+    n_units = data.units.max() + 1
     fewest = m - max(np.bincount(split).max() for split in splits)
     limit = int(max(min(fewest - 1, data.shape[1]), 1))
     asked = min(max_components, limit) if max_components and clip else max_components
-    most, scored = _most_components(asked, limit, at_least), np.ones(m, dtype=bool)
+    most = _most_components(asked, limit, at_least)
+    scored = np.ones(m, dtype=bool)
     if robust and data.gram is not None and (k := min(_RESEMBLING_COMPONENTS, m // 3)):
         varying = data.y[:, data.y.any(axis=0).argmax()]
         squares = _by_products(data.gram, varying, np.ones(m), np.arange(m) % FOLDS, k)[1]
@@ -163,7 +166,8 @@ def cross_validate(
         loss = each @ factors
         deviations = (squares @ factors - loss[:, None]) * shares
         totals = np.array([np.bincount(data.units, it) for it in deviations])
-        error, best = np.sqrt((totals**2).sum(axis=1) * n_units / (n_units - 1)), loss.argmin()
+        error = np.sqrt((totals**2).sum(axis=1) * n_units / (n_units - 1))
+        best = loss.argmin()
         margins = np.array([2 / n_units * loss[best], 0, error[best]]) + EXACT**2 * loss[0]
         firsts = np.argmax(loss <= loss[best] + margins[:, None], axis=1)
         chosen = max(int(firsts[list(RULES).index(rule)]), 1)
@@ -197,7 +201,8 @@ def _most_components(asked: int | None, limit: int, at_least: int) -> int:
 def _equal_say(errors: Floats) -> Floats:
     """Return the responses' weights, (q,), that make their least `errors`, (K + 1, q), equal."""
     # A response that is fitted exactly may not drown out the others.
-    least, factors = np.maximum(errors.min(axis=0), ROUNDING * errors[0]), np.zeros(errors.shape[1])
+    least = np.maximum(errors.min(axis=0), ROUNDING * errors[0])
+    factors = np.zeros(errors.shape[1])
     if (varying := least > 0).any():
         factors[varying] = np.exp(np.log(least[varying]).mean()) / least[varying] / varying.sum()
     return factors
@@ -205,7 +210,8 @@ def _equal_say(errors: Floats) -> Floats:
 
 def _held_out_residuals(data: Training, folds: Ints, k: int, n_jobs: int | None) -> Floats:
     """Return the residuals by 0 to `k` components, (k + 1, m, q), of the fits to other folds."""
-    (m, r), q = data.z.shape, data.y.shape[1]
+    m, r = data.z.shape
+    q = data.y.shape[1]
     is_wide = r >= _FEWEST_COLUMNS or m <= r + 1
     if data.gram is not None and is_wide and q == 1 and not data.scale:
         return _by_products(data.gram, data.y[:, 0], data.weights, folds, k)[0][..., None]
@@ -230,7 +236,8 @@ def _by_products(
     """
     shares = outside(folds, weights, folds.max() + 1)
     shares /= shares.sum(axis=1, keepdims=True)
-    paths, along = np.empty((k + 1, len(y))), np.zeros(len(y))
+    paths = np.empty((k + 1, len(y)))
+    along = np.zeros(len(y))
     kernels.held_out_paths(gram, shares, folds, y - (shares @ y)[:, None], paths, along)
     with_mean = shares @ gram
     of_mean = (with_mean * shares).sum(axis=1)
@@ -256,7 +263,9 @@ def randomization_test(
     """
     m = len(data.y)
     most = _most_components(max_components, max(min(m - 2, data.shape[1]), 1), at_least + 1)
-    fit, statistics, pvalues = data.fit(np.ones(m), most), [], []
+    fit = data.fit(np.ones(m), most)
+    statistics = []
+    pvalues = []
     scores = (data.z - fit.x_mean) @ fit.rotations.T
     for k in range(most):
         draw = partial(_randomised, data, scores[:, :k] @ fit.y_loadings[:k], k)
@@ -284,7 +293,8 @@ def sequential_pvalue(
     Drawing ends once so many have reached the `observed` one that p must exceed `alpha`. Their
     share of the draws up to then is an exact p-value (Besag and Clifford, 1991).
     """
-    enough, null = max(int(alpha * (reps + 1)) + 1, _FEWEST_EXCEEDING), np.empty(0)
+    enough = max(int(alpha * (reps + 1)) + 1, _FEWEST_EXCEEDING)
+    null = np.empty(0)
     while len(null) < reps:
         null = np.append(null, draws(min(max(len(null), enough), reps - len(null))))
         if len(beyond := np.flatnonzero(null >= observed * (1 - EXACT))) >= enough:
@@ -294,7 +304,8 @@ def sequential_pvalue(
 
 def _explained_share(fit: Components, k: int) -> Floats:
     """Return the share of what `k` components leave of y that the next one explains."""
-    explained, total = (fit.y_loadings**2).sum(axis=-1), fit.y_variance.sum(axis=-1)
+    explained = (fit.y_loadings**2).sum(axis=-1)
+    total = fit.y_variance.sum(axis=-1)
     left = total - explained[..., :k].sum(axis=-1)
     return explained[..., k] / np.where(left > 1e-13 * total, left, np.inf)
 
@@ -318,11 +329,13 @@ def fold_units(
     They are the `groups` if there are any. Otherwise they are identical rows, which have equal
     `ranks`, and replicate scans of one sample, each of which would predict the others too well.
     """
-    (n, r), labels = z.shape, ranks if groups is None else groups
+    n, r = z.shape
+    labels = ranks if groups is None else groups
     if groups is None and n <= _ROWS_PER_COLUMN * r:
         values = np.unique(row_hash(y), return_inverse=True)[1]
         are_classes = ((y == y.min(axis=0)) | (y == y.max(axis=0))).all()
-        references, pairs = np.arange(n) if are_classes else values, []
+        references = np.arange(n) if are_classes else values
+        pairs = []
         # The canonical order is by length, so replicates are near each other in it.
         for rows in np.array_split(np.arange(n), -(-n // MOST_ROWS)):
             block = slice(rows[0], rows[-1] + 1)
@@ -354,7 +367,8 @@ def _replicate_pairs(gram: Floats, values: Ints) -> Ints:
     rows = np.flatnonzero(repeated | (squares.min(axis=1) < _NEAR_IDENTICAL**2))
     squares = squares[rows]
     nearest = np.sort(squares)[:, :most]
-    inner, outer = np.maximum(nearest[:, :-1], ROUNDING**2), nearest[:, 1:]
+    inner = np.maximum(nearest[:, :-1], ROUNDING**2)
+    outer = nearest[:, 1:]
     gaps = (inner < _NEAR_IDENTICAL**2) & (outer > _GAP**2 * inner)
     radius = inner.max(axis=1, where=gaps, initial=-1, keepdims=True)
     other = np.where(values == values[rows, None], np.inf, squares).min(axis=1, keepdims=True)
@@ -364,7 +378,8 @@ def _replicate_pairs(gram: Floats, values: Ints) -> Ints:
 
 def _joined(labels: Ints, pairs: Ints) -> Ints:
     """Return `labels`, (n,), merged until both rows of each of the `pairs`, (2, m), have one."""
-    ends, merged = labels[pairs], np.arange(labels.max() + 1)
+    ends = labels[pairs]
+    merged = np.arange(labels.max() + 1)
     while (merged[ends[0]] != merged[ends[1]]).any():
         least = merged[ends].min(axis=0)
         for end in ends:

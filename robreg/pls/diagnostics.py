@@ -41,7 +41,9 @@ def classical_limits(
     variance (Box, 1954). The residuals are those from the predictions `held_out`, (n, q), where
     they are not NaN, since a new row errs by much more than a row that was fitted.
     """
-    n, k, shares = len(x), fit.n_components, weights / weights.sum()
+    n = len(x)
+    k = fit.n_components
+    shares = weights / weights.sum()
     deviations = np.sqrt(shares @ fit.transform(x) ** 2 * n / (n - 1))[:, None]
     residuals = np.where(np.isnan(held_out), fit.residuals(x, y), y - held_out)
     units = np.where(np.ptp(y, axis=0), y.std(axis=0), 1.0)
@@ -60,7 +62,8 @@ def classical_limits(
     limits = t_limit, q_limit, chi2_quantile(LEVEL, rank) ** 0.5
     cutoffs = dict(zip(DISTANCES, limits, strict=True))
     # The components pass closer to the rows fitted than to others, so Q is cross-validated too.
-    z, folds = (x - fit.center) * fit.factor, scores.argsort().argsort() % FOLDS
+    z = (x - fit.center) * fit.factor
+    folds = scores.argsort().argsort() % FOLDS
     targets = y if fit.y_scale is None else y / fit.y_scale
     unfitted = extract(z, targets, outside(folds, shares, FOLDS), max(k, 1)).project(z, folds)[1]
     return Limits(
@@ -115,7 +118,8 @@ def screened(
         weights=kept.astype(np.float64),
         reasons=np.where(kept, KEPT, np.where(far, DISTANCE, RESIDUAL)),
     )
-    exact_fit, reach = _exact_fit(fit, gauge, x, y, kept, orthogonal), scores[kept].max()
+    exact_fit = _exact_fit(fit, gauge, x, y, kept, orthogonal)
+    reach = scores[kept].max()
     reach = float(max(reach, limits[0]))
     return replace(fit, gauge=gauge, screening=screening, exact_fit=exact_fit, score_reach=reach)
 
@@ -130,7 +134,8 @@ def _exact_fit(
         found = exact_subspace(gauge.center, directions, orthogonal <= _negligible(gauge))
         return found and replace(found, normals=np.pad(found.normals, [(0, 0), (0, len(exact))]))
     normals = np.hstack([-fit.coef.T, np.eye(len(exact))])[exact]
-    lengths, misfit = lengths_of(normals), np.abs(fit.residuals(x, y)[:, exact])
+    lengths = lengths_of(normals)
+    misfit = np.abs(fit.residuals(x, y)[:, exact])
     rounding = np.maximum(10 * misfit, EXACT * np.abs(y[:, exact]))[kept].max(axis=0)
     rows = (misfit <= rounding).all(axis=1)
     offsets = fit.intercept[exact] / lengths

@@ -42,7 +42,8 @@ class _PLSModel(SupervisedModel):
         self, k: Any, most: Any, rule: Any, groups: Any, scale: Any, plan: Plan, **robust: Any
     ) -> tuple[Options, Plan]:
         """Check the options that SIMPLS and RSIMPLS share, and put any `groups` into the plan."""
-        (n, p), q = self._rows.x.shape, self._rows.y.shape[1]
+        n, p = self._rows.x.shape
+        q = self._rows.y.shape[1]
         if q > max(n, p) or (p == 1 and q > _MOST_RESPONSES_OF_ONE_PREDICTOR):
             raise DataError(
                 f"There are {q} responses and only {p} predictor{'s' * (p > 1)}. The response "
@@ -91,7 +92,8 @@ def _fit_each(rows: Sample, options: Options, plan: Plan, keep: Flags | None) ->
     """Fit each response to the rows that have it."""
     found = []
     for j, present in enumerate(~np.isnan(rows.y.T)):
-        own, own_keep = rows.with_response(j).only(present), None if keep is None else keep[present]
+        own = rows.with_response(j).only(present)
+        own_keep = None if keep is None else keep[present]
         try:
             with naming_columns(own):
                 found.append((*_fit_jointly(own, options, plan.only(present), own_keep), own.nobs))
@@ -107,7 +109,9 @@ def _fit_jointly(rows: Sample, options: Options, plan: Plan, keep: Flags | None)
     x, y, weights, y_scale = rows.x, rows.y, rows.sample_weight, None
     if has_classes := rows.classes is not None:
         y_scale = (y := dummies(y)).std(axis=0)  # a small class has equal say
-    k, scale, groups = options.n_components, options.scale, fold_groups(plan, len(x))
+    k = options.n_components
+    scale = options.scale
+    groups = fold_groups(plan, len(x))
     most_robust = len(x) - y.shape[1] - 2
     if options.refine:
         require_components(k or 1, min(x.shape[1], most_robust), x)

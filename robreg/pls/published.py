@@ -49,18 +49,21 @@ def fit_published(
     """
     require_components(k, min(x.shape[1], len(x) - y.shape[1] - 2), x)
     require_variation(x, y)
-    responses, scales = describe_columns(y), robust_scales(x) if scale else None
-    centring, varying = robust_centring(x, scales), ~responses.constant
+    responses = describe_columns(y)
+    scales = robust_scales(x) if scale else None
+    centring = robust_centring(x, scales)
+    varying = ~responses.constant
     # z has x and the varying responses, in canonical order and one working unit.
     standard = responses.standardise(y, varying).clip(-REACH, REACH)
-    order, units = (
-        joint_order(centring, standard, x, y)[0],
-        responses.scale[varying] / centring.radius,
-    )
-    span, target = span_of(centring, x, order), standard.T[order] * units
-    z, (n, q) = np.ascontiguousarray(np.hstack([span.coordinates, target])), target.shape
+    order = joint_order(centring, standard, x, y)[0]
+    units = responses.scale[varying] / centring.radius
+    span = span_of(centring, x, order)
+    target = standard.T[order] * units
+    z = np.ascontiguousarray(np.hstack([span.coordinates, target]))
+    n, q = target.shape
     span = replace(span, coordinates=z[:, :-q])  # frees the copy
-    h, pca = subset_size(support, n, k + q), SubsetPCA(z)
+    h = subset_size(support, n, k + q)
+    pca = SubsetPCA(z)
     mass = None if sample_weight is None else sample_weight[order]
     found = find_subspace(pca, outlyingness(z, h, rng, pca.gram), k + q, h, rng, mass=mass)
 
@@ -81,7 +84,8 @@ def fit_published(
     x_variance = np.mean(orthogonal[found.axis_rows] ** 2) + np.sum(loadings**2)
 
     # Back to the data's units, with zeros for the constant responses.
-    to_y, factor = np.eye(len(varying))[varying] * centring.radius, centring.factor
+    to_y = np.eye(len(varying))[varying] * centring.radius
+    factor = centring.factor
     vectors = span.expand(np.vstack([center, rotations, loadings])[:, :-q])
     del z, span, pca
     gauge = Gauge(
@@ -91,7 +95,8 @@ def fit_published(
         factor=factor * centring.radius,
         residual_transform=to_y.T @ transform / centring.radius**2,
     )
-    effects, residuals = effects @ to_y, residuals @ to_y
+    effects = effects @ to_y
+    residuals = residuals @ to_y
     residual_cov = residuals.T @ residuals / len(residuals)
     parts = Components(
         x_mean=gauge.center,
@@ -134,15 +139,19 @@ def _reweighted(
     Returns the coefficients, (1 + k, q), the last rows' residuals, scaled to be consistent at the
     normal, and those rows. Only the last fit is weighted by any `mass`, (n,).
     """
-    design, level, q = np.column_stack([np.ones(len(y)), scores]), LEVELS[regression], len(units)
+    design = np.column_stack([np.ones(len(y)), scores])
+    level = LEVELS[regression]
+    q = len(units)
     residuals = y - design @ np.linalg.lstsq(design[rows], y[rows], rcond=None)[0]
-    (transform, rank), count = residual_metric(residuals[rows], units), rows.sum()
+    transform, rank = residual_metric(residuals[rows], units)
+    count = rows.sum()
     limit = chi2_quantile(level, rank) * count / max(count - 1, 1)
     if regression == "mcd":
         limit *= consistency(LEVEL, scores.shape[1] + q)
     rows = lengths_of(residuals @ transform) ** 2 <= limit
     roots = 1.0 if mass is None else np.sqrt(mass[rows, None] / mass[rows].mean())
-    design, y = design[rows] * roots, y[rows] * roots
+    design = design[rows] * roots
+    y = y[rows] * roots
     effects = np.linalg.lstsq(design, y, rcond=None)[0]
     residuals = (y - design @ effects) * np.sqrt(consistency(level, q) * len(y) / (len(y) - 1))
     residuals[:, residuals.std(axis=0) <= EXACT * units] = 0.0

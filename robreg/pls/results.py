@@ -70,7 +70,8 @@ class PLSResults(LinearResults):
         """
         if n_components is None:
             return super().predict(exog)
-        k, rows = options.count("n_components", n_components, 0), self._read(exog)
+        k = options.count("n_components", n_components, 0)
+        rows = self._read(exog)
         if not self._fit.is_nested:
             raise ValueError(
                 "The published RSIMPLS, and responses with gaps, must be fitted anew for each "
@@ -111,7 +112,8 @@ class PLSResults(LinearResults):
 
         It includes the variance of the fit at a typical row, which goes into the memo.
         """
-        nested, imputed = Validated(self)._nested(), self._imputation_variance(None)
+        nested = Validated(self)._nested()
+        imputed = self._imputation_variance(None)
         if not nested.weights.any(axis=(0, 1)).all():
             raise ResamplingError("No row could be predicted by a fit to the others.")
         squares = np.where(nested.weights, nested.predicted - nested.y, np.nan) ** 2
@@ -136,7 +138,8 @@ class PLSResults(LinearResults):
         gaps = np.isnan(x if exog is None else design.read(exog, "the new data").values)
         patterns, inverse = np.unique(gaps, axis=0, return_inverse=True)
         filler = replace(cleaner, limits=np.full(design.width, np.inf))
-        rows, coef = cleaner.center + self._axes, self._fit.coef
+        rows = cleaner.center + self._axes
+        coef = self._fit.coef
         errors = ((filler.clean(np.where(it, np.nan, rows))[0] - rows) @ coef for it in patterns)
         return np.array([np.sum(it**2, axis=0) for it in errors])[inverse.ravel()]
 
@@ -211,14 +214,18 @@ class SeparatePLSResults(PLSResults):
         PLSResults
         """
         j = options.locate("response", name, self.equation_names)
-        rows, plan, keep = self._sample.with_response(j), self._plan, self._memo.keep
+        rows = self._sample.with_response(j)
+        plan = self._plan
+        keep = self._memo.keep
         if rows.x is None:
             rows = replace(rows, nobs=self._fit.counts[j])
         else:
             present = ~np.isnan(rows.y[:, 0])
-            rows, plan = rows.only(present), plan.only(present)
+            rows = rows.only(present)
+            plan = plan.only(present)
             keep = None if keep is None else keep[present]
-        fit, choice = replace(self._fit.fits[j], cleaner=self._fit.cleaner), self._fit.choices[j]
+        fit = replace(self._fit.fits[j], cleaner=self._fit.cleaner)
+        choice = self._fit.choices[j]
         memo = Memo(choice=choice, dimension=choice, keep=keep)
         return PLSResults(self._model._of(rows), fit, self._options, plan, memo)
 
@@ -269,7 +276,8 @@ class SeparatePLSResults(PLSResults):
         """Join those of the responses. Each has its own coordinates, and only its own rows."""
         parts = [it._linearisation(classical) for it in self._responses]
         basis = np.vstack([np.asarray(it.basis) for it in parts])
-        influence, end = np.zeros((self.nobs, len(parts), len(basis))), 0
+        influence = np.zeros((self.nobs, len(parts), len(basis)))
+        end = 0
         for j, part in enumerate(parts):
             own = slice(end, end := end + part.influence.shape[1])
             influence[~np.isnan(self._rows.y[:, j]), j, own] = part.influence

@@ -97,13 +97,16 @@ def select_rows(
     have no part in the choice.
     """
     require_variation(x, y)
-    (n, q), responses = y.shape, describe_columns(y)
+    n, q = y.shape
+    responses = describe_columns(y)
     support = support if isinstance(support, float) else subset_size(support, n, 1) / n
     centring = robust_centring(x, robust_scales(x) if scale else None)
     targets, deviations = (y.T, np.ones(q)) if classes else _standardised(y, responses)
     order, ranks = joint_order(centring, targets, x, y)
-    targets, (z, remainder) = targets.take(order, axis=1), _components(centring, x, order)
-    sample, varying = _sample(z), np.flatnonzero(~responses.constant)
+    targets = targets.take(order, axis=1)
+    z, remainder = _components(centring, x, order)
+    sample = _sample(z)
+    varying = np.flatnonzero(~responses.constant)
     rows, scores, observed = order[sample], z[sample], targets[:, sample]
     # Too few groups would leave too little in each fit.
     declared = None if groups is None or len(np.unique(groups)) < _MAP_FOLDS else groups[rows]
@@ -113,7 +116,9 @@ def select_rows(
     h = min(int(support * len(rows)) + 1, len(rows))
     outlying = outlyingness(joint, h, np.random.default_rng(0))
 
-    passed, floors, unexplained = np.ones(n, dtype=bool), np.zeros(q), np.ones(q)
+    passed = np.ones(n, dtype=bool)
+    floors = np.zeros(q)
+    unexplained = np.ones(q)
     for columns in [varying] if classes else varying[:, None]:
         search = RowSearch(scores, remainder[sample], observed[columns], replicates)
         _, ridge, sound = search.maximise(outlying, support)
@@ -158,7 +163,8 @@ def _standardised(y: Floats, responses: Columns) -> tuple[Floats, Floats]:
     A mass point, such as 0 hours of work, says nothing of the scale of the other values.
     Also returns those s.d. over the scales of `responses`, (q,).
     """
-    standard, units = responses.standardise(y).clip(-(REACH**2), REACH**2), np.ones(y.shape[1])
+    standard = responses.standardise(y).clip(-(REACH**2), REACH**2)
+    units = np.ones(y.shape[1])
     for j in np.flatnonzero(~responses.constant):
         centred = standard[j] - high_median(standard[j]) / 2  # the lower median was 0
         informative = (centred != 0) & ~mass_point(centred)
@@ -174,8 +180,10 @@ def _components(centring: Centring, x: Floats, order: Ints) -> tuple[Floats, Flo
     Rows count as if at most of typical length. Where columns are many, one step of subspace
     iteration from evenly spaced rows finds the axes (Halko, Martinsson and Tropp, 2011).
     """
-    lengths, some = centring.lengths[order].clip(max=REACH), evenly(len(x), MOST_ROWS)
-    weights, seeds = 1 / np.maximum(lengths[some], 1.0), evenly(len(some), _COMPONENTS)
+    lengths = centring.lengths[order].clip(max=REACH)
+    some = evenly(len(x), MOST_ROWS)
+    weights = 1 / np.maximum(lengths[some], 1.0)
+    seeds = evenly(len(some), _COMPONENTS)
 
     def mixture(sketch: Floats) -> Floats:
         """Return the rows' coefficients in vectors that span the axes, given seeds' products."""
@@ -216,7 +224,8 @@ def _replicates(units: Ints, y: Floats) -> list[Ints]:
     if units.max() + 1 == len(units):
         return []
     samples = units * len(y) + np.unique(row_hash(y), return_inverse=True)[1]
-    order, sizes = samples.argsort(kind="stable"), np.unique(samples, return_counts=True)[1]
+    order = samples.argsort(kind="stable")
+    sizes = np.unique(samples, return_counts=True)[1]
     return [order[sizes.repeat(sizes) == m].reshape(-1, m) for m in set(sizes.tolist()) - {1}]
 
 
@@ -224,7 +233,8 @@ def _classify(
     z: Floats, remainder: Floats, y: Floats, sample: Ints, chosen: Flags, penalty: float
 ) -> Flags:
     """Return which rows, (n,), are likelier sound than wrong given the `chosen` of the `sample`."""
-    sound, blocks = np.ones(len(z), dtype=bool), -(-len(z) // _ROWS_PER_BLOCK)
+    sound = np.ones(len(z), dtype=bool)
+    blocks = -(-len(z) // _ROWS_PER_BLOCK)
     others = np.delete(np.arange(len(z)), sample)
     for first in range(blocks):  # rows are ordered by length, so each block takes all lengths
         rows = np.concatenate([sample, block := others[first::blocks]])
@@ -235,7 +245,8 @@ def _classify(
 
 def _y_scale(y: Floats, weights: Floats, unexplained: Floats, responses: Columns) -> Floats:
     """Return the geometric mean of each response's s.d. and its error, which is a share of that."""
-    kept, shares = y[weights > 0], weights[weights > 0] / weights.sum()
+    kept = y[weights > 0]
+    shares = weights[weights > 0] / weights.sum()
     steps = kept - kept[0]
     variances = shares @ (steps - shares @ steps) ** 2 * unexplained.clip(_LEAST_UNEXPLAINED, 1.0)
     return np.where(variances > 0, np.sqrt(variances), responses.scale)
@@ -246,7 +257,8 @@ def _other_levels(x: Floats, rows: Ints, ordinary: Flags) -> Flags:
     if ordinary.all() or _ROWS_PER_COLUMN * x.shape[1] > 2 * len(rows):
         return ordinary
     table = x[rows]
-    low, high = table[ordinary].min(axis=0), table[ordinary].max(axis=0)
+    low = table[ordinary].min(axis=0)
+    high = table[ordinary].max(axis=0)
     two_valued = ((table == low) | (table == high))[ordinary].all(axis=0)
     dummies = (table != low)[:, two_valued]
     z = dummies - dummies[ordinary].mean(axis=0)
@@ -258,7 +270,8 @@ def _identical(x: Floats, y: Floats, copies: Ints) -> ExactFit | None:
     """Report the `copies` of a row if they are most rows, as the slopes then rest on the others."""
     if 2 * len(copies) <= len(x) or x.shape[1] > MOST_NORMALS:
         return None
-    point, rows = np.append(x[copies[0]], y[copies[0]]), np.isin(np.arange(len(x)), copies)
+    point = np.append(x[copies[0]], y[copies[0]])
+    rows = np.isin(np.arange(len(x)), copies)
     return ExactFit(normals=np.eye(len(point)), offsets=point, rows=rows)
 
 
@@ -283,14 +296,19 @@ def _outlier_map(
     distances out of sample.
     """
     rows, folds, ordinary = selection.rows, selection.folds, selection.ordinary
-    responses, weights, k = selection.responses, selection.weights[rows], max(fit.n_components, 1)
+    responses = selection.responses
+    weights = selection.weights[rows]
+    k = max(fit.n_components, 1)
     span = coordinates(x, rows, fit.center, factor := fit.factor, 2 * _MAP_FOLDS * k)
-    units, varying = 1.0 if fit.y_scale is None else fit.y_scale, ~responses.constant
-    z, target = span.coordinates, (y[rows] - responses.center) / units
+    units = 1.0 if fit.y_scale is None else fit.y_scale
+    varying = ~responses.constant
+    z = span.coordinates
+    target = (y[rows] - responses.center) / units
 
     # The last fit leaves out no row.
     fits = extract(z, target, outside(folds, weights * ordinary, _MAP_FOLDS + 1), k)
-    (scores, orthogonal), whole = fits.project(z, folds), fits.one(-1)
+    scores, orthogonal = fits.project(z, folds)
+    whole = fits.one(-1)
     if not ordinary.all():
         fits = extract(z, target, outside(folds, weights, _MAP_FOLDS), k)
         scores = fits.project(z, folds)[0]

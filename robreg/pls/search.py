@@ -108,7 +108,10 @@ class RowSearch:
     ) -> None:
         if len(y) == 1 and ((y == y.min()) | (y == y.max())).all():
             y = np.vstack([y == y[0, 0], y != y[0, 0]]).astype(np.float64)
-        self.z, self.remainder, self.y, self.replicates = z.T.copy(), remainder, y, replicates
+        self.z = z.T.copy()
+        self.remainder = remainder
+        self.y = y
+        self.replicates = replicates
         # The remainder acts as a penalty, without which r + 2 rows could fit exactly by chance.
         self.penalties = np.unique(np.maximum(penalties, high_median(remainder)))
         self.has_classes = len(y) > 1
@@ -146,8 +149,10 @@ class RowSearch:
         The `ceiling` of h is its value at the start. Otherwise what is left of a batch that is half
         admitted would pass for a cluster.
         """
-        ridge, densities = self.ridge(kept), np.zeros((3, len(kept)))
-        lines, likelihoods = _PRIORS[:, 0].copy(), np.empty((2, len(kept)))
+        ridge = self.ridge(kept)
+        densities = np.zeros((3, len(kept)))
+        lines = _PRIORS[:, 0].copy()
+        likelihoods = np.empty((2, len(kept)))
         fit = partial(mixture.fit_mixture, self.log_distances, _PRIORS, lines, likelihoods)
         if self.has_classes:  # a wrong label is any with equal chance, and none is shifted
             densities[1], sound = 1 / len(self.y), kept
@@ -156,7 +161,8 @@ class RowSearch:
                 fit(densities, np.empty((3, 0)), 0.0, 2)
                 sound = likelihoods[0] / likelihoods.sum(axis=0)
         else:
-            (y,), (residuals,) = self.y, ridge.residuals
+            (y,) = self.y
+            (residuals,) = ridge.residuals
             # Halving g puts the burden of proof on exclusion.
             densities[1] = _UNRELATED_SCALE / (2 * np.pi) / (_UNRELATED_SCALE**2 + y**2)
             densities[2] = np.minimum(ceiling, _cluster_density(ridge))
@@ -176,7 +182,8 @@ class RowSearch:
         if (key := kept.tobytes()) in self._ridges:
             return self._ridges[key]
         shares = kept / (count := np.count_nonzero(kept))
-        z, y = self.z - (self.z @ shares)[:, None], self.y - (self.y @ shares)[:, None]
+        z = self.z - (self.z @ shares)[:, None]
+        y = self.y - (self.y @ shares)[:, None]
         inside = z.compress(kept, axis=1)
         scatter = inside @ inside.T
         scatter.flat[:: len(z) + 1] += 1e-14 * scatter.trace() + ROUNDING**4
@@ -195,7 +202,8 @@ class RowSearch:
         leverages = np.maximum(held_out[0, best] - 1 / count, 0) + self.remainder / penalty
         typical = max(high_median(leverages[kept]), ROUNDING**2)
         log_distances = np.log(np.maximum(leverages / typical, 1.0)) / 2
-        residuals, deviations = held_out[1:, best].copy(), np.sqrt((1 + leverages) / (1 + typical))
+        residuals = held_out[1:, best].copy()
+        deviations = np.sqrt((1 + leverages) / (1 + typical))
         scales = self._scale(residuals[0] / deviations, kept)
         ridge = Ridge(kept, residuals, leverages, log_distances, deviations, penalty, *scales)
         return self._ridges.setdefault(key, ridge)
@@ -209,7 +217,8 @@ class RowSearch:
         """
         if self.has_classes:
             return 0.5, 0.5  # on the outlier map, no class is an outlier
-        sizes, floor = np.abs(errors) / QUARTILE, ROUNDING
+        sizes = np.abs(errors) / QUARTILE
+        floor = ROUNDING
         if share := np.count_nonzero(self.tied) / len(sizes):
             worse = max(high_median(sizes[self.tied]), high_median(sizes[~self.tied]))
             floor = share if worse < ROUNDING else min(worse, share)
@@ -271,7 +280,8 @@ def _cluster_density(ridge: Ridge) -> Floats:
     its side. It is discounted by the square of that side's mean share, so that a few residuals
     which lie together by chance count for little.
     """
-    standard, density = ridge.residuals[0] / ridge.scale, np.zeros(len(ridge.kept))
+    standard = ridge.residuals[0] / ridge.scale
+    density = np.zeros(len(ridge.kept))
     tail = standard[in_tail := np.abs(standard) > _CLUSTER_REACH * ridge.deviations]
     near = _count_within(tail, tail, _CLUSTER_REACH) - 1 - _count_within(standard, tail / 2, 0.5)
     sides = (tail > 0).astype(np.int64)

@@ -226,7 +226,8 @@ class SeparateFits:
 
     def screened(self, x: Floats, y: Floats) -> SeparateFits:
         """Return these fits with the training rows' joint distances and weights, if robust."""
-        weights, reasons = np.ones(len(y)), np.full(len(y), KEPT)
+        weights = np.ones(len(y))
+        reasons = np.full(len(y), KEPT)
         for fit, rows in zip(self.fits, ~np.isnan(y.T), strict=True):
             if (own := fit.screening) is None:
                 return self
@@ -294,7 +295,8 @@ def outside(folds: Ints, weights: Floats | Flags, count: int) -> Floats:
 def partial_sums(mean: Floats, scores: Floats, y_loadings: Floats) -> Floats:
     """Return the fitted responses by the first 0, 1, ..., k of `scores`, (k + 1, m, q)."""
     terms = np.empty((len(y_loadings) + 1, len(scores), len(mean)))
-    terms[0], terms[1:] = mean, scores.T[..., None] * y_loadings[:, None]
+    terms[0] = mean
+    terms[1:] = scores.T[..., None] * y_loadings[:, None]
     return terms.cumsum(axis=0)
 
 
@@ -321,7 +323,8 @@ def fit_simpls(
     _require_finite(parts.x_variance, x, "exog")
     _require_finite(parts.y_variance, y, "endog")
     rows = slice(None) if weights.all() else weights > 0
-    shares, centred = weights[rows] / weights.sum(), y[rows] - parts.y_mean
+    shares = weights[rows] / weights.sum()
+    centred = y[rows] - parts.y_mean
     left = centred.T * shares @ centred - parts.y_loadings.T @ parts.y_loadings
     if (left.diagonal() < ROUNDING * parts.y_variance).any():  # that difference has lost its digits
         residuals = centred - (x[rows] - parts.x_mean) @ (parts.rotations.T @ parts.y_loadings)
@@ -338,16 +341,20 @@ def assemble(
     parts: Components, residual_cov: Floats, scale: Floats | None, y_scale: Floats | None = None
 ) -> PLSFit:
     """Describe one fit in the customary normalisation, and in the units of the responses."""
-    used, variances = parts.rotations.any(axis=1), parts.x_variance
+    used = parts.rotations.any(axis=1)
+    variances = parts.x_variance
     rotations, loadings = parts.rotations[used], parts.loadings[used]
     y_loadings, y_mean = parts.y_loadings[used], parts.y_mean
     y_shares = (y_loadings**2).sum(axis=1) / (parts.y_variance.sum() or 1.0)
     if y_scale is not None:
-        y_loadings, y_mean = y_loadings * y_scale, y_mean * y_scale
+        y_loadings = y_loadings * y_scale
+        y_mean = y_mean * y_scale
         residual_cov = residual_cov * np.outer(y_scale, y_scale)
     coef = rotations.T @ y_loadings
     if scale is not None:
-        rotations, loadings, variances = rotations * scale, loadings / scale, variances / scale**2
+        rotations = rotations * scale
+        loadings = loadings / scale
+        variances = variances / scale**2
     lengths = lengths_of(rotations)
     x_weights = rotations.T / lengths
     # VIP is defined on the orthogonal weights of NIPALS, which span the same nested subspaces.

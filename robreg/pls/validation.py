@@ -154,9 +154,11 @@ class Scored(NamedTuple):
             used, count = self.weights > 0, len(classes)
             cells = (self.y * count + self.predicted)[used].astype(np.int64)
             return np.bincount(cells, self.weights[used], count**2).reshape(count, -1) / len(used)
-        errors, centred = self.predicted - self.y, self.y - self.mean(self.y)
+        errors = self.predicted - self.y
+        centred = self.y - self.mean(self.y)
         mse, variance = self.mean(errors**2), self.mean(centred**2)
-        slope, n = 1 + self.mean(centred * errors) / variance, (self.weights[0] > 0).sum(axis=0)
+        slope = 1 + self.mean(centred * errors) / variance
+        n = (self.weights[0] > 0).sum(axis=0)
         rpd = np.sqrt(variance * n / (n - 1) / mse)
         return np.column_stack([mse**0.5, self.mean(errors), slope, 1 - mse / variance, rpd, n])
 
@@ -193,7 +195,8 @@ class Validated(Part):
                 sets["test"], by_components = self._test_set(new, endog)
                 figures.append(sets["test"].figures(classes))
             each = [self._pairs(*it) for it in sets.items()] or [pd.DataFrame(columns=_PAIRS)]
-        index, stacked = pd.Index(SETS[: len(figures)], name="set"), np.array(figures)
+        index = pd.Index(SETS[: len(figures)], name="set")
+        stacked = np.array(figures)
         if classes is None:
             table = pd.DataFrame(
                 np.vstack(list(stacked.swapaxes(0, 1))),
@@ -204,7 +207,8 @@ class Validated(Part):
             table.insert(2, "sep", np.sqrt(variance / (1 - 1 / table["n"])))
             table = table if len(names) > 1 else table.droplevel(0)
         else:
-            right, sizes = stacked.diagonal(axis1=1, axis2=2), stacked.sum(axis=2)
+            right = stacked.diagonal(axis1=1, axis2=2)
+            sizes = stacked.sum(axis=2)
             table = pd.DataFrame({"accuracy": right.sum(axis=1) / sizes.sum(axis=1)}, index)
             table["balanced_accuracy"] = np.nanmean(right / np.where(sizes, sizes, np.nan), axis=1)
             table["n"] = sizes.sum(axis=1).round()
@@ -232,9 +236,11 @@ class Validated(Part):
         -------
         PermutationTest
         """
-        results, reps = self._results, options.count("reps", reps)
+        results = self._results
+        reps = options.count("reps", reps)
         generator = results._replanned(None, None, rng).generator(_SHUFFLE_STREAM)
-        units, within = _fold_units(results), results._plan.block_length is None
+        units = _fold_units(results)
+        within = results._plan.block_length is None
         orders = [shuffled(self._sample.y, units, generator, within=within) for _ in range(reps)]
         null = run_all(
             partial(_shuffled_score, results), orders, options.workers(n_jobs), "shuffles"
@@ -250,7 +256,8 @@ class Validated(Part):
 
     def _nested(self) -> Scored:
         """Return the answers for each row by the refits that lacked it; NaN where they failed."""
-        refits, rows = self._results._refits(), self._sample
+        refits = self._results._refits()
+        rows = self._sample
         found = np.full((len(refits.each) // refits.subsets.folds, *rows.y.shape), np.nan)
         for number, refit in enumerate(refits.each):
             if refit is not None:
@@ -270,7 +277,8 @@ class Validated(Part):
 
     def _sets(self) -> tuple[Scored, Scored]:
         """Return the predictions of the training rows by the fit, and by cross-validation."""
-        nested, fitted = self._nested(), self._answers(self._fit, self._results._rows.x)
+        nested = self._nested()
+        fitted = self._answers(self._fit, self._results._rows.x)
         weights = ~np.isnan(nested.y) * self._sample.mass[:, None]
         if self._results._robust:
             for own, fit in zip(weights.T, each_fit(self._results), strict=True):
@@ -297,7 +305,8 @@ class Validated(Part):
 
     def _test_set(self, new: Any, endog: Any) -> tuple[Scored, pd.DataFrame | None]:
         """Return a test set's predictions and, where fewer components predict, its RMSE by K."""
-        rows, design = self._results._read(new), self._sample.endog
+        rows = self._results._read(new)
+        design = self._sample.endog
         responses = read_responses(self._sample, replace(design, keeps_gaps=True), new, endog, rows)
         if responses is None:
             raise DataError(

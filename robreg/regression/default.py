@@ -80,7 +80,10 @@ class LeastSquares:
         distant: Ints | None = None,
         last: Floats | None = None,
     ) -> None:
-        z, p, q, constant = data.z, data.p, data.q, data.origin is None
+        z = data.z
+        p = data.p
+        q = data.q
+        constant = data.origin is None
         self.data, self.rank, self.distant, self.predictors = data, rank, distant, z[:p]
         self.df = 1.0 * constant + (p if rank is None else rank * (p + q - rank) / q)
         if data.levels:
@@ -89,7 +92,8 @@ class LeastSquares:
             self.df += np.count_nonzero(totals > _NO_WEIGHT) - data.levels.redundant - 1
         if rank is not None or not constant:
             z = residuals_of(data.z, data.solve(weights, rank)[0])
-        self.z, self.transform = z, np.empty((q, len(z) + 1))
+        self.z = z
+        self.transform = np.empty((q, len(z) + 1))
         residual_transform(z, weights, constant, self.transform)
         self.squares = geometry.squared_distances(z, self.transform)
         if data.levels and distant is not None:
@@ -110,14 +114,17 @@ class LeastSquares:
 
 
 def _bisquare_weights(data: Data, **tuning: float) -> Weighting:
-    given, model, variance = data.given, _LinearMean(data, make_loss(data.q, **tuning)), None
+    given = data.given
+    model = _LinearMean(data, make_loss(data.q, **tuning))
+    variance = None
     screened = model.screened
     if all(given.binary):
         weights = np.where(screened.miscoded, 0.0 if given.keep is None else given.keep, 1.0)
     else:
         estimate = robust_fit(model, model.loss, given.sample_weight, given.keep)
         weights, variance = estimate.weights, estimate.variance
-    central, reasons = screened.inlying & screened.passed, screened.reasons(0 * weights)
+    central = screened.inlying & screened.passed
+    reasons = screened.reasons(0 * weights)
     return Weighting(weights, central, weights, data.fences, variance, reasons)
 
 
@@ -127,7 +134,9 @@ class _LinearMean:
     df_price = 0.0
 
     def __init__(self, data: Data, loss: Loss) -> None:
-        self.data, self.responses, self.loss = data, data.z[data.p :], _beside_ties(data, loss)
+        self.data = data
+        self.responses = data.z[data.p :]
+        self.loss = _beside_ties(data, loss)
         self.tolerance = _ROUGHLY if data.levels else 1e-6
         z, fences, table = data.z[: data.p], data.fences, data.given.variables
         if table is not None:

@@ -99,7 +99,8 @@ class Data:
         self.levels = None if given.codes is None else Levels.number(given.codes)
         if self.levels:
             (x, y), offsets = zip(*map(self.levels.polish, (x, y)), strict=True)
-            self.offsets, self.overall = np.hstack(offsets), describe_columns(given.x)
+            self.offsets = np.hstack(offsets)
+            self.overall = describe_columns(given.x)
         if of_x is None:
             self.z, self.columns, self.fences = standardise_and_fence(x, y)
         else:
@@ -332,12 +333,15 @@ def fit_regression(
     _check(regression, name)
     data = Data(regression, of_x)
     z, p, q, columns, levels = data.z, data.p, data.q, data.columns, data.levels
-    n, free = z.shape[1], int(levels.edges[-1] - levels.redundant) if levels else 0
+    n = z.shape[1]
+    free = int(levels.edges[-1] - levels.redundant) if levels else 0
     if levels and n <= p + free:
         raise DataError(f"These effects and predictors need at least {p + free + 1} rows.")
     # With fewer rows, none can be outvoted.
     found, effects, planes = _fit_allowing_exact(data, method if n > p + q + 1 else equal_weights)
-    weights, scale, binary = found.weights, columns.scale[p:], all(regression.binary)
+    weights = found.weights
+    scale = columns.scale[p:]
+    binary = all(regression.binary)
 
     coef = effects[:, 1:].T * scale / columns.scale[:p, None]
     intercept = columns.center[p:] + scale * effects[:, 0] - columns.center[:p] @ coef
@@ -349,13 +353,15 @@ def fit_regression(
         columns.center[p:] -= intercept
         absorbed = Absorbed(levels.edges, data.offsets, 1 / totals.clip(1), data.overall, free)
 
-    errors, exact = residuals_of(z, effects), len(planes.variables) if planes else 0
+    errors = residuals_of(z, effects)
+    exact = len(planes.variables) if planes else 0
     if found.variance:
         errors /= found.variance.sizes(data.variance_regressors)
     moments, df = _error_moments(errors, weights, data, used, trim=not (exact or binary))
     moments[1:] *= exact < q
 
-    tied, jitter = np.count_nonzero(columns.tied), found.fences.jitter if found.fences else 0.0
+    tied = np.count_nonzero(columns.tied)
+    jitter = found.fences.jitter if found.fences else 0.0
     predictors = _leverage_variables(columns, regression.x, z)
     cutoffs = {
         "residual_distance": predictive_quantile(RESIDUAL_LEVEL, q - exact, df) ** 0.5,
@@ -394,7 +400,9 @@ def fit_regression(
 
 
 def _check(regression: Regression, name: str) -> None:
-    (n, p), y, rank = regression.x.shape, regression.y, regression.rank
+    n, p = regression.x.shape
+    y = regression.y
+    rank = regression.rank
     require_rows(n, p, name, spare=int(regression.intercept))
     if not (p or regression.intercept or regression.codes is not None):
         raise DataError("Every predictor is zero and there is no intercept, so nothing to fit.")
@@ -424,8 +432,10 @@ def _error_moments(
     """
     q, rows = len(errors), weights > 2 * _TRACE
     for steps_left in reversed(range(_TRIMMING_STEPS * trim + 1)):
-        count, shares = int(np.count_nonzero(rows)), data.given.weighted(rows.astype(float))
-        df, leverage = max(count - used, 1), used / count
+        count = int(np.count_nonzero(rows))
+        shares = data.given.weighted(rows.astype(float))
+        df = max(count - used, 1)
+        leverage = used / count
         if data.given.sample_weight is not None:  # a heavy row draws the fit toward itself
             leverage = _mean_leverage(shares / shares.sum(), used, data.levels)
         moments = geometry.moments_of(errors, shares)
@@ -469,7 +479,9 @@ def _fit_allowing_exact(data: Data, method: Method) -> tuple[Weighting, Floats, 
     effects, planes = _least_squares(data, found)
     if planes is None:
         return found, effects, None
-    rows, x, responses = planes.hold(data.z), data.z[: data.p], np.arange(data.q)
+    rows = planes.hold(data.z)
+    x = data.z[: data.p]
+    responses = np.arange(data.q)
     # A row that alone determines some slope lies on the planes by construction.
     distances = geometry.squared_distances(x, geometry.whitening(x, rows))
     rows &= distances < (rows.sum() - 1) * (1 - 1e-6)

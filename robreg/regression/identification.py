@@ -62,7 +62,8 @@ class Levels:
 
     def polish(self, table: Floats) -> tuple[Floats, Floats]:
         """Return Tukey's median polish of `table`, (n, k): residuals, and effects, (levels, k)."""
-        left, effects = table.T.copy(), np.zeros((self.edges[-1], table.shape[1]))
+        left = table.T.copy()
+        effects = np.zeros((self.edges[-1], table.shape[1]))
         for way in [*self.codes, *self.codes[:-1]]:  # each way but the last is swept twice
             kernels.take_out_medians(left, way, effects)
         return self.less(table, effects), effects
@@ -79,8 +80,10 @@ class Levels:
         totals : ndarray, (levels,)
             The levels' weights.
         """
-        left, totals = z.copy(), np.zeros(self.edges[-1])
-        x, effects = left[:0] if x is None else x, np.zeros((len(z), len(totals)))
+        left = z.copy()
+        totals = np.zeros(self.edges[-1])
+        x = left[:0] if x is None else x
+        effects = np.zeros((len(z), len(totals)))
         root = geometry.whitening(x, weights)[:, 1:]
         precision = root.T @ root / weights.sum()
         kernels.project_out(left, self.codes, x, precision, weights, tolerance, effects, totals)
@@ -149,7 +152,8 @@ def find_relations(x: Floats, constant: bool, levels: Levels | None = None) -> R
 def _relations_in(x: Floats, constant: bool, levels: Levels | None) -> Relations | None:
     n, p = x.shape
     columns = describe_columns(x)
-    center, size = columns.center * constant, np.abs(columns.center)
+    center = columns.center * constant
+    size = np.abs(columns.center)
     # Variation in the last digits of a column is rounding error, and so is not magnified.
     scale = np.maximum(columns.scale * ~columns.constant, size * (1e-9 if constant else 1.0))
     scale[scale == 0] = 1.0

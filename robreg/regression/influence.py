@@ -66,7 +66,8 @@ def linearise_weighted(
     if regression.codes is None or found.design is None:
         return found
     # Effects that clusters hold cost the sandwich estimator nothing, nor do redundant ones.
-    levels, left = Levels.number(regression.codes), np.ones(scheme.nobs)
+    levels = Levels.number(regression.codes)
+    left = np.ones(scheme.nobs)
     clusterings = [scheme.units, *([] if scheme.crossed is None else scheme.crossed.T)]
     shares = 1 / (levels.sums(total) + 1e-300) - 1 / total.sum()
     for position, way in enumerate(levels.codes):
@@ -90,7 +91,8 @@ def test_slopes_rank(
 ) -> DimensionTest:
     """Test the rank of the coefficients; see `test_rank`."""
     weights, codes = fit.screening.weights, regression.codes
-    fitted, sizes = regression.weighted(weights), fit.error_sizes(regression.x)
+    fitted = regression.weighted(weights)
+    sizes = fit.error_sizes(regression.x)
     x, y = map(np.ascontiguousarray, _within(fit, regression, fitted))
     data = Data(Regression(x, y, intercept=regression.intercept or codes is not None))
     if codes is not None and not options["scheme"].dependent:

@@ -144,7 +144,8 @@ class RegressionResults(LinearResults):
         x = fit.within(rows.values, rows.effect_codes)
         draws = draws.within(np.pad(x, [(0, 0), (self._leading, 0)], constant_values=1))
         noise = np.outer(fit.error_sizes(rows.values) ** 2, self._noise[some])
-        mean, names = self._mean(rows)[:, some], self.equation_names[some]
+        mean = self._mean(rows)[:, some]
+        names = self.equation_names[some]
         outside: Floats | float = 0.0
         if fit.absorbed is not None:  # the draws hold only the slopes
             variances = fit.absorbed.levels(rows.effect_codes).total(fit.absorbed.variances)
@@ -152,7 +153,8 @@ class RegressionResults(LinearResults):
         return Prediction(rows, mean, draws, noise, names, self._interval, self.df_resid, outside)
 
     def _linearisation(self) -> Linearisation:
-        regression, smooth = _regression(self._rows), self._needs.name == "TauRegression"
+        regression = _regression(self._rows)
+        smooth = self._needs.name == "TauRegression"
         return influence.linearise_regression(self._fit, regression, self._scheme(), smooth=smooth)
 
     def _classical_linearisation(self) -> Linearisation:

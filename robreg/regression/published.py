@@ -43,7 +43,8 @@ def fit_published_tau(
     def weigh(data: Data) -> Weighting:
         z, p, usable, given = data.z, data.p, data.usable, data.given
         problem = tau.make_problem(z, 0, p, np.ones(len(usable)), efficiency, breakdown)
-        rank, jitter = data.q if given.rank is None else given.rank, find_fences(z).jitter
+        rank = data.q if given.rank is None else given.rank
+        jitter = find_fences(z).jitter
         rows = geometry.canonical_sample(z, usable, mcd_search.sample_size(len(z)))
         sample = replace(problem, z=z.take(rows, axis=1), active=np.ones(len(rows)))
         subsets = mcd_search.random_subsets(len(rows), len(z) + 2, _RANDOM_STARTS, rng)
@@ -88,11 +89,15 @@ def _refuse_binary(regression: Regression) -> None:
 
 def _mcd_weights(support: float, rng: np.random.Generator, data: Data) -> Weighting:
     z, p, q, x = data.z, data.p, data.q, data.given.x
-    of_x, continuous = data.columns.first(p), z[~data.columns.tied]
-    levels, allowed = of_x.groupings(x), of_x.tied_distance(x) <= WILD
-    usable, (k, n) = data.usable & allowed, continuous.shape
+    of_x = data.columns.first(p)
+    continuous = z[~data.columns.tied]
+    levels = of_x.groupings(x)
+    allowed = of_x.tied_distance(x) <= WILD
+    usable = data.usable & allowed
+    k, n = continuous.shape
     # As many rows are trimmed as if all took part, but never more than half.
-    count, trimmed = int(allowed.sum()), n - mcd.subset_size(support, n, k)
+    count = int(allowed.sum())
+    trimmed = n - mcd.subset_size(support, n, k)
     h = min(max(count - trimmed, (count + k + 1) // 2), int(usable.sum()))
 
     def choose(residuals: Floats) -> Flags:
@@ -128,7 +133,8 @@ def _allowing_for_groups(
     """
     if not len(levels):
         return choose(z)
-    data, keep = Data(Regression(levels.T.copy(), z.T.copy())), usable
+    data = Data(Regression(levels.T.copy(), z.T.copy()))
+    keep = usable
     for _ in range(2):
         prior = np.where(keep, 1.0, TUNING.outer_weight * usable)
         fit = huber_start(LeastSquares(data, prior), usable, prior, make_loss(len(z))).fit

@@ -81,7 +81,8 @@ def _for_stargazer(results: Any) -> dict[str, Any]:
         pairs = zip(results.param_names, np.asarray(values), strict=True)
         return {name: missing if pd.isna(value) else value for name, value in pairs}
 
-    estimates, fixed = by_name(results.params), _Marked("fixed")
+    estimates = by_name(results.params)
+    fixed = _Marked("fixed")
     lower, upper = np.asarray(results.conf_int()).T
     responses = np.atleast_1d(results.model.endog_names)
     scale = getattr(results, "scale", None)

@@ -209,14 +209,16 @@ class Table(_Grid):
     """
 
     def __init__(self, frame: pd.DataFrame, title: str = "") -> None:
-        self.frame, self._alignment = frame, "l" + "r" * frame.shape[1]
+        self.frame = frame
+        self._alignment = "l" + "r" * frame.shape[1]
         headings = [_display(frame.index.name), *map(_one_line, frame.columns)]
         rows = [(str(name), *values) for name, *values in frame.itertuples(name=None)]
         statistics = list(map(_STATISTIC.fullmatch, headings))
         estimates = (row[at] for at, skip in enumerate(statistics) if not skip for row in rows)
         decimals = [5 if any(map(_is_small, estimates)) else 4] * len(headings)
         texts = [list(map(_display, row, decimals, statistics)) for row in rows]
-        self._values, self._cells = [headings, *rows], [[_Cell(it, "heading") for it in headings]]
+        self._values = [headings, *rows]
+        self._cells = [[_Cell(it, "heading") for it in headings]]
         for text, (_, *values) in zip(texts, rows, strict=True):
             roles = ["number" if isinstance(value, _FLOATS) else "text" for value in values]
             self._cells.append(list(map(_Cell, text, ["name", *roles])))

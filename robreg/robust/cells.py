@@ -62,7 +62,8 @@ class Cleaner:
 
     def clean(self, x: Floats) -> tuple[Floats, Flags]:
         """Return rows `x`, (m, p), cleaned, and which cells changed. `x` itself if none did."""
-        gaps, values = np.zeros(x.shape, dtype=bool), np.empty(x.shape)
+        gaps = np.zeros(x.shape, dtype=bool)
+        values = np.empty(x.shape)
         model = self.center, self.scale, self.curve, self.limits, self.vectors, self.ridge
         mend(x, *model, gaps, values)
         if not gaps.any():
@@ -95,7 +96,8 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
             rows, gaps = cleaner.clean(rows)
         if fills or np.count_nonzero(gaps) > 1:
             # The rank doubles between cleanings, lest a component fit the damage.
-            cleaner, rows = _describe(x, replaces), sample(_MOST_ROWS)
+            cleaner = _describe(x, replaces)
+            rows = sample(_MOST_ROWS)
             for doublings in range(1, _MOST_COMPONENTS.bit_length() + 1):
                 rank = min(2**doublings, _MOST_COMPONENTS)
                 cleaner = _with_components(cleaner, cleaner.clean(rows)[0], rank)
@@ -105,7 +107,8 @@ def fit_cleaner(x: Floats, *, replaces: bool, fills: bool) -> tuple[Cleaner | No
         if cleaned is x:
             return cleaner, x
         spikes = gaps & ~np.isnan(x)
-        spiky, curve = x[spikes.any(axis=1)], cleaner.curve
+        spiky = x[spikes.any(axis=1)]
+        curve = cleaner.curve
         if len(spiky) and _are_levels(sample(4 * _FEW_ROWS)[:, curve], spiky[:, curve]):
             return fit_cleaner(x, replaces=False, fills=fills)
     # More spikes of one sign than chance would put in a column are a real peak.
@@ -178,7 +181,9 @@ def _find_curve(centred: Floats, ranges: Floats) -> tuple[Ints, Floats]:
 
 def _quartiles(x: Floats) -> Floats:
     """Return the three quartiles of the columns of `x`, (n, p), apart from NaN: (3, p)."""
-    ordered, shares, last = np.sort(x, axis=0), np.arange(1, 4) / 4, len(x) - 1
+    ordered = np.sort(x, axis=0)
+    shares = np.arange(1, 4) / 4
+    last = len(x) - 1
     if not np.isnan(ordered[last]).any():
         return ordered[np.rint(shares * last).astype(int)]
     places = np.outer(shares, last - np.isnan(ordered).sum(axis=0))
@@ -194,7 +199,8 @@ def _with_components(cleaner: Cleaner, x: Floats, rank: int) -> Cleaner:
     reach = 3 * high_median(lengths) or 1.0
     z *= (reach / np.maximum(lengths, reach))[:, None]
     axes = SubsetPCA(z).axes(np.ones(n, dtype=bool), min(rank, n // 2, p // 2))
-    variances, total = axes.variances, (np.vdot(z, z) - n * axes.center @ axes.center) / (n - 1)
+    variances = axes.variances
+    total = (np.vdot(z, z) - n * axes.center @ axes.center) / (n - 1)
     noise = max(total - variances.sum(), 0) / (p - len(variances)) + _LEAST_NOISE
     return replace(
         cleaner,

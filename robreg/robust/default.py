@@ -97,7 +97,8 @@ def allow_for_heteroskedasticity(
     """
     if estimate.scale <= 2 * EXACT_SCALE:
         return estimate
-    leverage, rows = screened.leverage_weights if screened else 1.0, estimate.weights > 0
+    leverage = screened.leverage_weights if screened else 1.0
+    rows = estimate.weights > 0
     absolute = np.minimum(estimate.fit.squares, loss.cutoff * estimate.scale) ** 0.5
     regressors, largest = estimate.fit.variance_regressors, 1.0
     if screened:
@@ -113,7 +114,8 @@ def allow_for_heteroskedasticity(
         last, largest = largest, sizes.max()
         if abs(largest - last) < TUNING.tolerance * last:
             break
-        regressors, absolute = estimate.fit.variance_regressors, np.sqrt(estimate.fit.squares)
+        regressors = estimate.fit.variance_regressors
+        absolute = np.sqrt(estimate.fit.squares)
         weights = estimate.weights * prior
     return estimate
 
@@ -123,10 +125,12 @@ def _rejected_as_noise(estimate: Estimate[AnyFit], screened: Screen) -> Ints:
     rows = np.flatnonzero((estimate.weights == 0) & screened.inlying)
     if len(rows) < TUNING.least_group:
         return rows[:0]
-    errors, groups = estimate.fit.prediction_errors(rows)[:1], screened.groups[rows]
+    errors = estimate.fit.prediction_errors(rows)[:1]
+    groups = screened.groups[rows]
     deviations = group_medians(np.abs(errors - group_medians(errors, groups)), groups)[0]
     scattered = (groups == 0) | (deviations >= TUNING.separation / 2 * estimate.scale**0.5)
-    rows, above = rows[scattered], errors[0, scattered] > 0
+    rows = rows[scattered]
+    above = errors[0, scattered] > 0
     return rows if min(above.sum(), (~above).sum()) > TUNING.other_side * len(rows) else rows[:0]
 
 
@@ -143,7 +147,8 @@ def readmit(estimate: Estimate[AnyFit], loss: Loss, model: MeanModel[AnyFit]) ->
         if last := not chosen.any():
             chosen = in_group | by_itself & ~screened.miscoded[out]
         if chosen.any():
-            admitted, weights = estimate.admitted.copy(), estimate.weights.copy()
+            admitted = estimate.admitted.copy()
+            weights = estimate.weights.copy()
             admitted[out[chosen]] = weights[out[chosen]] = True
             fit = model.restart(estimate.fit, weights)
             if last and estimate.sizes is None and by_itself[chosen].all():
@@ -174,11 +179,14 @@ def predictive_check(
     """
     fit, weights, x = estimate.fit, estimate.weights, estimate.fit.predictors
     distances = geometry.squared_distances(x.take(rows, 1), geometry.whitening(x, weights, 1e-10))
-    errors, count, n = fit.prediction_errors(rows), weights.sum(), len(weights)
+    errors = fit.prediction_errors(rows)
+    count = weights.sum()
+    n = len(weights)
     own: Floats | float = estimate.scale
     typical = estimate.scale
     if (sizes := estimate.sizes) is not None:
-        own, typical = own * sizes[rows] ** 2, typical * (weights @ sizes**2) / count
+        own = own * sizes[rows] ** 2
+        typical = typical * (weights @ sizes**2) / count
     limit = predictive_quantile(TUNING.level, len(errors), count - fit.df)
     factor, transform = geometry.factorise(geometry.moments_of(responses, weights))
     marginal = geometry.squared_distances(responses.take(rows, 1), transform[1:])
@@ -190,5 +198,6 @@ def predictive_check(
         of_fit = typical * (1 / count + 1 / (TUNING.extrapolation_rows + 2 * n / members))
         values = np.array([of_group + of_fit * distances, marginal, *errors])
         values = values if groups is None else group_medians(values, groups)
-        variance, squares = values[0], np.square(values[2:]).sum(axis=0)
+        variance = values[0]
+        squares = np.square(values[2:]).sum(axis=0)
         yield squares / variance <= np.minimum(limit, values[1] - len(errors) * np.log(variance))

@@ -188,10 +188,13 @@ def huber_start(
 
     That loss is convex, so outliers in the response leave it no second minimum.
     """
-    quantile, corner = chi2_quantile(1 - loss.breakdown, loss.q), np.inf
-    rows, least = (admitted, loss.counted(admitted)), loss.least * quantile
+    quantile = chi2_quantile(1 - loss.breakdown, loss.q)
+    corner = np.inf
+    rows = (admitted, loss.counted(admitted))
+    least = loss.least * quantile
     for _ in range(TUNING.most_steps):
-        weights, last = np.multiply(prior, admitted, dtype=float), corner
+        weights = np.multiply(prior, admitted, dtype=float)
+        last = corner
         corner = kernels.huber_step(fit.squares, rows, least, loss.breakdown, fit.df, weights)
         if corner > (1 - TUNING.tolerance) * last:
             break
@@ -214,9 +217,11 @@ def irls(
     """
     fit, admitted, weights, _, variance, sizes = vars(start).values()
     del start  # frees its arrays, unless the caller holds them
-    counted, variances = loss.counted(admitted), None if sizes is None else sizes**2
+    counted = loss.counted(admitted)
+    variances = None if sizes is None else sizes**2
     if keep is not None:
-        admitted, counted = admitted | keep, counted & ~keep
+        admitted = admitted | keep
+        counted = counted & ~keep
         variances = np.where(keep, np.inf, 1.0 if variances is None else variances)
     constants = loss.cutoff, loss.consistency, loss.breakdown, loss.least, TUNING.hard_cutoff
     for step in range(TUNING.most_steps + 1):
@@ -253,7 +258,8 @@ def is_heteroskedastic(regressors: Floats, absolute: Floats, weights: Floats) ->
     if not 0 < len(regressors) <= count / TUNING.rows_per_coefficient - 1:
         return False
     white, transform = glejser(regressors, absolute, weights)
-    explained, total = white[1:] @ white[1:], weights @ absolute**2 / count - white[0] ** 2
+    explained = white[1:] @ white[1:]
+    total = weights @ absolute**2 / count - white[0] ** 2
     limit = chi2_quantile(TUNING.level, np.count_nonzero(transform.diagonal()) - 1)
     return bool(explained > max(limit * total / count, (TUNING.tolerance / 2 * white[0]) ** 2))
 
@@ -264,7 +270,8 @@ def fit_variance_function(
     """Fit the variance function to the `absolute` residuals, (n,), and return its sizes too."""
     white, transform = glejser(regressors, absolute, weights)
     slopes = white[1:] @ transform[1:] / (np.sqrt(white[1:] @ white[1:]) + 1e-300)
-    index, rows = geometry.apply(slopes, regressors), weights > 0
+    index = geometry.apply(slopes, regressors)
+    rows = weights > 0
     bounds = np.array([(own := index[rows]).min(), own.max()])
     index = index.clip(*bounds)
     powers = np.array([index, index**2])

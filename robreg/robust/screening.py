@@ -94,7 +94,8 @@ def find_fences(z: Floats) -> Fences:
 def standardise_and_fence(x: Floats, y: Floats | None = None) -> tuple[Floats, Columns, Fences]:
     """Return `x` above any `y` standardised, (p + q, n), how that was done, and `x`'s fences."""
     summary = summarise_columns(x, y)
-    columns, of_x = Columns.of(summary), summary[:, : x.shape[1]].copy()
+    columns = Columns.of(summary)
+    of_x = summary[:, : x.shape[1]].copy()
     of_x[0], of_x[1] = 0.0, 1.0  # ties and skew are as they were, which spares a second sort
     z = columns.standardise(x) if y is None else columns.standardise_pair(x, y)
     return z, columns, Fences.of(of_x, len(x))
@@ -164,13 +165,15 @@ def screen(
     inside = fences.distance(z) <= 1
     if np.count_nonzero(inside) <= 2 * (len(z) + 1):  # too few to measure the others by
         inside = geometry.not_gross(z, (len(inside) + len(z) + 1) // 2)
-    groups, miscoded = np.zeros(len(inside), dtype=np.int64), ~inside
+    groups = np.zeros(len(inside), dtype=np.int64)
+    miscoded = ~inside
     if miscoded.any():
         labels, miscoded[~inside] = _group_wild_rows(z[:, ~inside], fences)
         groups[~inside] = TUNING.most_clusters + 1 + labels
     clusters = _find_clusters(z, fences.jitter, residuals(inside) if residuals else z[:0], inside)
     for label, rows in enumerate(clusters, 1):
-        groups[rows], miscoded[rows] = label, _shares_a_code(z.compress(rows, axis=1))
+        groups[rows] = label
+        miscoded[rows] = _shares_a_code(z.compress(rows, axis=1))
     distances, near = robust_distances(z, groups == 0, fences.jitter, breakdown)
     return Screen(groups, miscoded, distances, near & inside)
 
@@ -195,7 +198,8 @@ def robust_distances(
             transform = geometry.whitening(z, central, jitter + 1e-6)
             squares = geometry.squared_distances(z, transform)
             squares += (transform[:, 1:] ** 2 @ jitter).sum()
-    h, limit = int(np.count_nonzero(central)), np.inf
+    h = int(np.count_nonzero(central))
+    limit = np.inf
     if 1 < p + 1 < h < n:
         limit = reweighting_limit(n, p, h) / (chi2_quantile(h / n, p) * consistency(h / n, p))
         limit *= chi2_quantile(TUNING.level, p) / chi2_quantile(LEVEL, p)
@@ -212,7 +216,8 @@ def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
     steps /= np.where(steps > 0, fences.above[:, None], fences.below[:, None])
     columns = np.abs(steps).argmax(axis=0)
     values = steps[columns, np.arange(len(columns))]
-    sides, miscoded = 2 * columns + (values > 0), np.ones(len(values), dtype=bool)
+    sides = 2 * columns + (values > 0)
+    miscoded = np.ones(len(values), dtype=bool)
     for side in np.flatnonzero(np.bincount(sides) >= TUNING.least_group):
         if 0 < np.ptp(values[rows := sides == side]) < 2:  # the fences are 2 apart
             values[rows], miscoded[rows] = 0.0, False
@@ -228,7 +233,9 @@ def _shares_a_code(z: Floats) -> bool:
 
 def _find_clusters(z: Floats, jitter: Floats, residuals: Floats, rows: Flags) -> Iterator[Flags]:
     """Yield the clusters, (n,), among these `rows` of `z`, (k, n), and `residuals`, (q, n)."""
-    k, fences, sample = len(z), find_fences(residuals), rows.nonzero()[0]
+    k = len(z)
+    fences = find_fences(residuals)
+    sample = rows.nonzero()[0]
     residuals = residuals.T.clip(fences.center - fences.below, fences.center + fences.above).T
     if len(sample) > sample_size(k):
         lengths = np.einsum("ji,ji->i", z, z) + np.einsum("ji,ji->i", residuals, residuals)
@@ -269,7 +276,8 @@ def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     parts /= np.sqrt(np.einsum("ji,ji->j", parts, parts) / n + jitter + 1e-300)[:, None]
     bimodal = split_in_two(parts)[0].astype(np.float32).argsort(kind="stable")[-2:]  # dummies tie
     keys = np.concatenate([z[k : k + 1], np.abs(z).sum(axis=0, keepdims=True)])
-    ordered, tail = np.sort(keys), int(TUNING.tail * n)
+    ordered = np.sort(keys)
+    tail = int(TUNING.tail * n)
     tails = np.concatenate([keys <= ordered[:, tail, None], keys >= ordered[:, -1 - tail, None]])
     flat = np.concatenate([extremes, parts[bimodal] @ white.T])
     directions = np.concatenate([flat, extremes, tails @ white.T])

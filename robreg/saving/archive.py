@@ -49,7 +49,8 @@ def write(state: State, file: File) -> None:
 def read(file: File) -> State:
     """Return the state in a file."""
     if isinstance(file, str | os.PathLike):
-        name, content = repr(os.fspath(file)), Path(file).read_bytes()
+        name = repr(os.fspath(file))
+        content = Path(file).read_bytes()
     else:
         if file.seekable():
             file.seek(0)

@@ -158,7 +158,8 @@ def from_version_3(state: State) -> State:
         memo["draws"] = draws = {name: it for name, it in memo["draws"].items() if name != "reps"}
         center, basis = values.decode(draws.pop("coordinates")), values.decode(draws["basis"])
         draws["center"] = center if basis is None else center @ basis
-    only_flagged, excluded = memo.pop("n_only_flagged", None), values.decode(memo.get("excluded"))
+    only_flagged = memo.pop("n_only_flagged", None)
+    excluded = values.decode(memo.get("excluded"))
     if only_flagged is not None:
         memo["row_counts"] = {"No weight": sum(excluded.values()), "Only flagged": only_flagged}
     elif state["sample"]["x"] is None:  # version 1 counted nothing else
@@ -228,7 +229,8 @@ def _penalised_fit(columns: Floats, free: int, weights: Floats) -> Floats:
 
 def _local_spread(linear: Floats, size: Floats) -> Floats:
     """Return the residuals' standard deviation as a log-linear function of the indices."""
-    logs, weights = np.log(size + 0.1 * np.median(size)), np.ones(len(size))
+    logs = np.log(size + 0.1 * np.median(size))
+    weights = np.ones(len(size))
     for _ in range(6):
         fitted = linear @ np.linalg.lstsq(linear * weights[:, None], logs * weights, rcond=None)[0]
         weights = 1 / np.sqrt(np.maximum(np.abs(logs - fitted), 0.3))

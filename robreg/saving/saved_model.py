@@ -68,12 +68,15 @@ def restore(saved: State, context: Mapping[str, Any] | None = None) -> Any:
     try:
         for old in range(version, FORMAT_VERSION):
             saved = STEPS[old](saved)
-        name, rows = saved["model"], SAMPLE.decode(saved["sample"])
+        name = saved["model"]
+        rows = SAMPLE.decode(saved["sample"])
         model = MODELS[name]._of(_with_context(rows, context.get) if context else rows)
         if "fit" not in saved:
             return model
-        fit, options = FITS[name].decode(saved["fit"]), Options(**values.decode(saved["settings"]))
-        plan, memo = PLAN.decode(saved["plan"]), MEMO.decode(saved["memo"])
+        fit = FITS[name].decode(saved["fit"])
+        options = Options(**values.decode(saved["settings"]))
+        plan = PLAN.decode(saved["plan"])
+        memo = MEMO.decode(saved["memo"])
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(
             f"This saved model is damaged, or comes from a newer robreg ({error!r})."

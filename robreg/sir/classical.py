@@ -262,14 +262,14 @@ class InverseRegression:
         regressors = regressors or make_regressors(
             response, p, None if weights is None else weights > 0
         )
-        self.regressors, self.slices, r = (
-            regressors,
-            regressors.slices(response.y),
-            regressors.count,
-        )
+        self.regressors = regressors
+        self.slices = regressors.slices(response.y)
+        r = regressors.count
         mass = response.weighted(np.ones(len(x)) if weights is None else weights)
         few = np.sort(x[:: len(x) // 64 + 1], axis=0)
-        origin, sums, of_x = few[len(few) // 2], np.zeros((r + 1, p)), np.zeros((p + 1, p + 1))
+        origin = few[len(few) // 2]
+        sums = np.zeros((r + 1, p))
+        of_x = np.zeros((p + 1, p + 1))
         groups = np.zeros(len(x), dtype=np.int64) if self.slices is None else self.slices
         linalg.add_grouped_moments(x, origin, groups, mass, sums, of_x)
         total = of_x[0, 0]
@@ -291,7 +291,8 @@ class InverseRegression:
             self.moments = geometry.moments_of(z, mass)
             self.trend = z[r:] @ (mass * centred_ranks(response.y))
         else:
-            shares, sums = np.bincount(groups, mass, r + 1 + p) / total, sums / (total * self.scale)
+            shares = np.bincount(groups, mass, r + 1 + p) / total
+            sums = sums / (total * self.scale)
             self.moments = moments = np.diag(shares)
             moments[r + 1 :, r + 1 :], moments[: r + 1, r + 1 :] = of_x[1:, 1:], sums
             moments[0] = moments[:, 0] = np.concatenate([[1], shares[1 : r + 1], of_x[0, 1:]])
@@ -307,12 +308,18 @@ class InverseRegression:
         which is usually singular. The directions are V, or else SIR's within a `span`, (K, p).
         `robust` are the further fields of a robust fit.
         """
-        pairs, scale, r, p = self.pairs, self.scale, self.regressors.count, len(self.scale)
+        pairs = self.pairs
+        scale = self.scale
+        r = self.regressors.count
+        p = len(self.scale)
         self.regressors.require(k, p)
-        eigenvalues, directions = np.zeros(p), pairs.directions[:, :k]
+        eigenvalues = np.zeros(p)
+        directions = pairs.directions[:, :k]
         eigenvalues[: min(p, r)] = pairs.correlations**2
         loadings = pairs.covariance @ directions * pairs.correlations[:k]
-        scatter, slice_means, llf = pairs.covariance - loadings @ loadings.T, None, np.nan
+        scatter = pairs.covariance - loadings @ loadings.T
+        slice_means = None
+        llf = np.nan
         if self.slices is not None:
             offsets = np.eye(r + 1, r, -1) - self.moments[0, 1 : r + 1]
             slice_means = self.center + scale * (offsets @ pairs.contrasts[:, :k] @ loadings.T)
@@ -320,7 +327,8 @@ class InverseRegression:
             log_det = np.linalg.slogdet(scatter)[1] + 2 * np.log(scale).sum()
             llf = -self.nobs / 2 * (p + p * np.log(2 * np.pi) + log_det)
         if span is not None and k:
-            reduction, span = np.eye(1 + r + k, 1 + r + p), span * scale
+            reduction = np.eye(1 + r + k, 1 + r + p)
+            span = span * scale
             reduction[1 + r :, 1 + r :] = span = span / np.linalg.norm(span, axis=1, keepdims=True)
             within = geometry.canonical_pairs(reduction @ self.moments @ reduction.T, r)
             directions = span.T @ within.directions

@@ -62,7 +62,9 @@ class ForwardPath:
 
     def __init__(self, x: Floats, response: Response, efficiency: float, breakdown: float) -> None:
         require_rows(len(x), x.shape[1], "TauSIR")
-        self.x, self.response, self.regressors = x, response, make_regressors(response, x.shape[1])
+        self.x = x
+        self.response = response
+        self.regressors = make_regressors(response, x.shape[1])
         self.efficiency, self.breakdown = efficiency, breakdown
         self.z, self.columns, fences = standardise_and_fence(x, response.y[:, None].copy())
         self.variables, y = self.z[:-1], self.z[-1:]
@@ -74,13 +76,15 @@ class ForwardPath:
         self._tests: dict[int, ScoreTests] = {}
         if not (self.estimate(1).admitted | self.screened.wild).all() and not self._has_signal():
             # The other rows predict nothing, so a cluster of responses may itself be the signal.
-            self.screened, self._estimates = screen(self.variables, fences, None, breakdown), {}
+            self.screened = screen(self.variables, fences, None, breakdown)
+            self._estimates = {}
 
     def estimate(self, k: int) -> Estimate[Forward]:
         """Return the `robust_fit` whose mean has `k` indices. It starts from the last one's."""
         if k not in self._estimates:
             previous = None if k == 1 else self.estimate(abs(k - 1))
-            model, response = MultiIndexMean(self.z, k, self.screened, previous), self.response
+            model = MultiIndexMean(self.z, k, self.screened, previous)
+            response = self.response
             self._estimates[k] = robust_fit(model, self.loss, response.sample_weight, response.keep)
         return self._estimates[k]
 
@@ -144,11 +148,13 @@ class ForwardPath:
     def _score_tests(self, k: int, units: Ints | None) -> ScoreTests:
         """Test `k` indices against one more in the user's variables. `units` are clusters."""
         estimate = self.estimate(max(k, 1))
-        model, rows = estimate.fit.model, np.flatnonzero(estimate.weights)
+        model = estimate.fit.model
+        rows = np.flatnonzero(estimate.weights)
         if len(rows) > _MOST_ROWS:
             rows = geometry.canonical_sample(self.z, estimate.weights > 0, _MOST_ROWS * 2 // 3)
         prior = weights = self.response.weighted(estimate.admitted)[rows]
-        z, clusters = self.z.take(rows, axis=1), None if units is None else units[rows]
+        z = self.z.take(rows, axis=1)
+        clusters = None if units is None else units[rows]
         if k == 0:  # A constant would reject the rows that one index explains, and y may be skewed.
             model = replace(model, axes=model.axes[:0], coefficients=np.zeros(1))
             z[-1] = centred_ranks(z[-1])
@@ -160,7 +166,8 @@ class ForwardPath:
         scores = _size_scores(np.abs(residuals), prior)
         of_variance = _score_test(scores, prior, stacked, np.zeros(2 * k + 1), clusters)[2]
         # A tenth of the penalty leaves little of the link's own bias in the residuals.
-        stacked, ridge = _with_products(model.jacobian(z)[1:], x, u), model.penalties()[1:] / 10
+        stacked = _with_products(model.jacobian(z)[1:], x, u)
+        ridge = model.penalties()[1:] / 10
         tests = ScoreTests(*_score_test(residuals, weights, stacked, ridge, clusters), of_variance)
         if units is None:
             self._tests[k] = tests
@@ -256,7 +263,8 @@ def _score_test(
         variables, weights, np.append(ridge, np.zeros(len(variables) - known))
     )
     varying = transform.diagonal(1) > 0
-    spare, transform = len(scores) - 1 - varying[:known].sum(), transform[known:][varying[known:]]
+    spare = len(scores) - 1 - varying[:known].sum()
+    transform = transform[known:][varying[known:]]
     totals = variables[: len(transform)]
     for rows in geometry.row_blocks(len(scores), len(variables)):
         totals[:, rows] = geometry.apply(transform, variables[:, rows])
@@ -279,7 +287,8 @@ def fit_classes(x: Floats, response: Response, breakdown: float) -> Callable[[in
     require_rows(len(x), x.shape[1], "TauSIR")
     make_regressors(response, x.shape[1])  # raises if the classes are too few or too many
     y, columns = response.y, describe_columns(x)
-    (labels, classes), z = np.unique(y, return_inverse=True), columns.standardise(x)
+    labels, classes = np.unique(y, return_inverse=True)
+    z = columns.standardise(x)
     variables = z if response.variables is None else standardise_and_fence(response.variables)[0]
     within = within_classes(variables, y)
     screened = screen(within, find_fences(within), None, breakdown)
@@ -290,7 +299,8 @@ def fit_classes(x: Floats, response: Response, breakdown: float) -> Callable[[in
     by_distance = 1 / np.maximum(distances / edge, 1.0) ** 2
     mass = response.weighted(by_distance * screened.passed)
     scores = discriminant(z.T, classes, mass, len(labels)).linear.T
-    limit, groups = -2 * np.log(1 - TUNING.level), screened.groups
+    limit = -2 * np.log(1 - TUNING.level)
+    groups = screened.groups
     plausible = deviances(z, y, scores, labels) <= limit
     readmitted = (np.bincount(groups, plausible - 0.5) > 0)[groups] & ~screened.miscoded
     kept = plausible & (screened.passed | readmitted)

@@ -138,7 +138,8 @@ class ResponseRange:
         above = ordered[(high + len(y)) // 2] - median if high < len(y) else 0.0
         if below and above:
             skew = np.clip(above / below, 1 / geometry.GROSS, geometry.GROSS)
-            below, above = below * max(1 / skew, 1) ** 3, above * max(skew, 1) ** 3
+            below = below * max(1 / skew, 1) ** 3
+            above = above * max(skew, 1) ** 3
         else:
             below = above = 30 * (below + above) or 1.0
         return cls(median=float(median), below=float(below), above=float(above))

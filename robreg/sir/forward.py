@@ -113,7 +113,8 @@ class IndexModel:
         is added to the indices.
         """
         reduction = kernels.reduction_matrix(self.whitening, self.axes, _grid(*self.axes.shape)[3])
-        design, indices = np.empty((reduction.shape[1] - 1, z.shape[1])), self.indices(z) + nudge
+        design = np.empty((reduction.shape[1] - 1, z.shape[1]))
+        indices = self.indices(z) + nudge
         kernels.fill_design(z, indices, self.center, self.knots, self.coefficients, 0, design)
         return geometry.apply(reduction[:-1], design)
 
@@ -162,8 +163,11 @@ class Forward:
 
     def refit(self, weights: Floats) -> Forward:
         """Take a Gauss-Newton step in the directions and the link together."""
-        z, old, (k, p) = self.z, self.model, self.model.axes.shape
-        model, grid = (old.center, old.whitening, old.axes, old.coefficients), _grid(k, p)
+        z = self.z
+        old = self.model
+        k, p = self.model.axes.shape
+        model = (old.center, old.whitening, old.axes, old.coefficients)
+        grid = _grid(k, p)
         shares = weights / weights.sum()
         reduction = kernels.reduction_matrix(old.whitening, old.axes, grid[3])
         moments = reduction.dot(kernels.design_moments(z, shares, model, grid[0])).dot(reduction.T)
@@ -171,7 +175,8 @@ class Forward:
         # A link that is still flat says nothing of the directions, so they stay as they are.
         noise = error if np.count_nonzero(old.coefficients) else 0.0
         slopes, shrinkage = kernels.regularise(moments, z, shares, old.whitening, old.axes, noise)
-        straight, solution = 1 + k + k * (p - k), np.empty(len(moments) - 1)
+        straight = 1 + k + k * (p - k)
+        solution = np.empty(len(moments) - 1)
         spare = 1 / shares.dot(shares) - kernels.DF_PRICE * straight
         given = old.penalty * self.penalty_fixed
         df, penalty = kernels.penalised_fit(moments, 1 + k + k * p, spare, given, solution)
@@ -203,18 +208,22 @@ class MultiIndexMean:
 
     def __post_init__(self) -> None:
         # At the BIC's price, a start does not win by bending its link to one far row.
-        self.responses, self.df_price = self.z[-1:], float(np.log(self.z.shape[1]))
+        self.responses = self.z[-1:]
+        self.df_price = float(np.log(self.z.shape[1]))
 
     def starts(self) -> Iterator[tuple[Forward, Floats | Flags]]:
         """Start the first index from the response's ranks, and a further one from the residuals."""
         x, rows, leverage = self.z[:-1], self.screened.passed, self.screened.leverage_weights
         if self.previous is None:
-            ranks, central = centred_ranks(self.z[-1]), self.screened.central_weights
+            ranks = centred_ranks(self.z[-1])
+            central = self.screened.central_weights
             yield self._along(_new_directions(x, ranks, central, x[:0, :0])[:1], central)
             yield self._along(_new_directions(x, ranks, leverage * rows, x[:0, :0])[1:], rows)
             return
-        fit, weights = self.previous.fit, self.previous.weights * rows
-        bound, known = 2 * self.previous.scale**0.5, fit.model.directions
+        fit = self.previous.fit
+        weights = self.previous.weights * rows
+        bound = 2 * self.previous.scale**0.5
+        known = fit.model.directions
         if self.k > len(known):
             scores = fit.model.residuals(self.z).clip(-bound, bound)
             new = _new_directions(x, scores, leverage * (weights > 0), known)[1:]

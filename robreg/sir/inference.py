@@ -31,17 +31,21 @@ _NUDGE = 1e-6
 
 def linearise_sir(fit: SIRFit, x: Floats, response: Response) -> Linearisation:
     """Return the directions, one equation each, with their influence function."""
-    weights, estimate = _inverse_weights(fit, len(x)), fit.directions.T.copy()
+    weights = _inverse_weights(fit, len(x))
+    estimate = fit.directions.T.copy()
     shares = response.weighted(weights)
     if fit.robust is not None:
         shares = shares * TauData(x, response, fit.robust, fit.regressors).tilt(fit.robust.metric)
     shares = shares / shares.sum()
     if fit.multi_index:
         equations = _EstimatingEquations(fit, fit.multi_index, x, response)
-        z, weights, on_span = equations.z[:-1], equations.weights, equations.directions(shares)
+        z = equations.z[:-1]
+        weights = equations.weights
+        on_span = equations.directions(shares)
     else:
         design = fit.regressors.above(x, response, fit.center, fit.scale)
-        z, on_span = design[fit.regressors.count :], _of_eigenvectors(fit, design, shares)
+        z = design[fit.regressors.count :]
+        on_span = _of_eigenvectors(fit, design, shares)
 
     def influence(rows: slice) -> Floats:
         """Add the influence of keeping the indices uncorrelated and at unit variance."""
@@ -76,15 +80,19 @@ def _of_eigenvectors(fit: SIRFit, design: Floats, shares: Floats) -> Influence:
 
     `design`, (r + p, n), has the regressors above the centred and standardised predictors.
     """
-    r, k, moments = fit.regressors.count, fit.n_components, geometry.moments_of(design, shares)
+    r = fit.regressors.count
+    k = fit.n_components
+    moments = geometry.moments_of(design, shares)
     pairs = geometry.canonical_pairs(moments, r)
     explained = pairs.directions.T @ geometry.least_squares(moments, r)
-    eigenvalues, outside = fit.eigenvalues, pairs.directions[:, k:].T / fit.scale
+    eigenvalues = fit.eigenvalues
+    outside = pairs.directions[:, k:].T / fit.scale
     mixture = (fit.directions.T * fit.scale) @ pairs.covariance @ pairs.directions[:, :k]
 
     def influence(rows: slice) -> Floats:
         # The canonical variates, and their means given the regressors.
-        u, m = pairs.directions.T @ design[r:, rows], geometry.apply(explained, design[:r, rows])
+        u = pairs.directions.T @ design[r:, rows]
+        m = geometry.apply(explained, design[:r, rows])
         total: Any = 0.0
         for a in range(k):
             change = u[k:] * (m[a] - eigenvalues[a] * u[a]) + m[k:] * (u[a] - m[a])
@@ -99,16 +107,22 @@ class _EstimatingEquations:
     """Those of the multi-index model, differentiated in the parameters of a step."""
 
     def __init__(self, fit: SIRFit, forward: ForwardFit, x: Floats, response: Response) -> None:
-        self.fit, self.forward, self.weights = fit, forward, fit.weights(len(x))
-        self.model, self.z = forward.model, forward.standardise(x, response.y)
-        self.residuals, (k, p) = self.model.residuals(self.z), self.model.axes.shape
+        self.fit = fit
+        self.forward = forward
+        self.weights = fit.weights(len(x))
+        self.model = forward.model
+        self.z = forward.standardise(x, response.y)
+        self.residuals = self.model.residuals(self.z)
+        k, p = self.model.axes.shape
         self.turns = slice(1 + k, 1 + k + k * p)
         self.outside = np.eye(p) - self.model.axes.T @ self.model.axes
         self.across = self.outside @ self.model.whitening[:, 1:]
         # The bisquare's weight is (1 - t)² and its ψ' is (1 - t)(1 - 5t).
-        root, mass = np.sqrt(self.weights), response.weighted(forward.admitted)
+        root = np.sqrt(self.weights)
+        mass = response.weighted(forward.admitted)
         mass = mass / (mass @ self.weights)
-        self.working, self.slopes = mass * self.weights, mass * root * (5 * root - 4)
+        self.working = mass * self.weights
+        self.slopes = mass * root * (5 * root - 4)
         self.scores = self.working * self.residuals
 
     def _hessian(self) -> Floats:
@@ -131,14 +145,19 @@ class _EstimatingEquations:
 
     def influence(self, gradient: Floats) -> Influence:
         """Return the influence on functions with `gradient`, (parameters, m)."""
-        model, z, p, hessian = self.model, self.z, len(self.outside), self._hessian()
-        error, count = float(self.scores @ self.residuals), int(np.count_nonzero(self.weights))
+        model = self.model
+        z = self.z
+        p = len(self.outside)
+        hessian = self._hessian()
+        error = float(self.scores @ self.residuals)
+        count = int(np.count_nonzero(self.weights))
         slopes, shrinkage = regularise(hessian, z, self.working, model.whitening, model.axes, error)
         reach = np.linalg.lstsq(hessian[:-1, :-1], gradient, rcond=1e-14)[0].T
         reach *= (max(count - p - 1, 1) / max(count - self.forward.df, 1)) ** 0.5
         # The least squares slopes, toward which the directions shrink, move with each row as well.
         moments = geometry.moments_of(z, self.working)
-        plane, inverse = geometry.least_squares(moments, p), np.linalg.pinv(moments[:-1, :-1])
+        plane = geometry.least_squares(moments, p)
+        inverse = np.linalg.pinv(moments[:-1, :-1])
         of_plane = reach[:, self.turns] @ np.kron(model.axes @ slopes, self.outside).T
         of_plane = of_plane @ np.linalg.pinv(model.whitening[:, 1:].T) @ inverse[1:]
         of_plane *= shrinkage / self.slopes.sum()
@@ -181,12 +200,16 @@ def linearise_effects(
     squares, and what the squares add to the effects estimates that bias. After an inverse
     regression, the same regression stands in for the influence of the link and the directions.
     """
-    forward, weights, kept = fit.multi_index, fit.weights(len(x)), changes.rows
-    residuals, shares = np.where(kept, response.y - predict(x), 0.0), response.weighted(kept)
+    forward = fit.multi_index
+    weights = fit.weights(len(x))
+    kept = changes.rows
+    residuals = np.where(kept, response.y - predict(x), 0.0)
+    shares = response.weighted(kept)
     own = np.zeros((len(x), len(changes.names)))
     own[kept] = np.column_stack(list(changes.of(predict)))
     if forward is None:  # the link is robust, whether or not the directions are
-        weights, limit = np.sign(weights), 3 * np.median(np.abs(residuals[kept])) or np.inf
+        weights = np.sign(weights)
+        limit = 3 * np.median(np.abs(residuals[kept])) or np.inf
         residuals = residuals.clip(-limit, limit) / np.mean(np.abs(residuals[kept]) <= limit)
 
     def terms(rows: Floats) -> Floats:
@@ -194,12 +217,16 @@ def linearise_effects(
         return np.ascontiguousarray(np.vstack([z, bounded(z) ** 2]))
 
     with np.errstate(over="ignore"):  # in rows without weight
-        design, mass, p = terms(x), response.weighted(weights), x.shape[1]
-    mass, shares = mass / mass.sum(), shares / shares.sum()
+        design = terms(x)
+        mass = response.weighted(weights)
+        p = x.shape[1]
+    mass = mass / mass.sum()
+    shares = shares / shares.sum()
     # A ridge of one row's worth holds the terms that the others nearly determine.
     whitening = geometry.whitening(design, mass, mass @ mass)
     on_terms = changes.means_of(terms) @ whitening[:, 1:].T
-    scores, estimate = mass * (residuals - mass @ residuals), shares @ own
+    scores = mass * (residuals - mass @ residuals)
+    estimate = shares @ own
 
     def moves(rows: slice) -> Floats:
         return (geometry.apply(on_terms @ whitening, design[:, rows]) * scores[rows]).T
@@ -255,7 +282,8 @@ def test_predictors(
     problem = _rank_problem(fit, x, response)
     z, r, m = problem.z, problem.r, len(columns)
     # Weights fitted to a direction would lean toward whatever chance had put into it.
-    shares, others = problem.shares(0), np.delete(z[r:], columns, axis=0)
+    shares = problem.shares(0)
+    others = np.delete(z[r:], columns, axis=0)
     stacked = np.vstack([others, z[r + columns]])
     tested = geometry.apply(geometry.whitening(stacked, shares)[len(others) :], stacked)
     contrasts = geometry.apply(geometry.whitening(z[:r], shares), z[:r])
@@ -269,7 +297,8 @@ def test_predictors(
         spectrum = 1 - np.pad(fit.eigenvalues, (0, r))[:r]
         if fit.screening is not None or response.sample_weight is not None:
             spectrum = np.linalg.eigvalsh(contrasts * np.mean(tested**2, axis=0) @ contrasts.T)
-        mean, variance = m * spectrum.sum(), m * np.sum(spectrum**2)
+        mean = m * spectrum.sum()
+        variance = m * np.sum(spectrum**2)
     df = mean**2 / variance
     return statistic, df, special.chdtrc(df, statistic * mean / variance)
 
@@ -277,8 +306,6 @@ def test_predictors(
 def _rank_problem(fit: SIRFit, x: Floats, response: Response) -> rank.RankProblem:
     if fit.robust is not None:
         return TauData(x, response, fit.robust, fit.regressors).rank_problem()
-    z, weights = (
-        fit.regressors.above(x, response, fit.center, fit.scale),
-        _inverse_weights(fit, len(x)),
-    )
+    z = fit.regressors.above(x, response, fit.center, fit.scale)
+    weights = _inverse_weights(fit, len(x))
     return rank.RankProblem(z, fit.regressors.count, response.weighted(weights))

@@ -86,7 +86,9 @@ def link_of(
 
     `columns` standardised the model's predictors and response, and `bounds` are in its units.
     """
-    k, shift, unit = len(model.axes), columns.center[-1], columns.scale[-1]
+    k = len(model.axes)
+    shift = columns.center[-1]
+    unit = columns.scale[-1]
     origin = model.indices(columns.first(len(center)).standardise(center[None].copy()))
     turn = np.linalg.lstsq(directions * columns.scale[:-1, None], model.directions.T, rcond=None)[0]
     coefficients = unit * model.coefficients[:, None]
@@ -107,7 +109,8 @@ def smooth(indices: Floats, y: Floats, sample_weight: Floats) -> Link:
     """Fit the default τ-SIR's spline by the same IRLS, on fixed `indices`, (n, K), unscreened."""
     z, columns, _ = standardise_and_fence(indices, y[:, None].copy())
     loss = make_loss(1).beside_mass_point(z[-1])
-    rows, axes = np.ones(len(y), dtype=bool), np.eye(len(z) - 1)
+    rows = np.ones(len(y), dtype=bool)
+    axes = np.eye(len(z) - 1)
     first = Forward.along(z, axes, 1 / np.maximum(np.abs(z[-1]), 1.0))
     estimate = allow_for_heteroskedasticity(irls(huber_start(first, rows, rows, loss), loss), loss)
     model = irls(estimate, loss, sample_weight=sample_weight).fit.model

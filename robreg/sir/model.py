@@ -28,7 +28,8 @@ class _InverseModel(SupervisedModel):
     _results = SIRResults
 
     def _estimator(self, options: Options, plan: Plan, memo: Memo) -> SIRFit:
-        x, response = self._rows.x, response_of(self._rows, options, memo)
+        x = self._rows.x
+        response = response_of(self._rows, options, memo)
         k, tuning = options.n_components, (options.efficiency, options.breakdown)
         scheme = plan.scheme(len(x))
         if options.screen is False:

@@ -96,7 +96,8 @@ class TauData:
     ) -> None:
         self.x, self.response, self.model, self.regressors = x, response, model, regressors
         columns, start, r = model.columns, model.screened, regressors.count
-        self.n_tied, self.z = int(columns.tied.sum()), columns.continuous_after_groupings(x, r)
+        self.n_tied = int(columns.tied.sum())
+        self.z = columns.continuous_after_groupings(x, r)
         self.z[self.n_tied :][:r] = values = regressors.values(response.y, response.basis)
         if response.basis is not None:
             start = start & geometry.not_gross(values, len(x) // 2)
@@ -130,7 +131,8 @@ class TauData:
         """Return the factor on τ weights that keeps tied and continuous columns on one scale."""
         if not self.n_tied or metric is None or self.problem is None:
             return 1.0
-        tuning, squares = self.problem.tuning, geometry.squared_distances(self.z, metric.transform)
+        tuning = self.problem.tuning
+        squares = geometry.squared_distances(self.z, metric.transform)
         return 1 + tuning.tilt * np.minimum(squares, tuning.c2**2)
 
     def rank_problem(self) -> rank.RankProblem:
@@ -151,7 +153,8 @@ class TauData:
         rough = (problem.solve(start, k, tau.ROUGH) for start in starts)
         best = min(rough, key=lambda found: found.objective)
         if best.exact or (best := problem.solve(best.weights, k)).exact:
-            planes, first = problem.hyperplanes(best.weights), self.n_tied + self.regressors.count
+            planes = problem.hyperplanes(best.weights)
+            first = self.n_tied + self.regressors.count
             variables = np.zeros(1, dtype=int) if planes is None else planes.variables - first
             raise DegenerateError(variables, best.weights > 0)
         return best
@@ -163,13 +166,15 @@ class TauData:
         weights, metric, factor = self.start, None, 1.0
         if self.problem is not None:
             found = self._lowest(self.problem, k)
-            weights, factor = self._with_full_rank(found.weights), found.factor
+            weights = self._with_full_rank(found.weights)
+            factor = found.factor
             metric = Metric(
                 transform=found.transform, first=1 + self.n_tied, count=regressors.count, rank=k
             )
         model = replace(self.model, metric=metric, active=self.active)
         diagnostics = model.diagnose(x, response.y, self.z[self.n_tied :][: regressors.count])
-        free, df = x.shape[1] - self.n_tied, weights.sum() - self.n_tied - k - 1
+        free = x.shape[1] - self.n_tied
+        df = weights.sum() - self.n_tied - k - 1
         limits = {
             "distance": predictive_quantile(FLAG_LEVEL, free, df) ** 0.5,
             "orthogonal_distance": predictive_quantile(TUNING.level, max(free - k, 0), df) ** 0.5,
@@ -183,8 +188,10 @@ class TauData:
             weights=weights,
         )
         inverse = InverseRegression(x, response, weights * self.tilt(metric), regressors)
-        fit, kept = inverse.fit(k, screening=screening, robust=model), weights > 0
-        indices, mass = fit.transform(x[kept]).T.copy(), response.weighted(kept)[kept]
+        fit = inverse.fit(k, screening=screening, robust=model)
+        kept = weights > 0
+        indices = fit.transform(x[kept]).T.copy()
+        mass = response.weighted(kept)[kept]
         variances = geometry.covariance_of(geometry.moments_of(indices, mass)).diagonal()
         scatter = fit.scatter * (1.0 if self.n_tied else factor)
         return replace(fit, directions=fit.directions / np.sqrt(variances), scatter=scatter)

@@ -112,7 +112,8 @@ class SIRResults(SupervisedResults):
 
         One anchor gets 1 in every direction. K anchors get the identity matrix.
         """
-        identity, block = np.eye(self.n_components), estimates[..., self._anchors]
+        identity = np.eye(self.n_components)
+        block = estimates[..., self._anchors]
         if len(self._anchors) > 1:
             return np.asarray(np.linalg.inv(block))
         return identity / block if self._anchors else identity
@@ -207,10 +208,12 @@ class SIRResults(SupervisedResults):
         if model := self._fit.multi_index:
             center, directions = self._fit.center, self._fit.directions
             return link_of(model.model, model.columns, center, directions, model.bounds)
-        (fit, x, response), classes = self._data, self._sample.classes
+        fit, x, response = self._data
+        classes = self._sample.classes
         weights = fit.weights(len(x))
         kept = weights > 0
-        indices, y = self._indices(x)[kept], response.y[kept]
+        indices = self._indices(x)[kept]
+        y = response.y[kept]
         if classes is not None:
             mass = response.weighted(weights)[kept]
             return discriminant(indices, y.astype(int), mass, len(classes))
@@ -259,7 +262,8 @@ class SIRResults(SupervisedResults):
         Series or ndarray, (m,)
             NaN for a row with a missing value.
         """
-        rows, name = self._read(exog), self._sample.endog.index[0]
+        rows = self._read(exog)
+        name = self._sample.endog.index[0]
         predicted = self._predict(rows.values)
         if self._sample.classes is None:
             return for_rows(rows, predicted, name)
@@ -382,10 +386,8 @@ class SIRResults(SupervisedResults):
     def _facts(self) -> Facts:
         if self._fit.multi_index:  # slices and their eigenvalues have no part in it
             return self._component_facts()
-        r, kind = (
-            self._fit.regressors.count,
-            "Slices" if self._sample.classes is None else "Classes",
-        )
+        r = self._fit.regressors.count
+        kind = "Slices" if self._sample.classes is None else "Classes"
         facts: Facts = [("Basis functions", r) if self._fit.slice_means is None else (kind, r + 1)]
         if not self._robust:
             facts += [("Log-Likelihood", self.llf), ("AIC", self.aic), ("BIC", self.bic)]

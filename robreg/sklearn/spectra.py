@@ -51,7 +51,8 @@ class ROBPCA(Transformer):
         self.components_ = np.array(results.loadings).T
         self.explained_variance_ = np.array(results.eigenvalues)
         self.mean_ = np.array(results.location)
-        weights, sampling = np.asarray(results.weights), results.model.sample_weight
+        weights = np.asarray(results.weights)
+        sampling = results.model.sample_weight
         z = (np.asarray(results.clean())[weights > 0] - self.mean_) / self._scale
         weights = (weights if sampling is None else weights * sampling)[weights > 0]
         total = np.sum(weights @ z**2) or 1.0

@@ -147,7 +147,8 @@ class _InverseRegression(Transformer):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the indices, (m, K), of the rows of `X`, (m, p)."""
-        rows, estimable = np.asarray(self._new_rows(X)), self.results_.model._sample.exog.estimable
+        rows = np.asarray(self._new_rows(X))
+        estimable = self.results_.model._sample.exog.estimable
         centred = rows[:, estimable] - np.asarray(self.results_.center)
         return centred @ self.components_[:, estimable].T
 
