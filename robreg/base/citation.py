@@ -196,7 +196,9 @@ def _settings(results: Any) -> list[str]:
         sentences.append("The classes were coded as dummies, and told apart by a discriminant.")
     if effects := ", ".join(effect.name for effect in sample.exog.effects):
         sentences.append(f"Fixed effects were absorbed for: {effects}.")
-    return sentences + ["Sampling weights were applied."] * sample.weighted
+    if sample.weighted:
+        sentences.append("Sampling weights were applied.")
+    return sentences
 
 
 def _counts(results: Any) -> list[str]:
@@ -231,8 +233,10 @@ def _errors(results: Any) -> list[str]:
         source = f"the {plan.sandwich} sandwich estimator ({{mackinnon1985}})"
     else:
         works = ["{mammen1993}"]
-        works += ["{cameron2011}"] * (" x " in draws.scheme)
-        works += ["{driscoll1998}"] * ("Driscoll" in draws.scheme)
+        if " x " in draws.scheme:
+            works.append("{cameron2011}")
+        if "Driscoll" in draws.scheme:
+            works.append("{driscoll1998}")
         source = f"the {draws.scheme} with {draws.reps} draws of multipliers ({'; '.join(works)})"
     sentences = [f"Standard errors come from the influence function, by {source}."]
     if draws.refits:

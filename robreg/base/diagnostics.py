@@ -131,7 +131,10 @@ class Outliers(Part):
             kinds = ", ".join(f"{reason} {count}" for reason, count in memo.excluded.items())
             notes.append(f"Rows with no weight, by reason: {kinds}. See reasons.")
         if memo.losses:
-            remedy = " If they are sound, pass them as keep=." * self._results._needs.response
+            options = self._results._options
+            is_default = options.refine if options.screen is None else options.screen
+            can_keep = is_default and self._results._needs.response
+            remedy = " If they are sound, pass them as keep=." if can_keep else ""
             listed = "; ".join(memo.losses)
             notes.append(f"Over a quarter of the rows have no weight in: {listed}.{remedy}")
         return notes
@@ -283,7 +286,8 @@ def _losses(sample: Sample, clusters: list[Ints], lost: Flags) -> list[str]:
         shown = heavy[:_MOST_GROUPS_SHOWN]
         labels = zip(levels[shown].tolist(), losses[shown], sizes[shown], strict=True)
         parts = [f"{label} ({count} of {size})" for label, count, size in labels]
-        parts += [f"and {len(heavy) - len(shown)} more"] * (len(heavy) > len(shown))
+        if hidden := len(heavy) - len(shown):
+            parts.append(f"and {hidden} more")
         found.append(f"{name} {', '.join(parts)}")
     return found
 

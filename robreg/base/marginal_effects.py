@@ -319,6 +319,8 @@ class MarginalEffects(Estimates, Printed):
             "For a factor or a 0/1 variable, dy/dx is the change from its reference level.",
             f"Standard errors: {self._draws.scheme}.",
         ]
+        if self._results._is_subspace:
+            notes.append("They also allow for the choice of K, and for the link's estimated bias.")
         if self._undefined:
             notes.append(f"Not estimable: {', '.join(self._undefined)}.")
         return Summary("Marginal effects", facts, [Table(self.summary_frame(alpha))], notes)

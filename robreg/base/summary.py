@@ -67,7 +67,7 @@ def _header(results: Any) -> Facts:
     occasional = {
         "Dropped as singletons": sample.singletons,
         "Dropped for sampling weight 0": sample.zero_weight,
-        "Sampling weights": "yes" * sample.weighted,
+        "Sampling weights": "yes" if sample.weighted else "",
         "Absorbed effects": ", ".join(
             f"{effect.name} ({len(effect.levels):,})" for effect in sample.exog.effects
         ),
@@ -84,8 +84,8 @@ def _header(results: Any) -> Facts:
     ]
     if results._estimate.size:
         draws = results._draws
-        refits = f", {draws.refits} refits" * bool(draws.refits)
-        failed = f", {draws.failed} failed" * bool(draws.failed)
+        refits = f", {draws.refits} refits" if draws.refits else ""
+        failed = f", {draws.failed} failed" if draws.failed else ""
         header += [
             ("Intervals", _INTERVALS[results._interval]),
             ("Df of t", round(draws.df)),
@@ -103,7 +103,7 @@ def _notes(results: Any) -> list[str]:
         notes = [f"Not estimable, as other columns determine them: {names}.", *notes]
     rows = "row with a missing value was" if dropped == 1 else "rows with missing values were"
     could_keep = results._needs.imputes and not design.keeps_gaps
-    hint = " missing='impute' keeps such rows." * could_keep
+    hint = " missing='impute' keeps such rows." if could_keep else ""
     return notes + ([f"{dropped} {rows} dropped.{hint}"] if dropped else [])
 
 

@@ -76,9 +76,8 @@ def variance_ratio(design: Leverage, sample_weights: Floats | None, units: Ints 
         bounds = edges[block.start : block.stop + 1]
         rows = order[bounds[0] : bounds[-1]]
         # What the residuals lack is a form in each unit's totals of `left` and of `right`.
-        left = right = (design.z[:, rows].T @ whiten.T[1:] + whiten.T[0]) * shares[
-            rows, None
-        ] ** 0.5
+        white = geometry.apply(whiten, design.z[:, rows])
+        left = right = white.T * np.sqrt(shares[rows, None])
         if sample_weights is not None:
             right = 2 * sample_weights[rows, None] * left - left @ meat
         parts = to_params @ left.T

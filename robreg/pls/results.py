@@ -19,8 +19,9 @@ from robreg.base.results import Equation, Part, remembered
 from robreg.base.summary import Facts
 from robreg.core.row_space import SubsetPCA
 from robreg.exceptions import ResamplingError
+from robreg.inference.least_squares import linearise_least_squares
 from robreg.inference.plan import Memo
-from robreg.inference.resampling import Linearisation, linearise_least_squares
+from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
 from robreg.pls.classes import dummies
 from robreg.pls.components import PLSComponents, PLSDiagnostics

@@ -345,11 +345,12 @@ def fit_regression(
 
     coef = effects[:, 1:].T * scale / columns.scale[:p, None]
     intercept = columns.center[p:] + scale * effects[:, 0] - columns.center[:p] @ coef
-    used, absorbed = p + regression.intercept, None
+    used = p + regression.intercept
+    absorbed = None
     if levels:
         totals = levels.sums(weights)
         used = p + free - np.count_nonzero(totals == 0)
-        data.offsets[: levels.edges[1], p:] += intercept
+        data.offsets[: levels.edges[1], p:] += intercept  # the first way holds the constant
         columns.center[p:] -= intercept
         absorbed = Absorbed(levels.edges, data.offsets, 1 / totals.clip(1), data.overall, free)
 
@@ -358,7 +359,8 @@ def fit_regression(
     if found.variance:
         errors /= found.variance.sizes(data.variance_regressors)
     moments, df = _error_moments(errors, weights, data, used, trim=not (exact or binary))
-    moments[1:] *= exact < q
+    if exact == q:
+        moments[1:] = 0.0
 
     tied = np.count_nonzero(columns.tied)
     jitter = found.fences.jitter if found.fences else 0.0
@@ -388,7 +390,7 @@ def fit_regression(
         bisquare=found.bisquare,
     )
     diagnostics = fit._diagnose(regression.x, z)
-    harmless = ["leverage_distance", *["residual_distance"] * binary]
+    harmless = {"leverage_distance", "residual_distance"} if binary else {"leverage_distance"}
     screening = Screening(
         cutoffs={name: cutoffs[name] for name in diagnostics},
         decisive=tuple(name for name in diagnostics if name not in harmless),
@@ -431,7 +433,8 @@ def _error_moments(
     The fit has `used` so many degrees of freedom. Without `trim`, all rows with weight count.
     """
     q, rows = len(errors), weights > 2 * _TRACE
-    for steps_left in reversed(range(_TRIMMING_STEPS * trim + 1)):
+    factor = consistency(RESIDUAL_LEVEL, q) if trim else 1.0
+    for steps_left in range(_TRIMMING_STEPS if trim else 0, -1, -1):
         count = int(np.count_nonzero(rows))
         shares = data.given.weighted(rows.astype(float))
         df = max(count - used, 1)
@@ -440,7 +443,7 @@ def _error_moments(
             leverage = _mean_leverage(shares / shares.sum(), used, data.levels)
         moments = geometry.moments_of(errors, shares)
         moments[0, 1:] = moments[1:, 0] = 0.0
-        moments[1:] *= consistency(RESIDUAL_LEVEL, q) ** trim / max(1 - leverage, 1 / count)
+        moments[1:] *= factor / max(1 - leverage, 1 / count)
         if steps_left:
             squares = geometry.squared_distances(errors, geometry.factorise(moments)[1][1:])
             rows = (squares <= predictive_quantile(RESIDUAL_LEVEL, q, df)) & (weights > 0)

@@ -215,7 +215,8 @@ def irls(
     A `sample_weight` enters only the least squares. Heavy rows are fitted closely, so in the scale
     it would shrink it. Rows to `keep` have weight 1, and no part in the scale.
     """
-    fit, admitted, weights, _, variance, sizes = vars(start).values()
+    fit, admitted, weights = start.fit, start.admitted, start.weights
+    variance, sizes = start.variance, start.sizes
     del start  # frees its arrays, unless the caller holds them
     counted = loss.counted(admitted)
     variances = None if sizes is None else sizes**2

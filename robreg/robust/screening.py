@@ -221,7 +221,8 @@ def _group_wild_rows(z: Floats, fences: Fences) -> tuple[Ints, Flags]:
     for side in np.flatnonzero(np.bincount(sides) >= TUNING.least_group):
         if 0 < np.ptp(values[rows := sides == side]) < 2:  # the fences are 2 apart
             values[rows], miscoded[rows] = 0.0, False
-    return np.unique(sides + 1j * values, return_inverse=True)[1], miscoded
+    pairs = sides + 1j * values  # a complex number sorts as a pair
+    return np.unique(pairs, return_inverse=True)[1], miscoded
 
 
 def _shares_a_code(z: Floats) -> bool:

@@ -11,8 +11,8 @@ import statsmodels.formula.api as smf
 
 import robreg as rr
 from robreg.base.linear import PredictionIntervals
+from robreg.inference.least_squares import linearise_least_squares
 from robreg.inference.plan import Memo
-from robreg.inference.resampling import linearise_least_squares
 from robreg.options import Options
 from tests.base.helpers import assert_close, each, fit_formula, table
 from tests.data.samples import of_formula

@@ -70,7 +70,7 @@ def calibration_rows():
         cells = []
         for model in (rr.SIMPLS, rr.RSIMPLS):
             rng, reported, errors, hits = np.random.default_rng(50), [], [], []
-            for _ in range(20 if len(y) < 100 else 10):
+            for _ in range(200 if len(y) < 50 else 40):
                 new = rng.permutation(len(y)) < len(y) // 4
                 fit = model(y[~new], x[~new]).fit(**options)
                 low, high = fit.get_prediction(x[new]).conf_int(obs=True).T

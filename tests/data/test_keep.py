@@ -64,3 +64,21 @@ def test_a_panel_takes_units_or_pairs():
 def test_errors_name_the_cause(keep, message):
     with pytest.raises(rr.DataError, match=message):
         selected(keep)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "offered"),
+    [
+        (rr.TauRegression, {}, True),
+        (rr.TauRegression, {"refine": False}, False),
+        (rr.TauSIR, {"refine": False}, True),
+        (rr.TauSIR, {"screen": False}, False),
+    ],
+)
+def test_the_summary_offers_keep_only_where_the_fit_takes_it(model, options, offered):
+    data = rr.datasets.make_regression(n=200, p=2, contamination=0).data
+    data["group"] = 1 * (data.index < 30)
+    data.loc[:9, ["x1", "y"]] += [30, -40]
+    text = " ".join(str(model.from_formula("y ~ .", data).fit(**options).summary()).split())
+    assert "no weight in: group = 1" in text
+    assert ("pass them as keep=" in text) == offered

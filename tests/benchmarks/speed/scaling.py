@@ -94,11 +94,11 @@ def summarise(name, y, x, reps):
 
 def threads(options):
     for name, shape in [
-        ("TauSIR", (1000, 10)),
-        ("TauSIR", (10_000, 10)),
-        ("TauRegression", (5000, 10)),
-        ("RSIMPLS", (200, 500)),
-        ("RSIMPLS", (2000, 500)),
+        ("TauSIR", (200_000, 10)),
+        ("TauRegression", (300_000, 10)),
+        ("MCD", (200_000, 20)),
+        ("ROBPCA", (3000, 1000)),
+        ("RSIMPLS", (4000, 1000)),
     ]:
         if options.selects(f"threads {name} {size(shape)}"):
             bootstrap = FITS[name](*data_for(name, shape)).bootstrap
@@ -131,7 +131,7 @@ def report(options):
     )
     if not options.one_thread:
         print_table(
-            "A bootstrap of 999 replicates on two threads",
+            "The refits and draws on two threads",
             ["Model", "n × p", "One thread, ms", "Two, ms", "Gain"],
             threads(options),
         )
