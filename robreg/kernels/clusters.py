@@ -17,9 +17,9 @@ _BINS = 2 * _GRID**2
 def pursue(white: Floats, directions: Floats, powers: Ints, split_steps: int) -> Floats:
     """Turn each row of `directions`, (s, p), toward a bimodal projection of `white`, (p, n).
 
-    First by power iteration on the skewness or the kurtosis, as `powers`, (s,), is 3 or 4. Then,
-    `split_steps` times, toward the mean of one part of the best split in two: in whitened data that
-    is Fisher's discriminant between the parts.
+    First by power iteration on the skewness or the kurtosis, as `powers`, (s,), is 3 or 4; the
+    power 2 leaves a direction as it is. Then, `split_steps` times, toward the mean of one part of
+    the best split in two: in whitened data that is Fisher's discriminant between the parts.
 
     Returns what `split_in_two` says of the last projections.
     """
@@ -37,7 +37,7 @@ def pursue(white: Floats, directions: Floats, powers: Ints, split_steps: int) ->
             outcomes = split_in_two(projected)
             continue
         for d, power in enumerate(powers):
-            for i in range(n):
+            for i in range(n if power > 2 else 0):
                 value = projected[d, i]
                 projected[d, i] *= value if power == 3 else value * value - 3
     return outcomes
@@ -51,21 +51,20 @@ def split_in_two(projected: Floats) -> Floats:
 
     Returns
     -------
-    explained, middle, distance, in_gap, in_cluster : ndarray, (s,)
-        The share of the variance between the two parts; the midpoint of their means; the way from
-        the larger part's mean to the smaller's; and the counts in a third of that way about the
-        midpoint, and about the smaller part's mean.
+    explained, split, in_gap : ndarray, (s,)
+        The share of the variance between the two parts; where they are split; and the count in
+        the middle third between their means, over the smaller part's count.
     """
     s, n = projected.shape
     bins = np.empty((_BINS, 2))
-    outcomes = np.empty((5, s))
+    outcomes = np.empty((3, s))
     for d, values in enumerate(projected):
         bins.fill(0.0)
         for value in values:
             place = np.uint32(min(max(value * _GRID + _BINS / 2, 0.0), _BINS - 1.0))
             bins[place, 0] += 1.0
             bins[place, 1] += value
-        count = total = split = gain = below = lower = in_gap = in_cluster = 0.0
+        count = total = split = gain = below = lower = in_gap = 0.0
         pairs = 1.0
         for b in range(_BINS - 1):
             count, total = count + bins[b, 0], total + bins[b, 1]
@@ -74,13 +73,12 @@ def split_in_two(projected: Floats) -> Floats:
             if total * total * pairs > gain * count * (n - count):
                 gain, pairs = total * total * (1 + 1e-12), count * (n - count)
                 split, below, lower = (b + 1 - _BINS / 2) / _GRID, count, total
-        means = lower / below, -lower / (n - below)
-        main, cluster = means if 2 * below >= n else means[::-1]
-        middle, reach = (main + cluster) / 2, abs(cluster - main) / 6
+        distance = abs(lower) * n / pairs
+        middle = lower / below + distance / 2
         for i, value in enumerate(values):
-            in_gap += abs(value - middle) < reach
-            in_cluster += abs(value - cluster) < reach
+            in_gap += abs(value - middle) < distance / 6
             values[i] = value > split
-        for j, outcome in enumerate((gain / pairs, middle, cluster - main, in_gap, in_cluster)):
-            outcomes[j, d] = outcome
+        outcomes[0, d] = gain / pairs
+        outcomes[1, d] = split
+        outcomes[2, d] = in_gap / min(below, n - below)
     return outcomes

@@ -102,7 +102,7 @@ def allow_for_heteroskedasticity(
     absolute = np.minimum(estimate.fit.squares, loss.cutoff * estimate.scale) ** 0.5
     regressors, largest = estimate.fit.variance_regressors, 1.0
     if screened:
-        rows[_rejected_as_noise(estimate, screened)] = True
+        rows[_rejected_as_noise(estimate, regressors, screened)] = True
     weights = np.where(loss.counted(rows), leverage, 0.0)
     if not is_heteroskedastic(regressors, absolute, weights):
         return estimate
@@ -120,8 +120,12 @@ def allow_for_heteroskedasticity(
     return estimate
 
 
-def _rejected_as_noise(estimate: Estimate[AnyFit], screened: Screen) -> Ints:
-    """Return the rejected rows that look like noise: scattered, and on both sides of the fit."""
+def _rejected_as_noise(estimate: Estimate[AnyFit], regressors: Floats, screened: Screen) -> Ints:
+    """Return the rejected rows that look like noise: scattered, and on both sides of the fit.
+
+    Both sides must occur at the same `regressors`, or a cluster above the fit would pass for noise
+    beside a few sound rows below it elsewhere.
+    """
     rows = np.flatnonzero((estimate.weights == 0) & screened.inlying)
     if len(rows) < TUNING.least_group:
         return rows[:0]
@@ -131,7 +135,14 @@ def _rejected_as_noise(estimate: Estimate[AnyFit], screened: Screen) -> Ints:
     scattered = (groups == 0) | (deviations >= TUNING.separation / 2 * estimate.scale**0.5)
     rows = rows[scattered]
     above = errors[0, scattered] > 0
-    return rows if min(above.sum(), (~above).sum()) > TUNING.other_side * len(rows) else rows[:0]
+    sides = np.array([above, ~above])
+    counts = sides.sum(axis=1, keepdims=True)
+    if counts.min() <= TUNING.other_side / 2 * len(rows):
+        return rows[:0]
+    white = geometry.apply(geometry.whitening(regressors, screened.inlying), regressors[:, rows])
+    # Up to a factor, the linear probabilities of being rejected above the fit, and below it.
+    rates = counts + sides @ white.T @ white
+    return rows[rates.min(axis=0) >= TUNING.other_side * np.abs(rates).sum(axis=0)]
 
 
 def readmit(estimate: Estimate[AnyFit], loss: Loss, model: MeanModel[AnyFit]) -> Estimate[AnyFit]:

@@ -280,20 +280,44 @@ def _find_boundary(z: Floats, jitter: Floats, k: int) -> Floats | None:
     ordered = np.sort(keys)
     tail = int(TUNING.tail * n)
     tails = np.concatenate([keys <= ordered[:, tail, None], keys >= ordered[:, -1 - tail, None]])
-    flat = np.concatenate([extremes, parts[bimodal] @ white.T])
-    directions = np.concatenate([flat, extremes, tails @ white.T])
-    powers = np.where(np.arange(len(directions)) < len(flat), 4, 3)
-    outcomes = pursue(white, directions, powers, TUNING.concentration_steps)
-    explained, middle, distance, in_gap, in_cluster = outcomes
-    far = distance**2 >= TUNING.separation**2 * (1 - explained)
-    best = (explained * far).argmax()
-    # A long tail is as far away as a cluster, but thins out steadily.
-    if not far[best] or in_cluster[best] < max(in_gap[best] / TUNING.gap, TUNING.least_group):
+    of_parts, of_tails = parts[bimodal] @ white.T, tails @ white.T
+    # Scattered leverage points draw the higher moments away from a cluster in one variable.
+    starts = {2: [*of_parts, *of_tails], 3: [*extremes, *of_tails], 4: [*extremes, *of_parts]}
+    directions = np.array([start for some in starts.values() for start in some])
+    powers = np.array([power for power, some in starts.items() for _ in some])
+    explained, splits, in_gap = pursue(white, directions, powers, TUNING.concentration_steps)
+    if not (candidates := in_gap < TUNING.gap).any():
         return None
-    boundary = directions[best] @ transform / distance[best]
-    boundary[0] -= middle[best] / distance[best]
-    beyond = geometry.apply(boundary, z)
-    return boundary if TUNING.separation * beyond[beyond > 0].std() <= 1 else None
+    best = (explained * candidates).argmax()
+    projected = directions[best] @ white
+    sign = 1.0 if 2 * np.count_nonzero(projected > splits[best]) <= n else -1.0
+    if (cut := _cut_if_separate(sign * projected, sign * splits[best])) is None:
+        return None
+    boundary = sign * directions[best] @ transform
+    boundary[0] -= cut
+    return boundary
+
+
+def _cut_if_separate(projected: Floats, split: float) -> float | None:
+    """Return the midpoint between the values above `split` and the rest, if a gap parts them.
+
+    The cluster is measured by its quartiles, as it may have the tail of the rest mixed in.
+    """
+    upper = projected > split
+    main, cluster = projected[~upper], np.sort(projected[upper])
+    if (m := len(cluster)) < TUNING.least_group:
+        return None
+    center = main.sum() / len(main)
+    jitter = 1 - projected @ projected / len(projected)  # what the whitening added
+    of_main = max(main @ main / len(main) - center**2 + jitter, 0.0) ** 0.5
+    of_cluster = (cluster[-1 - m // 4] - cluster[m // 4]) / (2 * QUARTILE)
+    distance = cluster[m // 2] - center
+    if distance < TUNING.separation * max(of_main, of_cluster):
+        return None
+    # A long tail is as far away, but thins out steadily.
+    places = center + distance * np.array([[0.5], [1.0]])
+    in_gap, in_cluster = np.count_nonzero(np.abs(projected - places) < distance / 6, axis=1)
+    return float(center + distance / 2) if in_gap <= TUNING.gap * in_cluster else None
 
 
 def group_medians(z: Floats, groups: Ints) -> Floats:

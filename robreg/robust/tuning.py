@@ -42,7 +42,7 @@ class TuningConstants:
     least_size : float
         No row's errors count as smaller than this share of the median row's.
     other_side : float
-        Rejected rows may be noise if more than this share of them lies on each side of the fit.
+        Rejected rows may be noise where at least this share of them lies on each side of the fit.
     extrapolation_rows : float
         No model is exact, so a fit extrapolates to a large group no better than if it had this
         many rows.
@@ -60,7 +60,7 @@ class TuningConstants:
     most_skew: float = 1.45
     jitter: float = 0.7
     separation: float = 4.0
-    gap: float = 1 / 4
+    gap: float = 1 / 3
     least_group: int = 3
     most_clusters: int = 3
     tail: float = 0.1
@@ -70,7 +70,7 @@ class TuningConstants:
     lost_df: float = 0.5
     rows_per_coefficient: int = 10
     least_size: float = 0.5
-    other_side: float = 1 / 16
+    other_side: float = 1 / 8
     extrapolation_rows: float = 100.0
     hard_cutoff: float = 0.5
     most_steps: int = 30

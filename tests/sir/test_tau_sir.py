@@ -45,6 +45,17 @@ def test_a_curved_link_is_fitted_better_than_by_sir_on_the_clean_rows(link, k, r
     assert robust <= ratio * oracle
 
 
+@pytest.mark.parametrize(
+    ("outliers", "link", "k", "degrees"),
+    [
+        ("20% at 8 in x (scattered) and y", "ratio", 2, 14),  # only y shows the cluster
+        ("20% at 5 in x and y", "sinh", 1, 1.5),  # beside sound rows rejected on the other side
+    ],
+)
+def test_a_cluster_neither_hides_nor_passes_for_noise(outliers, link, k, degrees):
+    assert mean_angles(k, sir, 60, link=link, **SCENARIOS[outliers])[0] < degrees
+
+
 @pytest.mark.parametrize("tails", ["t3", "lognormal"])
 def test_predictors_need_not_be_normal(tails):
     robust, oracle = mean_angles(1, sir, link="tanh", tails=tails)
