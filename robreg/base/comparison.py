@@ -83,7 +83,7 @@ class Comparison(Printed):
             table = table[gaps.rank(ascending=False, method="first") <= _MOST_SHOWN // 2]
             notes.append(f"Shown are the {len(table)} parameters that differ most. See table.")
         tables = [Table(table)]
-        if self.errors is not None:
+        if self.errors is not None and len(self.errors):
             errors = self.errors
             if errors.index.nlevels > 1:
                 errors = errors.set_axis([": ".join(key) for key in errors.index])

@@ -299,7 +299,8 @@ class Prediction:
         # `outside` is a variance of the mean that the draws do not hold, so nor do their quantiles.
         self._names = names
         self._interval = "normal" if np.any(outside) else interval
-        errors = self._by_row(draws.standard_errors()) if len(mean) else mean
+        with np.errstate(over="ignore"):  # a wild cell gets an infinite error
+            errors = self._by_row(draws.standard_errors()) if len(mean) else mean
         added = errors**2
         self._is_overstated = typical is not None
         if typical is not None:

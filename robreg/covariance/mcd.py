@@ -117,6 +117,9 @@ def fit_mcd(
             require_independent(z, usable)
     elif sample_weight is not None:
         weights = _kept_in_population(z, raw, sample_weight)
+    if weights.any() and np.count_nonzero(geometry.whitening(z, weights).diagonal(1)) < rank:
+        # Just under h rows lie on a hyperplane. Alone, they would leave no distance across it.
+        weights = np.maximum(weights, raw.members)
 
     if (kept := float(weights.sum())) < 2:
         raise DataError(

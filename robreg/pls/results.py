@@ -142,7 +142,8 @@ class PLSResults(LinearResults):
         rows = cleaner.center + self._axes
         coef = self._fit.coef
         errors = ((filler.clean(np.where(it, np.nan, rows))[0] - rows) @ coef for it in patterns)
-        return np.array([np.sum(it**2, axis=0) for it in errors])[inverse.ravel()]
+        variances = np.reshape([np.sum(it**2, axis=0) for it in errors], (-1, coef.shape[1]))
+        return variances[inverse.ravel()]
 
     @remembered
     def _axes(self) -> Floats:

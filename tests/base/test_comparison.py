@@ -83,6 +83,12 @@ def test_a_batch_that_comes_and_goes_is_noticed_by_its_errors():
     assert paired_test(robust, classical, *options) < 0.01
 
 
+def test_it_prints_though_no_refit_has_every_class():
+    x, labels = np.random.default_rng(1).normal(size=(24, 6)), np.repeat(list("abc"), 8)
+    text = str(rr.RSIMPLS(labels, x).fit(groups=labels).compare_classical())
+    assert "classical_se" in text and "RMSE" not in text
+
+
 def test_two_directions_are_matched_before_they_are_compared():
     simulation = rr.datasets.make_index_model(1000, 4, 2, contamination=0)
     results = rr.TauSIR(simulation.endog, simulation.exog).fit(n_components=2).bootstrap(49)

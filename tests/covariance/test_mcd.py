@@ -129,6 +129,15 @@ def test_finds_the_exact_fit_of_a_dummy_that_barely_fills_the_subset(n, p):
     np.testing.assert_array_equal(fit(x).exact_fit.rows, x[:, 0] == 0)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_value_in_just_under_half_the_rows_leaves_its_column_a_variance(weighted):
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=(1000, 2)), np.r_[np.zeros(495), rng.integers(1, 4, 505)]]
+    fit = rr.MCD(x, sample_weight=rng.uniform(0.9, 1.1, 1000) if weighted else None).fit()
+    assert fit.exact_fit is None and fit.scatter[2, 2] > 0
+    assert fit.diagnose([[0, 0, 0], [0, 0, 1000]])["outlier"].tolist() == [False, True]
+
+
 def test_identical_rows_are_an_exact_fit_in_many_dimensions():
     x = np.random.default_rng(218).normal(size=(3000, 45))
     x[1000:] = x[0]

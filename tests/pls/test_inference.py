@@ -98,6 +98,14 @@ def test_prediction_intervals_allow_for_imputed_cells(model):
     assert_allclose([spread[gap].mean(), spread[~gap].mean()], [2.02, 0.3], rtol=0.2)
 
 
+def test_a_blank_or_wild_spectrum_gets_no_finite_interval():
+    sample = rr.datasets.make_spectra(40, 50)
+    results = rr.SIMPLS(sample.endog, sample.exog, missing="impute").fit()
+    for factor in (np.nan, 1e200):
+        limits = results.get_prediction(sample.exog[:1] * factor).conf_int(obs=True)
+        assert not np.isfinite(limits).any()
+
+
 def test_a_joint_test_asks_for_more_refits_if_it_needs_them():
     x, y = designs.spectra(40).draw(seeded(12), 30)
     fit, slopes = rr.SIMPLS(y, x).fit(n_components=6), np.eye(41)[1:9]
