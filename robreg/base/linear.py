@@ -305,8 +305,8 @@ class Prediction:
         self._is_overstated = typical is not None
         if typical is not None:
             # `noise` is cross-validated, and so has the fit's variance at a `typical` row. Refits
-            # overstate that where K varies, so it is scaled to at most half of the whole.
-            added = (added - typical).clip(0) * noise / (np.maximum(2 * typical, noise) + 1e-300)
+            # overstate that where K varies, so it is scaled to at most the whole.
+            added = (added - typical).clip(0) * noise / (np.maximum(typical, noise) + 1e-300)
         self._obs_errors = np.sqrt(noise + added + outside)
         self._errors = np.minimum(np.sqrt(errors**2 + outside), self._obs_errors)
         self.df = draws.df

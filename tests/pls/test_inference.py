@@ -62,6 +62,17 @@ def test_prediction_intervals_are_not_inflated_by_a_k_that_varies(real_data):
     assert (new[:, 0] <= mean[:, 0]).all() and (mean[:, 1] <= new[:, 1]).all()
 
 
+def test_prediction_intervals_of_an_unstable_fit_hold_far_from_its_rows():
+    rng, hits = seeded(17), []
+    for _ in range(30):
+        x = rng.normal(size=(240, 15)) * np.repeat([1, 8], [40, 200])[:, None]
+        y = x.sum(axis=1) + rng.normal(size=240)
+        results = rr.RSIMPLS(y[:40], x[:40]).fit(refine=False)
+        low, high = results.get_prediction(x[40:]).conf_int(obs=True).T
+        hits.append((low < y[40:]) & (y[40:] < high))
+    assert np.mean(hits) > 0.91
+
+
 def test_prediction_intervals_of_a_far_row_are_those_of_least_squares():
     x, y = designs.independent(3).draw(seeded(16), 400)
     design, far = np.c_[np.ones(400), x], np.array([[1, 30.0, 0, 0]])
