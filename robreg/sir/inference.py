@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from robreg.core import geometry
+from robreg.core.columns import TIED_SHARE, summarise_columns
 from robreg.inference import rank
 from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
@@ -196,8 +197,8 @@ def linearise_effects(
     """Return the mean effects of the `Changes` on `predict`, and an estimate of their bias, (m,).
 
     A few smoothed indices miss some curvature, which biases an average derivative by as much as
-    its standard error. The residuals are regressed on the predictors and their bounded
-    squares, and what the squares add to the effects estimates that bias. After an inverse
+    its standard error. The residuals are regressed on the predictors and their bounded squares.
+    What the squares add to the effects, less its own noise, estimates that bias. After an inverse
     regression, the same regression stands in for the influence of the link and the directions.
     """
     forward = fit.multi_index
@@ -211,10 +212,12 @@ def linearise_effects(
         weights = np.sign(weights)
         limit = 3 * np.median(np.abs(residuals[kept])) or np.inf
         residuals = residuals.clip(-limit, limit) / np.mean(np.abs(residuals[kept]) <= limit)
+    # At a mass point, such as 0 cigarettes, the slope of a square would be an extrapolation.
+    untied = summarise_columns(x[kept])[3] < TIED_SHARE * np.count_nonzero(kept)
 
     def terms(rows: Floats) -> Floats:
         z = ((rows - fit.center) / fit.scale).T.clip(-geometry.GROSS, geometry.GROSS)
-        return np.ascontiguousarray(np.vstack([z, bounded(z) ** 2]))
+        return np.ascontiguousarray(np.vstack([z, bounded(z[untied]) ** 2]))
 
     with np.errstate(over="ignore"):  # in rows without weight
         design = terms(x)
@@ -242,7 +245,9 @@ def linearise_effects(
 
     leverage = Leverage(design[:p], weights, combinations=changes.slopes / fit.scale)
     linear = _linearisation(estimate[None], influence, leverage, forward is not None)
-    return linear, on_terms[:, p:] @ whitening[p:, 1:] @ (design @ scores)
+    parts = geometry.apply(on_terms[:, p:] @ whitening[p:], design) * scores
+    bias, noise = parts.sum(axis=1), np.square(parts).sum(axis=1)
+    return linear, np.sign(bias) * np.sqrt(np.maximum(bias**2 - noise, 0.0))
 
 
 def test_directions(

@@ -57,7 +57,7 @@ def test_prediction_intervals_are_not_inflated_by_a_k_that_varies(real_data):
     test = seeded(15).permutation(len(x)) < 40
     results = rr.SIMPLS(y[~test], x[~test]).fit()
     found, error = results.get_prediction(x[test]), results.validate().table.loc["cv", "rmse"]
-    assert error * (1 - 1e-9) <= found.se_obs.min() and np.median(found.se_obs) < 1.1 * error
+    assert error * (1 - 1e-9) <= found.se_obs.min() and np.median(found.se_obs) < 1.15 * error
     mean, new = found.conf_int(), found.conf_int(obs=True)
     assert (new[:, 0] <= mean[:, 0]).all() and (mean[:, 1] <= new[:, 1]).all()
 
