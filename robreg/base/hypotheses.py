@@ -13,7 +13,7 @@ from robreg import options
 from robreg.base.model import naming_columns
 from robreg.base.results import Part, remembered
 from robreg.inference import rank
-from robreg.inference.dimension import DimensionTest
+from robreg.inference.rank import DimensionTest
 
 if TYPE_CHECKING:
     from robreg.report.tables import Summary

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
+from robreg.inference.rank import DimensionTest
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.pls.diagnostics import Limits

@@ -11,8 +11,8 @@ import numpy as np
 from robreg.core.geometry import canonical_order, row_hash
 from robreg.core.row_space import Centring, Span, high_median, robust_centring, span_of
 from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest, first_accepted
 from robreg.inference.parallel import replicate, run_all
+from robreg.inference.rank import DimensionTest, first_accepted
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.pls.simpls import EXACT, ROUNDING, Components, PLSFit, extract, outside, partial_sums

@@ -12,7 +12,7 @@ from robreg.core.columns import require_components
 from robreg.core.records import KEPT, ExactFit, Screening
 from robreg.core.row_space import lengths_of, project
 from robreg.exceptions import ColumnError
-from robreg.inference.dimension import DimensionTest
+from robreg.inference.rank import DimensionTest
 from robreg.kernels import linalg
 from robreg.kernels import pls as kernels
 from robreg.kernels.jit import Flags, Floats, Ints

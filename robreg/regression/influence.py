@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from robreg.exceptions import ResamplingError
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.least_squares import linearise_least_squares
-from robreg.inference.rank import RankProblem, test_rank
+from robreg.inference.rank import DimensionTest, RankProblem, test_rank
 from robreg.inference.resampling import Linearisation, Scheme
 from robreg.kernels.jit import Floats
 from robreg.regression.default import LeastSquares

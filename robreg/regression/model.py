@@ -23,9 +23,8 @@ from robreg.data.base_variables import base_variables
 from robreg.data.design import Rows
 from robreg.data.sample import Needs, Sample
 from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.plan import Memo, Plan
-from robreg.inference.rank import METHODS
+from robreg.inference.rank import METHODS, DimensionTest
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats
 from robreg.options import Options, refuse

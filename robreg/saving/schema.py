@@ -10,9 +10,9 @@ from robreg.covariance.mcd import MCDFit
 from robreg.data.design import Block, Design, Effect, NotEstimable
 from robreg.data.sample import Sample
 from robreg.data.variables import Expression, Variable
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.plan import Memo, Plan
+from robreg.inference.rank import DimensionTest
 from robreg.pca.robpca import PCAFit
 from robreg.pls.classes import ClassFit
 from robreg.pls.diagnostics import Limits

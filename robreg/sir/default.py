@@ -16,7 +16,7 @@ from robreg.core.columns import describe_columns, require_rows
 from robreg.core.cutoffs import chi2_quantile, predictive_quantile, score_moments
 from robreg.core.records import Screening
 from robreg.exceptions import DataError
-from robreg.inference.dimension import DimensionTest
+from robreg.inference.rank import DimensionTest
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Floats, Ints
 from robreg.robust.default import robust_fit

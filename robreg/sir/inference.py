@@ -14,8 +14,8 @@ from scipy import special
 from robreg.core import geometry
 from robreg.core.columns import TIED_SHARE, summarise_columns
 from robreg.inference import rank
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.leverage import Leverage
+from robreg.inference.rank import DimensionTest
 from robreg.inference.resampling import Blockwise, Linearisation, Scheme
 from robreg.kernels.jit import Floats, Ints
 from robreg.kernels.link import regularise

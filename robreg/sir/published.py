@@ -19,7 +19,7 @@ from robreg.core.columns import (
 from robreg.core.cutoffs import predictive_quantile
 from robreg.core.records import Screening
 from robreg.inference import rank
-from robreg.inference.dimension import DimensionTest
+from robreg.inference.rank import DimensionTest
 from robreg.inference.resampling import Scheme
 from robreg.kernels.jit import Flags, Floats
 from robreg.robust.screening import find_fences, screen, within_classes

@@ -25,9 +25,9 @@ from robreg.data.expressions import unpack
 from robreg.data.sample import Sample
 from robreg.exceptions import DataError, listing
 from robreg.inference import rank
-from robreg.inference.dimension import DimensionTest
 from robreg.inference.intervals import Draws
 from robreg.inference.plan import Memo
+from robreg.inference.rank import DimensionTest
 from robreg.inference.resampling import Linearisation
 from robreg.kernels.jit import Flags, Floats, Ints
 from robreg.options import Options, locate
