@@ -10,7 +10,8 @@ from robreg.base.hypotheses import DimensionResults, PredictorTest
 from robreg.base.linear import LinearResults, Prediction
 from robreg.base.marginal_effects import MarginalEffects
 from robreg.base.model import Model
-from robreg.base.results import Equation, Results, SupervisedResults
+from robreg.base.results import Results
+from robreg.base.supervised import Equation, SupervisedResults
 from robreg.covariance.model import MCD, MCDResults
 from robreg.exceptions import (
     ConvergenceWarning,

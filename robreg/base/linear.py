@@ -12,8 +12,9 @@ from scipy import special
 from robreg import options
 from robreg.base.labels import Labelled, Matrix, Vector, for_rows
 from robreg.base.model import Model
-from robreg.base.results import Equation, Part, SupervisedResults, remembered
+from robreg.base.results import Part, remembered
 from robreg.base.summary import Facts
+from robreg.base.supervised import Equation, SupervisedResults
 from robreg.data.design import Rows
 from robreg.inference.intervals import Draws
 from robreg.kernels.jit import Floats

@@ -19,7 +19,7 @@ from robreg.base.estimates import Estimates
 from robreg.base.hypotheses import Printed
 from robreg.base.labels import Vector
 from robreg.base.model import Model
-from robreg.base.results import SupervisedResults
+from robreg.base.supervised import SupervisedResults
 from robreg.data.design import Design
 from robreg.data.frames import Frame
 from robreg.data.sample import Sample

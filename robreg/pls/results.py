@@ -15,8 +15,9 @@ from robreg.base.comparison import ClassicalTwin
 from robreg.base.diagnostics import Outliers
 from robreg.base.labels import Labelled, Matrix, Vector, as_classes, for_rows
 from robreg.base.linear import LinearResults, PredictionIntervals
-from robreg.base.results import Equation, Part, remembered
+from robreg.base.results import Part, remembered
 from robreg.base.summary import Facts
+from robreg.base.supervised import Equation
 from robreg.core.row_space import SubsetPCA
 from robreg.exceptions import ResamplingError
 from robreg.inference.least_squares import linearise_least_squares

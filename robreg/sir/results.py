@@ -17,8 +17,9 @@ from robreg.base.labels import Matrix, Vector, as_classes, for_rows
 from robreg.base.marginal_effects import Changes, MarginalEffects
 from robreg.base.model import naming_columns
 from robreg.base.refits import Refit, fit_again
-from robreg.base.results import Part, SupervisedResults, remembered
+from robreg.base.results import Part, remembered
 from robreg.base.summary import Facts
+from robreg.base.supervised import SupervisedResults
 from robreg.data.base_variables import base_variables
 from robreg.data.design import Rows
 from robreg.data.expressions import unpack
